@@ -1,0 +1,312 @@
+//! One record: a fixed header, then one value for each field of its kind.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use crate::builtin;
+use crate::content::Hash;
+
+/// Records, their values and chunks all start on a multiple of this.
+pub const ALIGN: usize = 8;
+
+/// The size of a record that has no fields.
+pub const HEADER_LEN: usize = size_of::<Prefix>() + size_of::<Stamp>();
+
+const TAG_SHIFT: u32 = 56;
+const LEN_MASK: u64 = (1 << TAG_SHIFT) - 1;
+
+/// A record, borrowed from a ring or a chunk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Record<'a> {
+    /// The id of its [`Kind`](crate::schema::Kind).
+    pub kind: u16,
+    /// Which half of a call it is, if either.
+    pub phase: Phase,
+    /// When it was made.
+    pub stamp: Stamp,
+    /// The encoded values. Read them with [`Values`].
+    pub payload: &'a [u8],
+}
+
+/// A call is two records, so that a call which never returns still shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Phase {
+    /// A fact that stands alone.
+    Note = 0,
+    /// The start of a call.
+    Entry = 1,
+    /// The end of the innermost open call in the same lane.
+    Exit = 2,
+}
+
+/// A record's place in the order of the whole recording, and its time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Stamp {
+    /// Entries and notes take the next number of a shared counter. Exits only read that counter.
+    pub ticket: u64,
+    /// Clock ticks. Time never decides order.
+    pub time: u64,
+}
+
+impl Stamp {
+    /// The key that merges lanes: an exit comes before the entry that took the ticket it saw.
+    pub fn order(self, phase: Phase) -> u64 {
+        (self.ticket << 1) | u64::from(phase != Phase::Exit)
+    }
+}
+
+/// The first word of a record. Padding at the end of a ring has this word alone.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+struct Prefix {
+    len: u32,
+    kind: u16,
+    phase: u8,
+    reserved: u8,
+}
+
+/// The value of one field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Value<'a> {
+    /// A number, address or handle. Signed numbers are sign-extended.
+    Word(u64),
+    /// Any number of bytes.
+    Data(Data<'a>),
+}
+
+/// Bytes of any length, or the reason that they are absent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Data<'a> {
+    /// A null pointer, or no value.
+    Null,
+    /// The bytes are in the record.
+    Inline(&'a [u8]),
+    /// This many bytes are on the tape as [blocks](crate::content) under the hash.
+    Stored(u64, Hash),
+    /// This many bytes were hashed, and not kept.
+    Digest(u64, Hash),
+    /// This many bytes were left out on purpose.
+    Omitted(u64),
+    /// The program named this many bytes, and they could not be read.
+    Unreadable(u64),
+}
+
+impl Data<'_> {
+    /// How many bytes this stands for.
+    pub fn len(&self) -> u64 {
+        match *self {
+            Data::Null => 0,
+            Data::Inline(bytes) => bytes.len() as u64,
+            Data::Stored(len, _) | Data::Digest(len, _) => len,
+            Data::Omitted(len) | Data::Unreadable(len) => len,
+        }
+    }
+
+    /// Whether this stands for no bytes.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    fn parts(&self) -> (u64, &[u8]) {
+        let (tag, body): (u64, &[u8]) = match self {
+            Data::Null => (0, &[]),
+            Data::Inline(bytes) => (1, bytes),
+            Data::Stored(_, hash) => (2, hash.as_bytes()),
+            Data::Digest(_, hash) => (3, hash.as_bytes()),
+            Data::Omitted(_) => (4, &[]),
+            Data::Unreadable(_) => (5, &[]),
+        };
+        ((tag << TAG_SHIFT) | self.len().min(LEN_MASK), body)
+    }
+}
+
+impl From<u64> for Value<'_> {
+    fn from(word: u64) -> Self {
+        Value::Word(word)
+    }
+}
+
+impl<'a> From<Data<'a>> for Value<'a> {
+    fn from(data: Data<'a>) -> Self {
+        Value::Data(data)
+    }
+}
+
+impl<'a> From<&'a [u8]> for Value<'a> {
+    fn from(bytes: &'a [u8]) -> Self {
+        Value::Data(Data::Inline(bytes))
+    }
+}
+
+/// The size of a record that holds `values`.
+#[inline]
+pub fn encoded_len(values: &[Value<'_>]) -> usize {
+    let body = |value: &Value<'_>| match value {
+        Value::Word(_) => 0,
+        Value::Data(data) => data.parts().1.len().next_multiple_of(ALIGN),
+    };
+    HEADER_LEN + values.iter().map(|value| 8 + body(value)).sum::<usize>()
+}
+
+/// Writes a record over all of `out`.
+///
+/// # Panics
+/// If `out` is not [`encoded_len`] bytes long.
+#[inline]
+pub fn encode(out: &mut [u8], kind: u16, phase: Phase, stamp: Stamp, values: &[Value<'_>]) {
+    let prefix = Prefix { len: out.len() as u32, kind, phase: phase as u8, reserved: 0 };
+    let mut out = put(put(out, prefix.as_bytes()), stamp.as_bytes());
+    for value in values {
+        match value {
+            Value::Word(word) => out = put(out, word.as_bytes()),
+            Value::Data(data) => {
+                let (word, body) = data.parts();
+                out = put(out, word.as_bytes());
+                let (whole, tail) = body.split_at(body.len() & !(ALIGN - 1));
+                out = match whole.first_chunk::<ALIGN>() {
+                    // Most arguments are one word, which needs no call to memcpy.
+                    Some(word) if whole.len() == ALIGN => put(out, word),
+                    Some(_) => put(out, whole),
+                    None => out,
+                };
+                if !tail.is_empty() {
+                    let last = tail.iter().rev().fold(0u64, |word, &b| (word << 8) | u64::from(b));
+                    out = put(out, last.as_bytes());
+                }
+            }
+        }
+    }
+    assert!(out.is_empty(), "the buffer is longer than the record");
+}
+
+#[inline(always)]
+fn put<'a>(out: &'a mut [u8], bytes: &[u8]) -> &'a mut [u8] {
+    let (here, rest) = out.split_at_mut(bytes.len());
+    here.copy_from_slice(bytes);
+    rest
+}
+
+/// Marks all of `out`, at least one word, as padding.
+pub(crate) fn encode_padding(out: &mut [u8]) {
+    let prefix = Prefix { len: out.len() as u32, kind: builtin::PADDING, phase: 0, reserved: 0 };
+    put(out, prefix.as_bytes());
+}
+
+/// Bytes that are not what the format says they should be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Malformed;
+
+impl core::fmt::Display for Malformed {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.write_str("malformed record")
+    }
+}
+
+impl core::error::Error for Malformed {}
+
+/// Walks untrusted bytes record by record, passing over padding. It ends after an error.
+#[derive(Clone, Debug)]
+pub struct Records<'a>(&'a [u8]);
+
+impl<'a> Records<'a> {
+    /// Starts at the first byte of `bytes`.
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Records(bytes)
+    }
+
+    /// The bytes not yet walked.
+    pub fn rest(&self) -> &'a [u8] {
+        self.0
+    }
+
+    #[inline]
+    fn step(&mut self) -> Option<Option<Record<'a>>> {
+        let (prefix, _) = Prefix::read_from_prefix(self.0).ok()?;
+        let len = prefix.len as usize;
+        if len == 0 || !len.is_multiple_of(ALIGN) {
+            return None;
+        }
+        let (whole, rest) = self.0.split_at_checked(len)?;
+        self.0 = rest;
+        if prefix.kind == builtin::PADDING {
+            return Some(None);
+        }
+        let phase = *[Phase::Note, Phase::Entry, Phase::Exit].get(usize::from(prefix.phase))?;
+        let (stamp, payload) = Stamp::read_from_prefix(&whole[size_of::<Prefix>()..]).ok()?;
+        Some(Some(Record { kind: prefix.kind, phase, stamp, payload }))
+    }
+}
+
+impl<'a> Iterator for Records<'a> {
+    type Item = Result<Record<'a>, Malformed>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        while !self.0.is_empty() {
+            match self.step() {
+                Some(Some(record)) => return Some(Ok(record)),
+                Some(None) => {}
+                None => {
+                    self.0 = &[];
+                    return Some(Err(Malformed));
+                }
+            }
+        }
+        None
+    }
+}
+
+/// Reads a record's values in the order of its kind's fields.
+#[derive(Clone, Debug)]
+pub struct Values<'a>(&'a [u8]);
+
+impl<'a> Values<'a> {
+    /// Starts at the first value of a [`Record::payload`].
+    pub fn new(payload: &'a [u8]) -> Self {
+        Values(payload)
+    }
+
+    /// The bytes not yet read.
+    pub fn rest(&self) -> &'a [u8] {
+        self.0
+    }
+
+    /// Reads a word field.
+    #[inline]
+    pub fn word(&mut self) -> Result<u64, Malformed> {
+        self.take()
+    }
+
+    /// Reads a data field.
+    #[inline]
+    pub fn data(&mut self) -> Result<Data<'a>, Malformed> {
+        let word = self.word()?;
+        let len = word & LEN_MASK;
+        Ok(match word >> TAG_SHIFT {
+            0 => Data::Null,
+            1 => {
+                let len = usize::try_from(len).map_err(|_| Malformed)?;
+                let padded = len.checked_next_multiple_of(ALIGN).ok_or(Malformed)?;
+                let (body, rest) = self.0.split_at_checked(padded).ok_or(Malformed)?;
+                self.0 = rest;
+                Data::Inline(&body[..len])
+            }
+            2 => Data::Stored(len, self.take()?),
+            3 => Data::Digest(len, self.take()?),
+            4 => Data::Omitted(len),
+            5 => Data::Unreadable(len),
+            _ => return Err(Malformed),
+        })
+    }
+
+    #[inline]
+    fn take<T: FromBytes>(&mut self) -> Result<T, Malformed> {
+        let (value, rest) = T::read_from_prefix(self.0).map_err(|_| Malformed)?;
+        self.0 = rest;
+        Ok(value)
+    }
+}

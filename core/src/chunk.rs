@@ -84,7 +84,7 @@ pub struct ChunkHeader {
     header_sum: u32,
     /// A block's hash; a span's start and end positions in its ring; the index's offset, in an end.
     pub key: [u64; 2],
-    /// The ticket of the span's first record.
+    /// The ticket of the span's first record, or of the block.
     pub ticket: u64,
     payload_sum: u64,
 }
@@ -101,7 +101,7 @@ impl ChunkHeader {
 
     /// The header of a [`ChunkKind::LANE`] that holds `span`, from `position` in its ring.
     pub fn for_span(lane: u32, position: u32, span: &[u8]) -> Self {
-        let first = Records::new(span).flatten().find(|r| r.kind != crate::builtin::BLOCK.id);
+        let first = Records::new(span).flatten().next();
         ChunkHeader {
             lane,
             key: [position.into(), position.wrapping_add(span.len() as u32).into()],

@@ -1,1 +1,22 @@
+//! The part of gputape that runs inside a recorded program. Internal: it may change at any time.
+//!
+//! [`attach`] joins a recording, and [`Thread::current`] gives a backend the lane to write to.
+//! Writing a record takes no lock, allocates nothing and makes no system call while there is room.
 
+#![no_std]
+
+extern crate alloc;
+
+pub mod clock;
+mod contents;
+mod lane;
+mod probe;
+mod process;
+pub mod shared;
+pub mod sys;
+mod thread;
+
+pub use contents::{Keep, Source};
+pub use probe::is_mapped;
+pub use process::{Backend, attach, options};
+pub use thread::Thread;

@@ -1,1 +1,30 @@
+//! Writes, reads and recovers tapes, knowing no driver. Internal: it may change at any time.
+//!
+//! [`Recorder`] drains a live recording through a [`Writer`]. [`Tape`] opens a finished or
+//! unfinished one, and its [`Timeline`] merges the lanes into [`Step`]s.
 
+mod codec;
+mod contents;
+mod error;
+mod facts;
+mod file;
+mod reader;
+mod record;
+mod recorder;
+mod recover;
+mod schema;
+mod show;
+pub mod text;
+mod timeline;
+mod writer;
+
+pub use contents::{Blocks, Contents};
+pub use error::{Error, MissingContents};
+pub use facts::{Cut, Ending, Facts};
+pub use reader::Tape;
+pub use record::Record;
+pub use recorder::{OpenCall, Recorder};
+pub use schema::{Kind, Schema};
+pub use show::{Shown, Viewer};
+pub use timeline::{Call, Merge, Origin, Step, Timeline};
+pub use writer::Writer;

@@ -1,0 +1,247 @@
+//! The few system calls that the runtime makes, behind safe interfaces.
+
+use alloc::vec::Vec;
+use core::ffi::{CStr, c_int};
+use core::ptr::{self, NonNull};
+use core::sync::atomic::AtomicU32;
+
+/// The `errno` of a failed call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Errno(pub c_int);
+
+impl Errno {
+    #[inline]
+    fn location() -> *mut c_int {
+        cfg_if::cfg_if! {
+            if #[cfg(target_os = "android")] {
+                use libc::__errno as location;
+            } else {
+                use libc::__errno_location as location;
+            }
+        }
+        // SAFETY: it only returns the address of this thread's errno.
+        unsafe { location() }
+    }
+
+    #[inline]
+    pub fn get() -> Errno {
+        // SAFETY: the location is this thread's own.
+        Errno(unsafe { *Self::location() })
+    }
+
+    #[inline]
+    pub fn restore(self) {
+        // SAFETY: the location is this thread's own.
+        unsafe { *Self::location() = self.0 }
+    }
+}
+
+/// Repeats a call that a signal interrupted.
+fn retry<T: Default + PartialOrd>(mut call: impl FnMut() -> T) -> Result<T, Errno> {
+    loop {
+        match call() {
+            result if result >= T::default() => return Ok(result),
+            _ if Errno::get().0 == libc::EINTR => {}
+            _ => return Err(Errno::get()),
+        }
+    }
+}
+
+/// An open file. None is kept for long, because programs close descriptors that they do not know.
+pub struct File(c_int);
+
+impl File {
+    /// Opens `path`. A file that this creates is for its owner alone.
+    pub fn open(path: &CStr, flags: c_int) -> Result<File, Errno> {
+        // SAFETY: the path ends with a zero.
+        retry(|| unsafe { libc::open(path.as_ptr(), flags | libc::O_CLOEXEC, 0o600) }).map(File)
+    }
+
+    /// The file's size, or `None` if it is not a regular file.
+    pub fn size(&self) -> Option<u64> {
+        // SAFETY: all zeros is a valid `stat`, and the call writes only to that.
+        let stat = unsafe {
+            let mut stat = core::mem::zeroed::<libc::stat>();
+            libc::fstat(self.0, &mut stat);
+            stat
+        };
+        (stat.st_mode & libc::S_IFMT == libc::S_IFREG).then_some(stat.st_size as u64)
+    }
+
+    pub fn read_to_end(&self) -> Result<Vec<u8>, Errno> {
+        let mut bytes = Vec::<u8>::new();
+        loop {
+            bytes.try_reserve(4096).map_err(|_| Errno(libc::ENOMEM))?;
+            let room = bytes.spare_capacity_mut();
+            // SAFETY: the call writes within the spare capacity.
+            match retry(|| unsafe { libc::read(self.0, room.as_mut_ptr().cast(), room.len()) })? {
+                0 => return Ok(bytes),
+                // SAFETY: that many more bytes are now initialised.
+                count => unsafe { bytes.set_len(bytes.len() + count as usize) },
+            }
+        }
+    }
+
+    pub fn append(&self, mut bytes: &[u8]) -> Result<(), Errno> {
+        check_size_limit(self.size().unwrap_or(0) + bytes.len() as u64)?;
+        while !bytes.is_empty() {
+            // SAFETY: the call reads within `bytes`.
+            let count =
+                retry(|| unsafe { libc::write(self.0, bytes.as_ptr().cast(), bytes.len()) })?;
+            bytes = &bytes[count as usize..];
+        }
+        Ok(())
+    }
+
+    /// Gives the file `len` real bytes. A write to a sparse mapping on a full disk is a SIGBUS.
+    pub fn allocate(&self, len: usize) -> Result<(), Errno> {
+        check_size_limit(len as u64)?;
+        loop {
+            // SAFETY: no memory is passed.
+            match unsafe { libc::posix_fallocate(self.0, 0, len as libc::off_t) } {
+                0 => return Ok(()),
+                libc::EINTR => {}
+                errno => return Err(Errno(errno)),
+            }
+        }
+    }
+
+    pub fn truncate(&self) -> Result<(), Errno> {
+        // SAFETY: no memory is passed.
+        retry(|| unsafe { libc::ftruncate(self.0, 0) }).map(drop)
+    }
+
+    /// Takes a lock that lasts until the file is both closed and unmapped, or its holder dies.
+    pub fn try_lock(&self, operation: c_int) -> Result<(), Errno> {
+        // SAFETY: no memory is passed.
+        retry(|| unsafe { libc::flock(self.0, operation | libc::LOCK_NB) }).map(drop)
+    }
+
+    pub fn sync(&self) -> Result<(), Errno> {
+        // SAFETY: no memory is passed.
+        retry(|| unsafe { libc::fsync(self.0) }).map(drop)
+    }
+
+    pub fn map(&self, len: usize, writable: bool) -> Result<Mapping, Errno> {
+        let protection = libc::PROT_READ | if writable { libc::PROT_WRITE } else { 0 };
+        Mapping::new(self.0, len, protection, libc::MAP_SHARED)
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is ours.
+        unsafe { libc::close(self.0) };
+    }
+}
+
+/// Growing a file past the process's limit would kill the program with SIGXFSZ.
+fn check_size_limit(len: u64) -> Result<(), Errno> {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: the call writes only to `limit`.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    if len > limit.rlim_cur { Err(Errno(libc::EFBIG)) } else { Ok(()) }
+}
+
+/// Memory from `mmap`.
+#[derive(Debug)]
+pub struct Mapping {
+    start: NonNull<u8>,
+    len: usize,
+}
+
+// SAFETY: a mapping hands out only raw pointers.
+unsafe impl Send for Mapping {}
+// SAFETY: as above.
+unsafe impl Sync for Mapping {}
+
+impl Mapping {
+    /// Zeroed memory that costs nothing until it is touched.
+    pub fn anonymous(len: usize) -> Result<Mapping, Errno> {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        Mapping::new(-1, len, libc::PROT_READ | libc::PROT_WRITE, flags)
+    }
+
+    /// A view of a descriptor that belongs to the program.
+    pub fn read_only(descriptor: c_int, len: usize) -> Result<Mapping, Errno> {
+        Mapping::new(descriptor, len, libc::PROT_READ, libc::MAP_SHARED)
+    }
+
+    fn new(
+        descriptor: c_int,
+        len: usize,
+        protection: c_int,
+        flags: c_int,
+    ) -> Result<Mapping, Errno> {
+        // SAFETY: the kernel picks the address, so nothing is replaced.
+        let start = unsafe { libc::mmap(ptr::null_mut(), len, protection, flags, descriptor, 0) };
+        match NonNull::new(start.cast()) {
+            Some(mapped) if start != libc::MAP_FAILED => Ok(Mapping { start: mapped, len }),
+            _ => Err(Errno::get()),
+        }
+    }
+
+    pub fn start(&self) -> NonNull<u8> {
+        self.start
+    }
+
+    pub fn size(&self) -> usize {
+        self.len
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours.
+        unsafe { libc::munmap(self.start.as_ptr().cast(), self.len) };
+    }
+}
+
+pub fn rename(from: &CStr, to: &CStr) -> Result<(), Errno> {
+    // SAFETY: both paths end with a zero.
+    retry(|| unsafe { libc::rename(from.as_ptr(), to.as_ptr()) }).map(drop)
+}
+
+pub fn remove(path: &CStr) {
+    // SAFETY: the path ends with a zero.
+    unsafe { libc::unlink(path.as_ptr()) };
+}
+
+/// Sleeps for less than a second. Unlike `nanosleep`, this is no cancellation point.
+pub fn sleep(nanoseconds: u32) {
+    wait(&AtomicU32::new(0), 0, nanoseconds);
+}
+
+/// Sleeps while `word` holds `value`, until a [`wake`] or for less than a second.
+pub fn wait(word: &AtomicU32, value: u32, nanoseconds: u32) {
+    let time = libc::timespec { tv_sec: 0, tv_nsec: nanoseconds.into() };
+    // SAFETY: the kernel only reads `word` and `time`.
+    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAIT, value, &time) };
+}
+
+/// Wakes whoever waits on `word`, in any process.
+pub fn wake(word: &AtomicU32) {
+    // SAFETY: the kernel uses only the address.
+    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE, c_int::MAX) };
+}
+
+/// Whether a process with this id exists.
+pub fn is_running(pid: u32) -> bool {
+    // SAFETY: signal 0 is never delivered.
+    pid != 0 && (unsafe { libc::kill(pid as libc::pid_t, 0) } == 0 || Errno::get().0 == libc::EPERM)
+}
+
+/// The signals that this thread blocks, one bit each.
+pub fn blocked_signals() -> u64 {
+    let mut mask = 0u64;
+    // SAFETY: with no new mask, the call only writes the old one, which has 8 bytes.
+    unsafe { libc::syscall(libc::SYS_rt_sigprocmask, 0, ptr::null::<u64>(), &mut mask, 8) };
+    mask
+}
+
+/// The contents of a regular file. Opening anything else could block, or take the program's input.
+pub fn read_file(path: &CStr) -> Option<Vec<u8>> {
+    let file = File::open(path, libc::O_RDONLY | libc::O_NONBLOCK | libc::O_NOCTTY).ok()?;
+    file.size()?;
+    file.read_to_end().ok()
+}

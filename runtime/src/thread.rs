@@ -1,0 +1,216 @@
+//! Each thread's handle on the recording.
+
+use alloc::boxed::Box;
+use core::cell::{Cell, UnsafeCell};
+use core::ffi::c_void;
+use core::ptr;
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::*};
+
+use gputape_core::builtin;
+use gputape_core::record::{Phase, Stamp, Value};
+
+use crate::lane::Lane;
+use crate::probe::ReadablePages;
+use crate::process::{self, Process};
+use crate::sys::{self, Errno, Mapping};
+
+/// Shorter waits for room are added up, and reported together.
+const STALL_TO_REPORT_NANOSECONDS: u64 = 1_000_000;
+
+/// Every `Thread` ever made. They are never freed: a new thread takes over an ended one's lane.
+static THREADS: AtomicPtr<Thread> = AtomicPtr::new(ptr::null_mut());
+
+/// Writes the calling thread's records.
+pub struct Thread {
+    /// Set by a backend while the thread is in one of its calls, and not in a callback from it.
+    pub inside: Cell<bool>,
+    pub(crate) process: &'static Process,
+    pub(crate) scratch: Cell<Option<Mapping>>,
+    pub(crate) pages: ReadablePages,
+    lane: UnsafeCell<Option<Lane>>,
+    /// Whether the lane has been told which thread this is.
+    introduced: Cell<bool>,
+    usual_signals: Cell<u64>,
+    // Other threads touch only the fields below.
+    taken: AtomicBool,
+    /// The lane's start and size, for [`Thread::sync`].
+    mapped: [AtomicUsize; 2],
+    next: AtomicPtr<Thread>,
+}
+
+impl Thread {
+    /// The calling thread's handle, or `None` if nothing is being recorded.
+    #[inline]
+    pub fn current() -> Option<&'static Thread> {
+        let process = Process::get().filter(|process| process.control.is_recording())?;
+        // SAFETY: the key holds null or a `Thread`, and those are never freed.
+        let known = unsafe { libc::pthread_getspecific(process.key).cast::<Thread>().as_ref() };
+        Some(known.unwrap_or_else(|| Thread::take(process)))
+    }
+
+    #[cold]
+    fn take(process: &'static Process) -> &'static Thread {
+        let errno = Errno::get();
+        let free = all().find(|thread| !thread.taken.swap(true, Acquire));
+        let thread = free.unwrap_or_else(|| Thread::add(process));
+        thread.inside.set(false);
+        thread.introduced.set(false);
+        thread.pages.clear();
+        thread.usual_signals.set(sys::blocked_signals());
+        thread.make_current();
+        errno.restore();
+        thread
+    }
+
+    fn add(process: &'static Process) -> &'static Thread {
+        let thread: &Thread = Box::leak(Box::new(Thread {
+            inside: false.into(),
+            process,
+            scratch: None.into(),
+            pages: ReadablePages::new(),
+            lane: None.into(),
+            introduced: false.into(),
+            usual_signals: 0.into(),
+            taken: true.into(),
+            mapped: Default::default(),
+            next: Default::default(),
+        }));
+        let _ = THREADS.fetch_update(AcqRel, Acquire, |first| {
+            thread.next.store(first, Relaxed);
+            Some(ptr::from_ref(thread).cast_mut())
+        });
+        thread
+    }
+
+    fn make_current(&self) {
+        // SAFETY: the key is valid, and `self` is never freed.
+        unsafe { libc::pthread_setspecific(self.process.key, ptr::from_ref(self).cast()) };
+    }
+
+    /// Whether a signal handler is running, going by the signal that it blocks while it does.
+    pub fn in_signal_handler(&self) -> bool {
+        sys::blocked_signals() & !self.usual_signals.get() != 0
+    }
+
+    /// Runs `work` on another lane, because this one may be in the middle of a record.
+    pub fn with_spare<R>(&self, work: impl FnOnce(&'static Thread) -> R) -> R {
+        let spare = Thread::take(self.process);
+        let result = work(spare);
+        self.make_current();
+        spare.taken.store(false, Release);
+        result
+    }
+
+    /// Records the start of a call, and returns the ticket by which notes refer to it.
+    #[inline]
+    pub fn entry(&self, kind: u16, values: &[Value]) -> u64 {
+        self.write(kind, Phase::Entry, values)
+    }
+
+    /// Records the end of the innermost open call.
+    #[inline]
+    pub fn exit(&self, kind: u16, values: &[Value]) {
+        self.write(kind, Phase::Exit, values);
+    }
+
+    pub fn note(&self, kind: u16, values: &[Value]) {
+        self.write(kind, Phase::Note, values);
+    }
+
+    pub(crate) fn write(&self, kind: u16, phase: Phase, values: &[Value]) -> u64 {
+        let control = &self.process.control;
+        if !self.introduced.replace(true) {
+            self.introduce();
+        }
+        // Relaxed is enough: whatever orders two calls in the program also orders their accesses
+        // to this one counter.
+        let ticket = match phase {
+            Phase::Exit => control.ticket.load(Relaxed),
+            _ => control.ticket.fetch_add(1, Relaxed),
+        };
+        let stamp = Stamp { ticket, time: control.clock().ticks() };
+        // SAFETY: only the thread that has taken `self` gets here, and nothing below re-enters.
+        let Some(lane) = (unsafe { &mut *self.lane.get() }) else { return ticket };
+        if let Err(errno) = lane.push(self.process, kind, phase, stamp, values) {
+            // An exit comes before the entry that holds its ticket, so the cut must too.
+            control.cut(errno, ticket.saturating_sub((phase == Phase::Exit).into()));
+        } else if lane.stalled >= STALL_TO_REPORT_NANOSECONDS {
+            let stalled = core::mem::take(&mut lane.stalled);
+            self.note(builtin::STALL.id, &[stalled.into()]);
+        }
+        ticket
+    }
+
+    #[cold]
+    fn introduce(&self) {
+        let control = &self.process.control;
+        // SAFETY: as in `write`; the borrow ends before the notes below.
+        let slot = unsafe { &mut *self.lane.get() };
+        if slot.is_none() {
+            let ticket = control.ticket.load(Relaxed);
+            let Ok(lane) = Lane::create(self.process).map_err(|errno| control.cut(errno, ticket))
+            else {
+                return;
+            };
+            let mapping = slot.insert(lane).file.mapping();
+            self.mapped[1].store(mapping.size(), Relaxed);
+            self.mapped[0].store(mapping.start().as_ptr() as usize, Release);
+        }
+        let (number, forked_from) = self.process.number();
+        // SAFETY: no arguments.
+        let tid = unsafe { libc::syscall(libc::SYS_gettid) } as u32;
+        self.note(builtin::THREAD.id, &[number, process::pid(), tid].map(|n| u64::from(n).into()));
+        if let Some(parent) = forked_from {
+            let command = process::command();
+            self.note(
+                builtin::PROCESS.id,
+                &[u64::from(parent).into(), self.store(&command).into()],
+            );
+        }
+    }
+
+    /// With `--sync`, returns once all that this process has recorded would survive a reboot.
+    #[inline]
+    pub fn sync(&self) {
+        if self.process.control.options.load(Relaxed) & builtin::SYNC == 0 {
+            return;
+        }
+        for [start, size] in all().map(|thread| &thread.mapped) {
+            let start = start.load(Acquire);
+            if start != 0 {
+                // SAFETY: the call changes no memory.
+                unsafe { libc::msync(start as *mut c_void, size.load(Relaxed), libc::MS_SYNC) };
+            }
+        }
+    }
+}
+
+fn all() -> impl Iterator<Item = &'static Thread> {
+    // SAFETY: each link is null or a `Thread`, and those are never freed.
+    let follow = |link: &AtomicPtr<Thread>| unsafe { link.load(Acquire).as_ref() };
+    core::iter::successors(follow(&THREADS), move |thread| follow(&thread.next))
+}
+
+/// The destructor of the thread key.
+pub(crate) unsafe extern "C" fn ended(thread: *mut c_void) {
+    // SAFETY: the key holds a `Thread`.
+    unsafe { &*thread.cast::<Thread>() }.taken.store(false, Release);
+}
+
+/// Lets go of the parent's lanes in the child of a fork.
+pub(crate) fn forked(process: &Process) {
+    // SAFETY: the key is valid.
+    let current = unsafe { libc::pthread_getspecific(process.key) }.cast::<Thread>();
+    for thread in all() {
+        // SAFETY: the child has one thread, and it is in `fork`, not in `write`. A lane that is not
+        // in `mapped` may be half made, so it is not dropped.
+        unsafe {
+            let lane = ptr::replace(thread.lane.get(), None);
+            if thread.mapped[0].swap(0, Relaxed) == 0 {
+                core::mem::forget(lane);
+            }
+        }
+        thread.introduced.set(false);
+        thread.taken.store(ptr::eq(thread, current), Relaxed);
+    }
+}

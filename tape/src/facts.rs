@@ -1,0 +1,106 @@
+//! What a tape says about the recording as a whole.
+
+use std::fmt;
+
+use gputape_core::builtin;
+use gputape_core::record::Data;
+
+use crate::{Record, text};
+
+#[derive(Clone, Debug, Default)]
+pub struct Facts {
+    pub unix_time: u64,
+    /// Bits from [`builtin`].
+    pub options: u64,
+    pub recorder: Vec<u8>,
+    pub command: Vec<u8>,
+    pub ending: Option<Ending>,
+    pub cut: Option<Cut>,
+    /// What the recorder itself knew that it missed.
+    pub unrecorded: Vec<String>,
+    pub(crate) parts: Vec<u8>,
+    /// The earliest and latest pair of ticks and nanoseconds.
+    clock: Option<[(u64, u64); 2]>,
+}
+
+/// How the recorded command ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Exited(u8),
+    Killed(u8),
+}
+
+/// Recording stopped at `ticket`, while the program ran on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cut {
+    pub errno: i32,
+    pub ticket: u64,
+}
+
+impl Facts {
+    pub(crate) fn learn(&mut self, record: &Record) {
+        let bytes = |index| match record.data(index) {
+            Data::Inline(bytes) => bytes.to_vec(),
+            _ => Vec::new(),
+        };
+        let is = |kind: gputape_core::schema::Kind| kind.id == record.kind.id;
+        if is(builtin::RECORDING) {
+            (self.unix_time, self.options) = (record.word(0), record.word(1));
+            (self.recorder, self.command, self.parts) = (bytes(2), bytes(3), bytes(4));
+        } else if is(builtin::CLOCK) {
+            let pair = (record.stamp.time, record.word(0));
+            let [first, last] = self.clock.unwrap_or([pair; 2]);
+            self.clock = Some([first.min(pair), last.max(pair)]);
+        } else if is(builtin::ENDED) {
+            self.ending = Some(match record.word(1) {
+                0 => Ending::Exited(record.word(0) as u8),
+                signal => Ending::Killed(signal as u8),
+            });
+        } else if is(builtin::CUT) {
+            self.cut_at(Cut { errno: record.word(0) as i32, ticket: record.stamp.ticket });
+        } else if is(builtin::UNRECORDED) {
+            self.unrecorded.push(text::escape(bytes(0)));
+        }
+    }
+
+    pub(crate) fn cut_at(&mut self, cut: Cut) {
+        self.cut = self.cut.into_iter().chain([cut]).min_by_key(|cut| cut.ticket);
+    }
+
+    /// Nanoseconds from the start of the recording, or the ticks themselves if it has no clock.
+    pub fn nanoseconds(&self, ticks: u64) -> u64 {
+        match self.clock {
+            Some([first, last]) if last.0 > first.0 => {
+                let rate = last.1.saturating_sub(first.1) as f64 / (last.0 - first.0) as f64;
+                (ticks.saturating_sub(first.0) as f64 * rate) as u64
+            }
+            _ => ticks,
+        }
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Ending::Exited(code) => write!(f, "exited with status {code}"),
+            Ending::Killed(signal) => match signal_name(signal.into()) {
+                Some(name) => write!(f, "was killed by {name}"),
+                None => write!(f, "was killed by signal {signal}"),
+            },
+        }
+    }
+}
+
+fn signal_name(signal: i32) -> Option<&'static str> {
+    macro_rules! names {
+        ($($name:ident)*) => { match signal { $(libc::$name => Some(stringify!($name)),)* _ => None } };
+    }
+    names!(SIGHUP SIGINT SIGQUIT SIGILL SIGTRAP SIGABRT SIGBUS SIGFPE SIGKILL SIGSEGV SIGPIPE SIGALRM SIGTERM SIGXFSZ)
+}
+
+impl fmt::Display for Cut {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cause = text::cause(&std::io::Error::from_raw_os_error(self.errno));
+        write!(f, "the recording was cut short ({cause}), and the program ran on unrecorded")
+    }
+}

@@ -1,0 +1,304 @@
+//! Opens a tape, finished or not, and keeps track of what in it is damaged.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::{File, OpenOptions};
+use std::io::{self, Read};
+use std::ops::Range;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::rc::Rc;
+
+use gputape_core::builtin;
+use gputape_core::chunk::{ChunkKind, Codec, FileHeader};
+use gputape_core::content::Hash;
+use gputape_core::record::{Records, Stamp};
+use gputape_runtime::shared;
+use zerocopy::FromBytes;
+
+use crate::contents::{Blocks, Contents};
+use crate::file::{self, Entry, Source};
+use crate::writer::as_block;
+use crate::{Error, Facts, Record, Schema, Timeline, Writer, recover};
+
+/// A chunk in one of a tape's sources.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    source: usize,
+    pub entry: Entry,
+}
+
+pub struct Tape {
+    pub schema: Schema,
+    pub facts: Facts,
+    recording: u64,
+    sources: Vec<Source>,
+    /// The chunks of schemas and facts.
+    heading: Vec<Place>,
+    pub(crate) lanes: BTreeMap<u32, Vec<Place>>,
+    /// Each block's chunk, and its place within that if the chunk is a span of a lane.
+    blocks: HashMap<Hash, (Place, Option<Range<usize>>)>,
+    /// The last block read that lists hashes, which the next read is likely to need again.
+    last_list: RefCell<(Hash, Vec<u8>)>,
+    problems: RefCell<BTreeSet<String>>,
+    recovered: bool,
+}
+
+impl Tape {
+    /// Opens a tape, or the folder of a recording that no recorder finished.
+    pub fn open(path: &Path) -> Result<Tape, Error> {
+        let is_folder = path.is_dir();
+        let (source, header) = match is_folder {
+            true if !path.join(shared::TAPE).exists() => return Err(Error::NotARecording),
+            true => open_file(&path.join(shared::TAPE))?,
+            false => open_file(path)?,
+        };
+        let mut tape = Tape {
+            schema: Schema::default(),
+            facts: Facts::default(),
+            recording: header.recording,
+            sources: Vec::new(),
+            heading: Vec::new(),
+            lanes: BTreeMap::new(),
+            blocks: HashMap::new(),
+            last_list: RefCell::default(),
+            problems: RefCell::default(),
+            recovered: false,
+        };
+        let ended = tape.add(source, size_of::<FileHeader>() as u64)?;
+        let schemas =
+            tape.heading.iter().filter(|place| place.entry.header.kind == ChunkKind::SCHEMA);
+        tape.schema = Schema::parse(
+            &schemas.filter_map(|place| tape.read(place)).collect::<Vec<_>>().concat(),
+        );
+        tape.learn_facts(0);
+        if !ended {
+            let folder = if is_folder {
+                Some(path.into())
+            } else {
+                recover::folder_beside(path, &tape.facts.parts)
+            };
+            tape.recover(folder.as_deref())?;
+        }
+        Ok(tape)
+    }
+
+    fn recover(&mut self, folder: Option<&Path>) -> io::Result<()> {
+        let leftovers =
+            folder.map(|folder| recover::leftovers(folder, self.recording)).transpose()?;
+        let Some(leftovers) = leftovers.flatten() else {
+            self.report("the tape has no end: it was cut short, or copied without the folder of its unfinished parts".into());
+            return Ok(());
+        };
+        let known = self.heading.len();
+        for source in leftovers.sources {
+            self.add(source, 0)?;
+        }
+        self.learn_facts(known);
+        if let Some(cut) = leftovers.cut {
+            self.facts.cut_at(cut);
+        }
+        if leftovers.live {
+            self.report("the recording is still going on".into());
+        }
+        self.recovered = true;
+        Ok(())
+    }
+
+    /// Takes in the chunks of one source, and says whether it ends with an end marker.
+    fn add(&mut self, source: Source, start: u64) -> io::Result<bool> {
+        let listing = file::list(&source, start)?;
+        let index = self.sources.len();
+        self.sources.push(source);
+        for Range { start, end } in listing.damaged {
+            self.report(format!("bytes {start} to {end} are damaged"));
+        }
+        for entry in listing.entries {
+            let (place, header) = (Place { source: index, entry }, entry.header);
+            match header.kind {
+                ChunkKind::SCHEMA | ChunkKind::FACTS => self.heading.push(place),
+                ChunkKind::BLOCK => drop(self.blocks.insert(Hash(header.key), (place, None))),
+                ChunkKind::RECORDS => self.add_span(place),
+                ChunkKind::LANE => {
+                    self.add_span(place);
+                    self.find_blocks(place);
+                }
+                _ => {}
+            }
+        }
+        Ok(listing.ended)
+    }
+
+    /// Whoever drains a ring may die after writing a span and before releasing it. The next source
+    /// then starts at the same position, and has all of that span and more.
+    fn add_span(&mut self, place: Place) {
+        let spans = self.lanes.entry(place.entry.header.lane).or_default();
+        let start = |place: &Place| place.entry.header.key[0];
+        if spans
+            .last()
+            .is_some_and(|last| last.source != place.source && start(last) == start(&place))
+        {
+            spans.pop();
+        }
+        spans.push(place);
+    }
+
+    fn find_blocks(&mut self, place: Place) {
+        let Some(span) = self.read(&place) else { return };
+        for (hash, block) in Records::new(&span).flatten().filter_map(|record| as_block(&record)) {
+            let start = block.as_ptr().addr() - span.as_ptr().addr();
+            self.blocks.entry(hash).or_insert((place, Some(start..start + block.len())));
+        }
+    }
+
+    fn learn_facts(&mut self, from: usize) {
+        let mut records = Vec::new();
+        for place in
+            self.heading[from..].iter().filter(|place| place.entry.header.kind == ChunkKind::FACTS)
+        {
+            self.records(place, &mut records);
+        }
+        records.iter().for_each(|record| self.facts.learn(record));
+    }
+
+    fn read(&self, place: &Place) -> Option<Vec<u8>> {
+        let payload = place.entry.read(&self.sources[place.source]);
+        if payload.is_none() {
+            self.report_damaged(place);
+        }
+        payload
+    }
+
+    /// Adds a chunk's records to `out`, and says whether it was intact.
+    pub(crate) fn records(&self, place: &Place, out: &mut impl Extend<Record>) -> bool {
+        let split =
+            |bytes| Record::split(bytes, &self.schema, out).map_err(|_| self.report_damaged(place));
+        self.read(place).map(split) == Some(Ok(()))
+    }
+
+    fn report_damaged(&self, Place { entry, .. }: &Place) {
+        self.report(format!("bytes {} to {} are damaged", entry.offset, entry.end()));
+    }
+
+    pub(crate) fn report(&self, problem: String) {
+        self.problems.borrow_mut().insert(problem);
+    }
+
+    /// Every call and note, in order.
+    pub fn timeline(&self) -> Timeline<'_> {
+        Timeline::new(self)
+    }
+
+    pub fn contents(&self) -> Contents<'_> {
+        Contents(self)
+    }
+
+    /// Reads every block, so that [`Tape::problems`] names those that are damaged.
+    pub fn check_blocks(&self) {
+        let mut places: Vec<_> = self
+            .blocks
+            .values()
+            .filter(|(_, within)| within.is_none())
+            .map(|(place, _)| place)
+            .collect();
+        places.sort_by_key(|place| place.entry.offset);
+        places.into_iter().for_each(|place| drop(self.read(place)));
+    }
+
+    /// Why the tape lacks records, as far as it has been read.
+    pub fn problems(&self) -> Vec<String> {
+        let cut = self.facts.cut.map(|cut| cut.to_string());
+        cut.into_iter().chain(self.problems.borrow().iter().cloned()).collect()
+    }
+
+    /// Whether part of it came from the folder of a recording that no recorder finished.
+    pub fn recovered(&self) -> bool {
+        self.recovered
+    }
+
+    /// The size of all its files.
+    pub fn size(&self) -> u64 {
+        self.sources.iter().filter_map(|source| source.len().ok()).sum()
+    }
+
+    /// Writes all that is intact as one finished tape, which names what is not. Returns its size.
+    pub fn pack(&self, file: File) -> io::Result<u64> {
+        let mut writer = Writer::create(file, self.recording)?;
+        for place in &self.heading {
+            writer.add(place.entry.header.kind, &self.read(place).unwrap_or_default());
+        }
+        for &hash in self.blocks.keys().collect::<BTreeSet<_>>() {
+            self.block(hash).inspect(|block| writer.add_block(hash, 0, block));
+            writer.flush()?;
+        }
+        for place in self.lanes.values().flatten() {
+            let header = place.entry.header;
+            let Some(span) = self.read(place) else { continue };
+            if header.kind == ChunkKind::RECORDS {
+                writer.compressed(header, Codec::LZ4, &span);
+            } else {
+                let mut done = 0;
+                let at = |done| (header.key[0] as u32).wrapping_add(done as u32);
+                while let Some(len) = writer.span(header.lane, at(done), &span[done..], |_, _| ()) {
+                    done += len;
+                }
+            }
+            writer.flush()?;
+        }
+        let mut facts = Vec::new();
+        if let Some(cut) = self.facts.cut {
+            let stamp = Stamp { ticket: cut.ticket, time: 0 };
+            facts = shared::fact(builtin::CUT.id, stamp, &[(cut.errno as u64).into()]);
+        }
+        for problem in self.problems.borrow().iter() {
+            let what = format!("when the tape was packed, {problem}");
+            facts.extend(shared::fact(
+                builtin::UNRECORDED.id,
+                Stamp::default(),
+                &[what.as_bytes().into()],
+            ));
+        }
+        writer.add(ChunkKind::FACTS, &facts);
+        writer.finish()
+    }
+}
+
+impl Blocks for Tape {
+    fn block(&self, hash: Hash) -> Option<Vec<u8>> {
+        let mut last = self.last_list.borrow_mut();
+        if last.0 == hash {
+            return Some(last.1.clone());
+        }
+        let block = match self.blocks.get(&hash)? {
+            (place, None) => self.read(place)?,
+            // The whole chunk was checked when the block was found in it.
+            (place, Some(within)) => {
+                let mut block = vec![0; within.len()];
+                let offset = place.entry.offset + (file::HEADER_LEN + within.start) as u64;
+                self.sources[place.source].read_at(&mut block, offset).ok()?;
+                block
+            }
+        };
+        if block.len() <= gputape_core::content::FANOUT * size_of::<Hash>() {
+            *last = (hash, block.clone());
+        }
+        Some(block)
+    }
+}
+
+fn open_file(path: &Path) -> Result<(Source, FileHeader), Error> {
+    // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    if !file.metadata()?.is_file() {
+        return Err(Error::NotAFile);
+    }
+    let mut start = Vec::new();
+    (&file).take(size_of::<FileHeader>() as u64).read_to_end(&mut start)?;
+    match FileHeader::read_from_bytes(&start) {
+        _ if start.is_empty() => Err(Error::Empty),
+        _ if !start.starts_with(&FileHeader::MAGIC) => Err(Error::NotATape),
+        Err(_) => Err(Error::CutInHeader),
+        Ok(header) if header.version != FileHeader::VERSION => Err(Error::Version(header.version)),
+        Ok(header) => Ok((Source::File(Rc::new(file)), header)),
+    }
+}

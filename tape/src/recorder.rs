@@ -1,0 +1,296 @@
+//! The recorder's side of a live recording: drains the lanes into the tape.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::OpenOptions;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::time::{Duration, Instant};
+
+use gputape_core::builtin;
+use gputape_core::chunk::ChunkKind;
+use gputape_core::record::{self, Data, Phase, Records, Stamp, Values};
+use gputape_core::ring::{Consumer, Memory};
+use gputape_runtime::shared::{self, Control, ControlFile, Folder, Heading, LaneFile};
+use gputape_runtime::sys::{self, Errno};
+
+use crate::recover::{lanes_in, os_error};
+use crate::{Contents, Cut, Ending, Merge, Record, Schema, Step, Writer};
+
+/// A lane with less than this waits for the next full drain, so that chunks compress well.
+const WORTH_DRAINING: usize = 128 << 10;
+
+/// With more than this waiting in a lane, its thread may soon have to wait for us.
+const BACKLOG: usize = 1 << 20;
+
+/// A call that has started and not ended.
+#[derive(Clone, Copy, Debug)]
+pub struct OpenCall {
+    pub ticket: u64,
+    /// When the recorder first saw it.
+    pub seen: Instant,
+}
+
+struct Lane {
+    ring: Consumer<Memory<'static>>,
+    file: LaneFile,
+    open: Vec<OpenCall>,
+}
+
+pub struct Recorder {
+    path: PathBuf,
+    folder: Folder,
+    control: ControlFile,
+    /// Tells programs that someone is draining their lanes, until this process dies.
+    _lock: sys::File,
+    writer: Writer,
+    lanes: BTreeMap<u32, Lane>,
+    lanes_seen: u32,
+    doorbell: u32,
+    /// The drained records in order, if someone watches them.
+    watched: Option<(Merge, Schema)>,
+    horizon: u64,
+    /// Set once the tape can take no more.
+    full: Option<Cut>,
+    /// How many calls have been drained, by the id of their kind.
+    pub entries: Vec<u64>,
+    /// The [`builtin::UNRECORDED`] and [`builtin::UNREPLAYABLE`] notes, with their kinds.
+    pub limits: BTreeSet<(u16, Vec<u8>)>,
+}
+
+impl Recorder {
+    /// Starts a recording in an empty folder, given by its absolute path.
+    pub fn start(path: &Path, heading: &Heading) -> io::Result<Recorder> {
+        let folder = Folder::new(path.as_os_str().as_bytes());
+        let control = folder.start(heading).map_err(os_error)?;
+        control.recorder.store(std::process::id(), Relaxed);
+        let lock = folder.open(shared::CONTROL, libc::O_RDWR).map_err(os_error)?;
+        // Where the file system has no locks, programs go by the pid alone.
+        let _ = lock.try_lock(libc::LOCK_EX);
+        let tape = OpenOptions::new().read(true).write(true).open(path.join(shared::TAPE))?;
+        Ok(Recorder {
+            path: path.into(),
+            folder,
+            control,
+            _lock: lock,
+            writer: Writer::resume(tape)?,
+            lanes: BTreeMap::new(),
+            lanes_seen: 0,
+            doorbell: 0,
+            watched: None,
+            horizon: 0,
+            full: None,
+            entries: vec![0; 1 << 16],
+            limits: BTreeSet::new(),
+        })
+    }
+
+    /// Makes [`Recorder::step`] give what is drained. Without `keep`, it is not also stored.
+    pub fn watch(&mut self, schema: &str, keep: bool) {
+        self.watched = Some((Merge::default(), Schema::parse(schema.as_bytes())));
+        self.writer.blocks_only = !keep;
+    }
+
+    pub fn control(&self) -> &Control {
+        &self.control
+    }
+
+    pub fn contents(&self) -> Contents<'_> {
+        Contents(&self.writer)
+    }
+
+    /// Sleeps until a lane wants draining or a signal arrives, or for `timeout`, under a second.
+    pub fn wait(&self, timeout: Duration) {
+        sys::wait(&self.control.doorbell, self.doorbell, timeout.subsec_nanos());
+    }
+
+    /// Drains the lanes that have much waiting, or with `all`, every lane.
+    pub fn drain(&mut self, all: bool) {
+        self.doorbell = self.control.doorbell.load(Acquire);
+        // Whatever led to a ticket below this one is in a lane by now, so it is drained below.
+        let ticket = self.control.ticket.load(Acquire);
+        std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+        if let Err(error) = self.find_lanes().and_then(|()| self.drain_lanes(all)) {
+            self.give_up(&error);
+        }
+        if all {
+            self.horizon = 2 * ticket + 1;
+        }
+    }
+
+    fn find_lanes(&mut self) -> io::Result<()> {
+        let ready = self.control.lanes_ready.load(Acquire);
+        if std::mem::replace(&mut self.lanes_seen, ready) == ready {
+            return Ok(());
+        }
+        for number in lanes_in(&self.path, shared::LANE)? {
+            if let std::collections::btree_map::Entry::Vacant(slot) = self.lanes.entry(number) {
+                let file = self.folder.open(&shared::lane_name(number, shared::LANE), libc::O_RDWR);
+                let file = file.and_then(|file| LaneFile::map(&file, true)).map_err(os_error)?;
+                // SAFETY: owners do not drain while we hold the lock, and the lane keeps its file.
+                let ring = unsafe { Consumer::new(file.ring()) };
+                slot.insert(Lane { ring, file, open: Vec::new() });
+            }
+        }
+        Ok(())
+    }
+
+    fn drain_lanes(&mut self, all: bool) -> io::Result<()> {
+        let sync = self.control.options.load(Relaxed) & builtin::SYNC != 0;
+        let seen = Instant::now();
+        for (&number, lane) in self.lanes.iter_mut().filter(|_| self.full.is_none()) {
+            // Only what waits now, so that one busy thread cannot starve the others.
+            let mut left =
+                Some(lane.ring.waiting()).filter(|&len| all || len >= WORTH_DRAINING).unwrap_or(0);
+            while left != 0 {
+                self.writer.hurried = lane.ring.waiting() > BACKLOG;
+                let mut watched = Vec::new();
+                let see = |record: &record::Record, bytes: &[u8]| {
+                    match record.phase {
+                        Phase::Entry => {
+                            self.entries[usize::from(record.kind)] += 1;
+                            lane.open.push(OpenCall { ticket: record.stamp.ticket, seen });
+                        }
+                        Phase::Exit => drop(lane.open.pop()),
+                        Phase::Note if record.kind == builtin::THREAD.id => lane.open.clear(),
+                        Phase::Note => self.limits.extend(as_limit(record)),
+                    }
+                    if self.watched.is_some() {
+                        watched.extend_from_slice(bytes);
+                    }
+                };
+                let len = self.writer.span(number, lane.ring.position(), lane.ring.read(), see);
+                // Only a program that wrote over its own lane gets here with no length.
+                let len = len.ok_or(io::Error::from_raw_os_error(libc::EBADMSG))?;
+                self.writer.flush()?;
+                if sync {
+                    self.writer.sync()?;
+                }
+                lane.ring.release(len);
+                left = left.saturating_sub(len);
+                if let Some((merge, schema)) = &mut self.watched {
+                    let mut records = Vec::new();
+                    let _ = Record::split(watched, schema, &mut records);
+                    merge.feed(number, records);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Cuts the tape before the earliest record that is not on it, and lets the program run on.
+    fn give_up(&mut self, error: &io::Error) {
+        let first =
+            |lane: &Lane| Records::new(lane.ring.read()).flatten().next().map(|r| r.stamp.ticket);
+        // A span of padding alone hides the records behind it, which came after the last full drain.
+        let earliest = self.lanes.values().filter(|lane| lane.ring.waiting() != 0);
+        let earliest = earliest.map(|lane| first(lane).unwrap_or(self.horizon / 2)).min();
+        let errno = Errno(error.raw_os_error().unwrap_or(libc::EIO));
+        let ticket = earliest.unwrap_or(self.horizon / 2);
+        self.control.cut(errno, ticket);
+        self.full = self.full.or(Some(Cut { errno: errno.0, ticket }));
+    }
+
+    /// The next step of a watched recording whose place in the order is certain.
+    pub fn step(&mut self) -> Option<Step> {
+        self.watched.as_mut()?.0.step(None, self.horizon)
+    }
+
+    /// The innermost open call of each thread, as of the last drain.
+    pub fn open_calls(&self) -> impl Iterator<Item = OpenCall> + '_ {
+        self.lanes
+            .values()
+            .filter(|_| self.control.is_recording())
+            .filter_map(|lane| lane.open.last().copied())
+    }
+
+    /// Removes the drained lanes of processes that have ended, and returns the pids of the others.
+    pub fn sweep(&mut self) -> BTreeSet<u32> {
+        let mut alive = BTreeSet::new();
+        self.lanes.retain(|&number, lane| {
+            let name = shared::lane_name(number, shared::LANE);
+            let pid = lane.file.owner().load(Relaxed);
+            let locked = self.folder.is_locked(&name);
+            let running = sys::is_running(pid);
+            if locked.unwrap_or(running) {
+                alive.insert(pid);
+                return true;
+            }
+            // After an exec the process lives on, and its calls will never return.
+            lane.open.clear();
+            let done = !running && lane.ring.waiting() == 0;
+            if done {
+                sys::remove(&self.folder.path(&name));
+            }
+            !done
+        });
+        alive
+    }
+
+    /// Adds a fact for what the recorder knows that it misses.
+    pub fn unrecorded(&mut self, what: &str) {
+        let fact =
+            shared::fact(builtin::UNRECORDED.id, Stamp::default(), &[what.as_bytes().into()]);
+        self.writer.add(ChunkKind::FACTS, &fact);
+        self.limits.insert((builtin::UNRECORDED.id, what.into()));
+    }
+
+    /// Stops the recording and drains what is left.
+    pub fn stop(&mut self) {
+        self.control.finish();
+        self.lanes_seen = self.control.lanes_ready.load(Acquire).wrapping_sub(1);
+        self.drain(true);
+        self.horizon = u64::MAX;
+    }
+
+    /// Ends the tape after [`Recorder::stop`]. Returns its size, and its cut if it has one.
+    pub fn finish(mut self, ending: Option<Ending>) -> io::Result<(u64, Option<Cut>)> {
+        // On a full disk, the lanes' room is what lets the tape say so.
+        for number in std::mem::take(&mut self.lanes).into_keys() {
+            sys::remove(&self.folder.path(&shared::lane_name(number, shared::LANE)));
+        }
+        let cut = self.control.cut_at().map(|(errno, ticket)| Cut { errno: errno.0, ticket });
+        let mut cut = cut.or(self.full);
+        loop {
+            let mut facts = shared::clock_fact(self.control.clock());
+            let how = ending.map(|ending| match ending {
+                Ending::Exited(code) => [code, 0],
+                Ending::Killed(signal) => [0, signal],
+            });
+            if let Some(how) = how {
+                facts.extend(shared::fact(
+                    builtin::ENDED.id,
+                    Stamp::default(),
+                    &how.map(|n| u64::from(n).into()),
+                ));
+            }
+            if let Some(Cut { errno, ticket }) = cut {
+                facts.extend(shared::fact(
+                    builtin::CUT.id,
+                    Stamp { ticket, time: 0 },
+                    &[(errno as u64).into()],
+                ));
+            }
+            self.writer.add(ChunkKind::FACTS, &facts);
+            let error = match self.writer.finish() {
+                Ok(size) => return Ok((size, cut)),
+                Err(error) => error,
+            };
+            // No room for the end: give up the last records for it.
+            let errno = error.raw_os_error().unwrap_or(libc::EIO);
+            let mut dropped = std::iter::from_fn(|| self.writer.drop_last());
+            let last = dropped.find(|header| header.kind != ChunkKind::FACTS);
+            let Some(ticket) = last.map(|header| header.ticket) else { return Err(error) };
+            cut = Some(Cut { errno, ticket: cut.map_or(ticket, |cut| cut.ticket.min(ticket)) });
+        }
+    }
+}
+
+fn as_limit(record: &record::Record) -> Option<(u16, Vec<u8>)> {
+    let is_limit = [builtin::UNRECORDED.id, builtin::UNREPLAYABLE.id].contains(&record.kind);
+    match Values::new(record.payload).data() {
+        Ok(Data::Inline(what)) if is_limit => Some((record.kind, what.to_vec())),
+        _ => None,
+    }
+}

@@ -1,0 +1,221 @@
+//! Appends chunks to a tape, and ends it.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::rc::Rc;
+
+use gputape_core::builtin;
+use gputape_core::chunk::{self, ChunkHeader, ChunkKind, Codec, FileHeader};
+use gputape_core::content::Hash;
+use gputape_core::record::{self, Data, Record, Records, Values};
+use zerocopy::{FromBytes, IntoBytes};
+
+use crate::codec::{self, Unstamped};
+use crate::contents::Blocks;
+use crate::file::{self, Entry, Source};
+
+/// A reader holds one chunk of each lane in memory, so chunks stay about this small.
+const RECORDS_LEN: usize = 192 << 10;
+
+/// How much of a block is tried to see whether the rest is worth compressing.
+const SAMPLE_LEN: usize = 2048;
+
+pub struct Writer {
+    file: Rc<File>,
+    /// The length of the file up to the end of its last whole chunk.
+    len: u64,
+    entries: Vec<Entry>,
+    blocks: HashMap<Hash, Entry>,
+    /// Chunks made since the last [`Writer::flush`].
+    pending: Vec<u8>,
+    records: Unstamped,
+    scratch: Vec<u8>,
+    /// Set while the program is about to wait for us: compress only what compresses quickly.
+    pub(crate) hurried: bool,
+    /// Set when records are only watched as they pass, which needs their blocks alone.
+    pub(crate) blocks_only: bool,
+}
+
+impl Writer {
+    /// Starts a tape in an empty file that is open for reading and writing.
+    pub fn create(file: File, recording: u64) -> io::Result<Writer> {
+        file.write_all_at(FileHeader::new(recording).as_bytes(), 0)?;
+        Writer::resume(file)
+    }
+
+    /// Continues a tape that has a header and no blocks yet.
+    pub(crate) fn resume(file: File) -> io::Result<Writer> {
+        let file = Rc::new(file);
+        let start = size_of::<FileHeader>() as u64;
+        let entries = file::list(&Source::File(file.clone()), start)?.entries;
+        Ok(Writer {
+            file,
+            len: entries.last().map_or(start, Entry::end),
+            entries,
+            blocks: HashMap::new(),
+            pending: Vec::new(),
+            records: Unstamped::default(),
+            scratch: Vec::new(),
+            hurried: false,
+            blocks_only: false,
+        })
+    }
+
+    /// Adds a schema, or encoded facts.
+    pub fn add(&mut self, kind: ChunkKind, payload: &[u8]) {
+        self.compressed(ChunkHeader::new(kind), Codec::LZ4, payload);
+    }
+
+    /// Adds a chunk, uncompressed.
+    pub(crate) fn chunk(&mut self, header: ChunkHeader, payload: &[u8]) -> Entry {
+        let offset = self.len + self.pending.len() as u64;
+        let mut sink = |bytes: &[u8]| {
+            self.pending.extend_from_slice(bytes);
+            Ok::<(), std::convert::Infallible>(())
+        };
+        let Ok(header) = chunk::write(header, payload, &mut sink);
+        self.entries.push(Entry { offset, header });
+        Entry { offset, header }
+    }
+
+    /// Adds a chunk, compressed if that makes it shorter.
+    pub(crate) fn compressed(
+        &mut self,
+        mut header: ChunkHeader,
+        codec: Codec,
+        raw: &[u8],
+    ) -> Entry {
+        let mut scratch = std::mem::take(&mut self.scratch);
+        let mut stored = codec::compress(raw, &mut scratch);
+        (header.codec, header.raw_len) = (codec, raw.len() as u32);
+        if codec == Codec::LZ4 && stored.len() >= raw.len() {
+            (header.codec, stored) = (Codec::NONE, raw);
+        }
+        let entry = self.chunk(header, stored);
+        self.scratch = scratch;
+        entry
+    }
+
+    /// Adds a block, unless the tape has it.
+    pub(crate) fn add_block(&mut self, hash: Hash, ticket: u64, bytes: &[u8]) {
+        if self.blocks.contains_key(&hash) {
+            return;
+        }
+        let mut header = ChunkHeader::new(ChunkKind::BLOCK);
+        (header.key, header.ticket) = (hash.0, ticket);
+        let sample = &bytes[bytes.len().saturating_sub(SAMPLE_LEN) / 2..];
+        let sample = &sample[..sample.len().min(SAMPLE_LEN)];
+        let eighths = codec::compress(sample, &mut self.scratch).len() * 8 / sample.len().max(1);
+        let entry = if eighths < if self.hurried { 1 } else { 7 } {
+            self.compressed(header, Codec::LZ4, bytes)
+        } else {
+            self.chunk(header, bytes)
+        };
+        self.blocks.insert(hash, entry);
+    }
+
+    /// Adds the blocks and one chunk of records from the start of `span`, which is at `position` in
+    /// its lane. `see` gets each record and its bytes. Returns how much of
+    /// the span that covered, or `None` if the span starts with something that is not a record.
+    pub fn span(
+        &mut self,
+        lane: u32,
+        position: u32,
+        span: &[u8],
+        mut see: impl FnMut(&Record, &[u8]),
+    ) -> Option<usize> {
+        let mut records = std::mem::take(&mut self.records);
+        records.clear();
+        let mut walk = Records::new(span);
+        let mut covered = 0;
+        while covered == 0 || (records.len() < RECORDS_LEN && self.pending.len() < 2 * RECORDS_LEN)
+        {
+            let Ok(record) = walk.next().transpose() else { break };
+            covered = span.len() - walk.rest().len();
+            let Some(record) = record else { break };
+            let bytes = &span[covered - record::HEADER_LEN - record.payload.len()..covered];
+            if let Some((hash, block)) = as_block(&record) {
+                self.add_block(hash, record.stamp.ticket, block);
+            } else {
+                see(&record, bytes);
+                records.push(bytes, record.stamp);
+            }
+        }
+        if covered != 0 && !self.blocks_only {
+            // Even with no records in it, the chunk shows that nothing of the lane is missing.
+            let mut header = ChunkHeader::for_span(lane, position, &span[..covered]);
+            header.kind = ChunkKind::RECORDS;
+            self.compressed(header, Codec::STAMPS_LZ4, records.finish());
+        }
+        self.records = records;
+        (covered != 0).then_some(covered)
+    }
+
+    /// Writes the chunks added since the last flush: all of them, or none.
+    pub fn flush(&mut self) -> io::Result<()> {
+        let written = self.file.write_all_at(&self.pending, self.len);
+        match written {
+            Ok(()) => self.len += self.pending.len() as u64,
+            Err(_) => self.truncate(self.len),
+        }
+        self.pending.clear();
+        written
+    }
+
+    pub(crate) fn sync(&self) -> io::Result<()> {
+        self.file.sync_data()
+    }
+
+    /// Gives up the last chunk after the schema to make room, and returns its header.
+    pub(crate) fn drop_last(&mut self) -> Option<ChunkHeader> {
+        let last = *self.entries.last().filter(|entry| entry.header.kind != ChunkKind::SCHEMA)?;
+        self.truncate(last.offset);
+        Some(last.header)
+    }
+
+    fn truncate(&mut self, len: u64) {
+        self.len = len;
+        self.entries.retain(|entry| entry.offset < len);
+        self.blocks.retain(|_, entry| entry.offset < len);
+        // If even this fails, a reader passes over the half-written chunk.
+        let _ = self.file.set_len(len);
+    }
+
+    /// Flushes, and ends the tape. Returns its size.
+    pub fn finish(&mut self) -> io::Result<u64> {
+        self.flush()?;
+        let mut end = ChunkHeader::new(ChunkKind::END);
+        let index = self.entries.as_bytes().to_vec();
+        if index.len() <= ChunkHeader::MAX_PAYLOAD / 2 {
+            end.key[0] =
+                self.compressed(ChunkHeader::new(ChunkKind::INDEX), Codec::LZ4, &index).offset;
+        }
+        self.chunk(end, &[]);
+        // A reader can do without the index if there is no room for it.
+        self.flush().or_else(|_| {
+            self.chunk(ChunkHeader::new(ChunkKind::END), &[]);
+            self.flush()
+        })?;
+        Ok(self.len)
+    }
+}
+
+impl Blocks for Writer {
+    fn block(&self, hash: Hash) -> Option<Vec<u8>> {
+        self.blocks.get(&hash)?.read(&Source::File(self.file.clone()))
+    }
+}
+
+/// The hash and bytes of a block that travels in a lane.
+pub(crate) fn as_block<'a>(record: &Record<'a>) -> Option<(Hash, &'a [u8])> {
+    if record.kind != builtin::BLOCK.id {
+        return None;
+    }
+    let mut values = Values::new(record.payload);
+    let (Ok(Data::Inline(hash)), Ok(Data::Inline(bytes))) = (values.data(), values.data()) else {
+        return None;
+    };
+    Some((Hash::read_from_bytes(hash).ok()?, bytes))
+}

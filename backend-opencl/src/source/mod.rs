@@ -1,0 +1,42 @@
+//! Reading OpenCL C: which headers a program includes, and which kernels it declares.
+//!
+//! Both questions need a C preprocessor, and this is a small one. It runs inside the recorded
+//! program, on text that the driver has not yet judged, so it keeps three promises:
+//!
+//! - Any bytes will do. What is malformed is passed over; reporting it is the compiler's job.
+//! - Recursion is shallow. Includes nest on the heap; macro arguments and `#if` expressions have
+//!   depth limits that fit a 64 KiB stack.
+//! - Work is bounded. Macro expansion and reading a header again each draw on a budget far above
+//!   what real sources need.
+//!
+//! Trigraphs, digraphs, `#include_next`, `__LINE__` and `__COUNTER__` are not understood, and
+//! `__has_include(…)` and its kin are 0.
+//!
+//! Text flows through `lines`, `token`, `preprocessor` (with `options`, `macros`, `expand` and
+//! `condition`), and ends in `includes` or in `kernels` (with `declarations` and `types`).
+
+mod condition;
+mod declarations;
+mod expand;
+mod includes;
+mod kernels;
+mod lines;
+mod macros;
+mod options;
+mod path;
+mod preprocessor;
+mod redirect;
+mod token;
+mod types;
+
+#[cfg(test)]
+mod tests;
+
+pub use includes::{File, Include, Includes, find_includes};
+pub use kernels::{Kernel, Parameter, kernels};
+pub use redirect::redirect_includes;
+pub use types::Space;
+
+/// Bytes to an index. Every look-up here uses this one type, so that one copy of the B-tree's code
+/// ends up in the injected library.
+type Table = alloc::collections::BTreeMap<alloc::vec::Vec<u8>, usize>;

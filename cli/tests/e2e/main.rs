@@ -1,0 +1,21 @@
+//! The `gputape` binary as a user sees it, on real drivers.
+//!
+//! A new capture test is a tiny program in `tests/programs` and one line in a `cases!` list.
+//! `harness::settings` lists the variables that carry these tests to another machine or driver.
+
+#[macro_use]
+mod harness;
+
+mod command_line;
+mod coverage;
+mod crashes;
+mod cross_driver;
+mod differences;
+mod dump_info;
+mod errors;
+mod export;
+mod hard_cases;
+mod log;
+mod real_programs;
+mod record;
+mod ways_in;

@@ -1,1 +1,53 @@
-fn main() {}
+//! The project's chores, run as `cargo xtask COMMAND`. One module per command.
+
+mod apt;
+mod bench;
+mod demo;
+mod piglit;
+mod programs;
+mod setup;
+mod test;
+mod workspace;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use xshell::Shell;
+
+/// Set-up, tests, demo and benchmarks for gputape.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Command {
+    /// Record a small OpenCL program and replay it. Installs PoCL if there is no OpenCL driver.
+    Demo,
+    /// Install what the tests need, then run the lints, the tests and a part of piglit.
+    Test(test::Options),
+    /// Only install what the tests need.
+    Setup,
+    /// Record and replay piglit's OpenCL tests on PoCL.
+    Piglit(piglit::Options),
+    /// Measure what recording costs.
+    Bench(bench::Options),
+}
+
+fn main() -> ExitCode {
+    match run(Command::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("xtask: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    let sh = Shell::new()?;
+    sh.change_dir(workspace::root());
+    match command {
+        Command::Demo => demo::run(&sh),
+        Command::Test(options) => test::run(&sh, &options),
+        Command::Setup => setup::everything(&sh).map(drop),
+        Command::Piglit(options) => piglit::run(&sh, &options),
+        Command::Bench(options) => bench::run(&sh, &options),
+    }
+}

@@ -1,0 +1,107 @@
+//! Debian packages: installing the missing ones, and downloading those that are only unpacked.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result, bail, ensure};
+use xshell::{Cmd, Shell, cmd};
+
+/// Installs those of `packages` that are missing, and says so.
+pub fn install(sh: &Shell, purpose: &str, packages: &[&str]) -> Result<()> {
+    require_debian(purpose, packages)?;
+    let mut missing = packages.to_vec();
+    missing.retain(|package| !is_installed(sh, package));
+    if missing.is_empty() {
+        return Ok(());
+    }
+    eprintln!("Installing with apt, for {purpose}: {}", missing.join(" "));
+    update(sh)?;
+    Ok(apt_get(sh, "install")?.args(missing).run()?)
+}
+
+/// Installs what a downloaded package depends on, but not the package.
+pub fn install_dependencies(sh: &Shell, deb: &Path) -> Result<()> {
+    let depends = cmd!(sh, "dpkg-deb --field {deb} Depends").read()?;
+    let plan = cmd!(sh, "apt-get satisfy -s --no-install-recommends {depends}").read()?;
+    let missing: Vec<&str> =
+        plan.lines().filter_map(|line| line.strip_prefix("Inst ")?.split(' ').next()).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    eprintln!("Installing with apt: {}", missing.join(" "));
+    Ok(apt_get(sh, "satisfy")?.arg(depends).quiet().run()?)
+}
+
+/// Downloads a package into an empty folder and returns its file.
+pub fn download(sh: &Shell, package: &str, folder: &Path) -> Result<PathBuf> {
+    require_debian("the tests", &[package])?;
+    let _in_folder = sh.push_dir(folder);
+    let attempt = || cmd!(sh, "apt-get download -q {package}").quiet();
+    // Only stale package lists call for root here.
+    if attempt().ignore_stderr().run().is_err() {
+        update(sh)?;
+        attempt().run()?;
+    }
+    sh.read_dir(folder)?.pop().with_context(|| format!("apt-get downloaded no file for {package}"))
+}
+
+/// The installed file of `package` whose path ends in `suffix`.
+pub fn installed_file(sh: &Shell, package: &str, suffix: &str) -> Result<PathBuf> {
+    let files = cmd!(sh, "dpkg-query --listfiles {package}").read()?;
+    let file = files.lines().find(|file| file.ends_with(suffix));
+    Ok(file.with_context(|| format!("the package {package} has no file *{suffix}"))?.into())
+}
+
+/// Finds a program on `PATH`.
+pub fn which(program: &str) -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|folder| folder.join(program))
+        .find(|path| path.is_file())
+}
+
+fn require_debian(purpose: &str, packages: &[&str]) -> Result<()> {
+    ensure!(
+        which("apt-get").is_some() && which("dpkg-query").is_some(),
+        "this system has no apt, so nothing was installed. For {purpose}, it needs its \
+         counterparts of these Debian packages: {}",
+        packages.join(" ")
+    );
+    Ok(())
+}
+
+fn is_installed(sh: &Shell, package: &str) -> bool {
+    let format = "${db:Status-Status}\n";
+    cmd!(sh, "dpkg-query --show --showformat={format} {package}")
+        .ignore_stderr()
+        .read()
+        .is_ok_and(|states| states.lines().any(|state| state == "installed"))
+}
+
+fn update(sh: &Shell) -> Result<()> {
+    static DONE: AtomicBool = AtomicBool::new(false);
+    // One unreachable source fails the update, while the packages may well come from another.
+    if !DONE.swap(true, Ordering::Relaxed)
+        && let Err(error) = as_root(sh)?.args(["apt-get", "update", "-q"]).run()
+    {
+        eprintln!("Going on with the package lists as they are: {error}");
+    }
+    Ok(())
+}
+
+fn apt_get<'a>(sh: &'a Shell, verb: &str) -> Result<Cmd<'a>> {
+    Ok(as_root(sh)?.args(["apt-get", verb, "-qy", "--no-install-recommends"]).args([
+        "--no-remove",
+        "-o",
+        "DPkg::Lock::Timeout=600",
+    ]))
+}
+
+fn as_root(sh: &Shell) -> Result<Cmd<'_>> {
+    if cmd!(sh, "id -u").read()? == "0" {
+        Ok(cmd!(sh, "env DEBIAN_FRONTEND=noninteractive"))
+    } else if which("sudo").is_some() {
+        Ok(cmd!(sh, "sudo env DEBIAN_FRONTEND=noninteractive"))
+    } else {
+        bail!("there is no sudo here: install the packages named above as root, then try again")
+    }
+}

@@ -1,0 +1,92 @@
+//! The test programs that are not simply Debian packages.
+
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+use super::cache::{Tool, Tools};
+use crate::apt;
+
+const PYTHON_PACKAGES: &[&str] = &[
+    "mako==1.4.3",
+    "numpy==2.4.6",
+    "opencv-python-headless==5.1.0.95",
+    "pyopencl==2026.1.5",
+    "ruff==0.17.8",
+    "tinygrad==0.14.0",
+];
+
+/// piglit's OpenCL part: 6 MB of a package that unpacks to 2 GB.
+const PIGLIT_PARTS: &[&str] = &[
+    "*/piglit/bin/cl-*",
+    "*/piglit/lib/libpiglitutil.so*",
+    "*/piglit/lib/libpiglitutil_cl.so*",
+    "*/piglit/tests/cl/*",
+    "*/piglit/generated_tests/cl/*",
+];
+
+pub fn python(sh: &Shell, tools: &Tools) -> Result<()> {
+    let tool = Tool {
+        name: "venv",
+        description: &format!("{} from PyPI", PYTHON_PACKAGES.join(" ")),
+        paths: &["venv"],
+        key_file: "venv/bin/python",
+    };
+    tools.provide(sh, tool, || {
+        let (venv, python) = (tools.path("venv"), tools.path("venv/bin/python"));
+        cmd!(sh, "python3 -m venv {venv}").run()?;
+        Ok(cmd!(sh, "{python} -m pip install -q {PYTHON_PACKAGES...}").run()?)
+    })
+}
+
+/// llvm-spirv reads only the bitcode of its own LLVM version. This takes the version that PoCL
+/// was built with, whose libraries are installed anyway.
+pub fn spirv_compiler(sh: &Shell, tools: &Tools) -> Result<()> {
+    let needs =
+        cmd!(sh, "apt-cache depends --recurse --important --installed pocl-opencl-icd").read()?;
+    let version = needs
+        .lines()
+        .filter_map(|line| line.strip_prefix("libclang-cpp"))
+        .filter_map(|rest| rest.split(|c: char| !c.is_ascii_digit()).next())
+        .find(|version| !version.is_empty())
+        .context("cannot tell which LLVM version PoCL uses")?;
+    let [clang, translator] = ["clang", "llvm-spirv"].map(|name| format!("{name}-{version}"));
+    apt::install(sh, "making SPIR-V", &[&clang, &translator])?;
+    let tool = Tool {
+        name: "spirv",
+        description: &format!("links to {clang} and {translator}"),
+        paths: &["bin/clang", "bin/llvm-spirv"],
+        key_file: "bin/llvm-spirv",
+    };
+    tools.provide(sh, tool, || {
+        sh.create_dir(tools.path("bin"))?;
+        symlink(format!("/usr/bin/{clang}"), tools.path("bin/clang"))?;
+        symlink(format!("/usr/bin/{translator}"), tools.path("bin/llvm-spirv"))?;
+        Ok(())
+    })
+}
+
+/// Returns piglit's folder. Its programs need its `lib` in `LD_LIBRARY_PATH`.
+pub fn piglit(sh: &Shell, tools: &Tools) -> Result<PathBuf> {
+    apt::install(sh, "piglit", &["libegl1"])?;
+    let tool = Tool {
+        name: "piglit",
+        description: "the OpenCL part of Debian's piglit",
+        paths: &["piglit"],
+        key_file: "piglit/bin/cl-program-tester",
+    };
+    let folder = tools.path("piglit");
+    tools.provide(sh, tool, || {
+        let scratch = tools.scratch()?;
+        let deb = apt::download(sh, "piglit", scratch.path())?;
+        sh.create_dir(&folder)?;
+        let unpack = r#"dpkg-deb --fsys-tarfile "$0" | tar -x --wildcards "$@""#;
+        let flatten = "--transform=s,^.*/piglit/,,";
+        let mut command = cmd!(sh, "bash -o pipefail -c {unpack} {deb} {flatten} -C {folder}");
+        command = command.args(PIGLIT_PARTS).quiet();
+        Ok(command.run()?)
+    })?;
+    Ok(folder)
+}

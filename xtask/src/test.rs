@@ -1,0 +1,50 @@
+//! `cargo xtask test`: everything that CI checks.
+
+use std::ffi::OsString;
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+use crate::piglit;
+use crate::setup::{self, Tools};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Arguments for `cargo test`. With any, the lints and piglit are left out.
+    #[arg(last = true)]
+    cargo_test_arguments: Vec<OsString>,
+}
+
+pub fn run(sh: &Shell, options: &Options) -> Result<()> {
+    let tools = setup::everything(sh)?;
+    let arguments = &options.cargo_test_arguments;
+    if arguments.is_empty() {
+        lint(sh, &tools)?;
+    }
+    // The tests drive the binary that users get.
+    cmd!(sh, "cargo test --workspace --release {arguments...}").run()?;
+    if arguments.is_empty() {
+        piglit::run(sh, &piglit::Options::quick())?;
+    }
+    if let Ok(skipped) = sh.var("GPUTAPE_SKIP")
+        && !skipped.is_empty()
+    {
+        eprintln!("SKIPPED the tests that need: {skipped}");
+    }
+    Ok(())
+}
+
+fn lint(sh: &Shell, tools: &Tools) -> Result<()> {
+    for (subcommand, component) in [("fmt", "rustfmt"), ("clippy", "clippy")] {
+        let probe = cmd!(sh, "cargo {subcommand} --version").ignore_stderr();
+        if probe.read().is_err() {
+            let added = cmd!(sh, "rustup component add {component}").run();
+            added.with_context(|| format!("the lints need Rust's {component}"))?;
+        }
+    }
+    cmd!(sh, "cargo fmt --all --check").run()?;
+    cmd!(sh, "cargo clippy --workspace --all-targets --all-features -- -D warnings").run()?;
+    cmd!(sh, "shellcheck .ci/run").run()?;
+    let ruff = tools.path("venv/bin/ruff");
+    Ok(cmd!(sh, "{ruff} check --no-cache cli/tests").run()?)
+}

@@ -24,17 +24,16 @@ pub fn print_heading(device: &str, runs: usize) {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     println!("{device}; {cores} cores; medians of {runs} runs");
     println!("Figures are for one operation, less what a run with no operations costs.");
-    println!(
-        "  wall    time in the calling thread, its spread over the runs, and what is added to bare"
-    );
+    println!("  wall    time in the calling thread, with its spread over the runs");
     println!("  CPU     user and system time of all threads and processes, the recorder's too");
+    println!("  added   wall or CPU, less that of the bare program");
     println!("  bytes   of tape or log");
 }
 
 /// The first series is the bare one.
 pub fn print(title: &str, all: &[Series]) {
     println!("\n{title}");
-    print_row(["", "operations", "wall", "spread", "added", "CPU", "bytes"]);
+    print_row(["", "operations", "wall", "spread", "added", "CPU", "added", "bytes"]);
     let mut bare = None;
     for series in all {
         let wall = series.per_operation(|sample| sample.wall_ns);
@@ -46,17 +45,19 @@ pub fn print(title: &str, all: &[Series]) {
             &series.operations.to_string(),
             &time(median(&wall)),
             &format!("{} to {}", time(fastest), time(slowest)),
-            &bare.map_or(String::new(), |bare| time(median(&wall) - bare)),
+            &bare.map_or(String::new(), |(bare, _)| time(median(&wall) - bare)),
             &time(cpu),
+            &bare.map_or(String::new(), |(_, bare)| time(cpu - bare)),
             &bare.map_or(String::new(), |_| rounded(bytes)),
         ]);
-        bare.get_or_insert(median(&wall));
+        bare.get_or_insert((median(&wall), cpu));
     }
 }
 
-fn print_row([way, operations, wall, spread, added, cpu, bytes]: [&str; 7]) {
-    let row =
-        format!("  {way:<8}{operations:>11}{wall:>10}{spread:>21}{added:>10}{cpu:>10}{bytes:>10}");
+fn print_row([way, operations, wall, spread, added, cpu, more, bytes]: [&str; 8]) {
+    let row = format!(
+        "  {way:<8}{operations:>11}{wall:>10}{spread:>21}{added:>10}{cpu:>10}{more:>10}{bytes:>10}"
+    );
     println!("{}", row.trim_end());
 }
 

@@ -13,13 +13,12 @@ const POCL_7: [&str; 2] = ["pocl-cpu=7.1", "pocl-core=7.1"];
 /// The conda project's own client on PyPI, for machines with no conda-like program.
 const RATTLER: &str = "py-rattler==0.28.0";
 const RATTLER_CREATE: &str = "\
-import asyncio, os, sys
+import asyncio, sys
 from rattler import VirtualPackage, install, solve
 async def create(prefix, *specs):
     records = await solve(['conda-forge'], specs, virtual_packages=VirtualPackage.detect())
     await install(records, prefix, show_progress=False)
 asyncio.run(create(*sys.argv[1:]))
-os._exit(0)  # Its worker threads can crash an interpreter that is shutting down.
 ";
 
 /// Debian's PoCL (3.1 in Debian 12). Returns the folder for `OCL_ICD_VENDORS`.

@@ -1,1 +1,98 @@
-fn main() {}
+//! The `gputape` command. It is the only code that prints.
+
+mod commands;
+mod filter;
+mod injected;
+mod lines;
+mod output;
+mod reading;
+mod session;
+mod supervisor;
+mod terminal;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::commands::*;
+
+/// The status of a command that could not do its job.
+const FAILED: u8 = 2;
+/// The same for `record` and `log`, whose other statuses are the program's.
+const RECORDER_FAILED: u8 = 125;
+
+/// Records what a program asks of its GPU, and plays it back without the program.
+#[derive(Parser)]
+#[command(
+    name = "gputape",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  gputape record -o run.tape -- ./program --its-option
+  gputape info run.tape
+  gputape dump run.tape --errors
+  gputape replay run.tape
+
+Exit status: 0 done, 1 a replay differs, 2 the job could not be done.
+`record` and `log` pass on the program's status, and use 125 for a failure of their own."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Record(record::Args),
+    Log(log::Args),
+    Info(info::Args),
+    Dump(dump::Args),
+    Replay(replay::Args),
+    Export(export::Args),
+    Devices(devices::Args),
+    Pack(pack::Args),
+    Library(library::Args),
+    Completions(completions::Args),
+}
+
+fn main() -> ExitCode {
+    let runs_program =
+        std::env::args_os().nth(1).is_some_and(|verb| verb == "record" || verb == "log");
+    let failed = if runs_program { RECORDER_FAILED } else { FAILED };
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            return ExitCode::from(if error.use_stderr() { failed } else { 0 });
+        }
+    };
+    session::signals::survive_size_limit();
+    let outcome = match cli.command {
+        Command::Record(args) => record::run(args),
+        Command::Log(args) => log::run(args),
+        Command::Info(args) => info::run(args),
+        Command::Dump(args) => dump::run(args),
+        Command::Replay(args) => replay::run(args),
+        Command::Export(args) => export::run(args),
+        Command::Devices(args) => devices::run(args),
+        Command::Pack(args) => pack::run(args),
+        Command::Library(args) => library::run(args),
+        Command::Completions(args) => completions::run(args),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        if error
+            .downcast_ref::<io::Error>()
+            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+            && !runs_program
+        {
+            return 0;
+        }
+        let cause = |cause: &(dyn std::error::Error + 'static)| {
+            cause.downcast_ref().map_or(cause.to_string(), gputape_tape::text::cause)
+        };
+        terminal::error(&error.chain().map(cause).collect::<Vec<_>>().join(": "));
+        failed
+    }))
+}

@@ -1,1 +1,35 @@
+//! The library that gputape loads into a program. It has the only exported symbols.
+//!
+//! Three ways lead into it, and any one is enough: its [`exports`] hide a linked loader's, its
+//! [`dlsym`] covers a library that the program opens, and as a [`layer`] it covers a loader that is
+//! linked statically or bound deeply.
 
+#![no_std]
+
+#[cfg(not(freestanding))]
+extern crate std;
+
+mod dlsym;
+mod exports;
+#[cfg(freestanding)]
+mod freestanding;
+mod layer;
+mod linker;
+
+use gputape_backend_opencl::capture;
+
+/// Joins the recording before the program can clear its environment or enter a sandbox.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = on_load;
+
+extern "C" fn on_load() {
+    start();
+    gputape_runtime::attach(&capture::BACKEND);
+}
+
+/// Another library's constructor can call us before ours has run.
+#[inline]
+fn start() {
+    capture::route::set_linker(linker::hidden_by_export);
+}

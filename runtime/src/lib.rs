@@ -10,6 +10,7 @@ extern crate alloc;
 pub mod clock;
 mod contents;
 mod lane;
+mod lock;
 mod probe;
 mod process;
 pub mod shared;
@@ -17,6 +18,7 @@ pub mod sys;
 mod thread;
 
 pub use contents::{Keep, Source};
+pub use lock::Lock;
 pub use probe::is_mapped;
 pub use process::{Backend, attach, options};
-pub use thread::Thread;
+pub use thread::{Running, Thread};

@@ -20,10 +20,20 @@ const STALL_TO_REPORT_NANOSECONDS: u64 = 1_000_000;
 /// Every `Thread` ever made. They are never freed: a new thread takes over an ended one's lane.
 static THREADS: AtomicPtr<Thread> = AtomicPtr::new(ptr::null_mut());
 
+/// Whose code a thread is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Running {
+    Program,
+    /// The driver's, on the program's behalf.
+    Driver,
+    /// The backend's, or the driver's on the backend's behalf.
+    Recorder,
+}
+
 /// Writes the calling thread's records.
 pub struct Thread {
-    /// Set by a backend while the thread is in one of its calls, and not in a callback from it.
-    pub inside: Cell<bool>,
+    /// Kept by the backend, to tell the program's calls from the driver's and its own.
+    pub running: Cell<Running>,
     pub(crate) process: &'static Process,
     pub(crate) scratch: Cell<Option<Mapping>>,
     pub(crate) pages: ReadablePages,
@@ -53,7 +63,7 @@ impl Thread {
         let errno = Errno::get();
         let free = all().find(|thread| !thread.taken.swap(true, Acquire));
         let thread = free.unwrap_or_else(|| Thread::add(process));
-        thread.inside.set(false);
+        thread.running.set(Running::Program);
         thread.introduced.set(false);
         thread.pages.clear();
         thread.usual_signals.set(sys::blocked_signals());
@@ -64,7 +74,7 @@ impl Thread {
 
     fn add(process: &'static Process) -> &'static Thread {
         let thread: &Thread = Box::leak(Box::new(Thread {
-            inside: false.into(),
+            running: Running::Program.into(),
             process,
             scratch: None.into(),
             pages: ReadablePages::new(),

@@ -17,7 +17,7 @@ pub struct Facts {
     pub ending: Option<Ending>,
     pub cut: Option<Cut>,
     /// What the recorder itself knew that it missed.
-    pub unrecorded: Vec<String>,
+    pub limits: Vec<Limit>,
     pub(crate) parts: Vec<u8>,
     /// The earliest and latest pair of ticks and nanoseconds.
     clock: Option<[(u64, u64); 2]>,
@@ -35,6 +35,32 @@ pub enum Ending {
 pub struct Cut {
     pub errno: i32,
     pub ticket: u64,
+}
+
+/// Something that a tape lacks, or that it has and no replay can reproduce. The text is safe to print.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Limit {
+    Unrecorded(String),
+    Unreplayable(String),
+}
+
+impl Limit {
+    pub(crate) fn from_note(kind: u16, what: &[u8]) -> Option<Limit> {
+        match kind {
+            _ if kind == builtin::UNRECORDED.id => Some(Limit::Unrecorded(text::escape(what))),
+            _ if kind == builtin::UNREPLAYABLE.id => Some(Limit::Unreplayable(text::escape(what))),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Limit::Unrecorded(what) => write!(f, "the tape is incomplete: it lacks {what}"),
+            Limit::Unreplayable(what) => write!(f, "cannot be replayed: {what}"),
+        }
+    }
 }
 
 impl Facts {
@@ -58,8 +84,8 @@ impl Facts {
             });
         } else if is(builtin::CUT) {
             self.cut_at(Cut { errno: record.word(0) as i32, ticket: record.stamp.ticket });
-        } else if is(builtin::UNRECORDED) {
-            self.unrecorded.push(text::escape(bytes(0)));
+        } else {
+            self.limits.extend(Limit::from_note(record.kind.id, &bytes(0)));
         }
     }
 

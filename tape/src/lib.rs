@@ -20,11 +20,11 @@ mod writer;
 
 pub use contents::{Blocks, Contents};
 pub use error::{Error, MissingContents};
-pub use facts::{Cut, Ending, Facts};
+pub use facts::{Cut, Ending, Facts, Limit};
 pub use reader::Tape;
 pub use record::Record;
 pub use recorder::{OpenCall, Recorder};
 pub use schema::{Kind, Schema};
-pub use show::{Shown, Viewer};
+pub use show::{Line, Shown, Viewer};
 pub use timeline::{Call, Merge, Origin, Step, Timeline};
 pub use writer::Writer;

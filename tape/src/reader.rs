@@ -1,6 +1,6 @@
 //! Opens a tape, finished or not, and keeps track of what in it is damaged.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read};
@@ -19,7 +19,7 @@ use zerocopy::FromBytes;
 use crate::contents::{Blocks, Contents};
 use crate::file::{self, Entry, Source};
 use crate::writer::as_block;
-use crate::{Error, Facts, Record, Schema, Timeline, Writer, recover};
+use crate::{Error, Facts, Limit, Record, Schema, Timeline, Writer, recover};
 
 /// A chunk in one of a tape's sources.
 #[derive(Clone, Copy)]
@@ -41,6 +41,7 @@ pub struct Tape {
     /// The last block read that lists hashes, which the next read is likely to need again.
     last_list: RefCell<(Hash, Vec<u8>)>,
     problems: RefCell<BTreeSet<String>>,
+    damaged: Cell<bool>,
     recovered: bool,
 }
 
@@ -63,6 +64,7 @@ impl Tape {
             blocks: HashMap::new(),
             last_list: RefCell::default(),
             problems: RefCell::default(),
+            damaged: false.into(),
             recovered: false,
         };
         let ended = tape.add(source, size_of::<FileHeader>() as u64)?;
@@ -111,7 +113,7 @@ impl Tape {
         let index = self.sources.len();
         self.sources.push(source);
         for Range { start, end } in listing.damaged {
-            self.report(format!("bytes {start} to {end} are damaged"));
+            self.report_damage(format!("bytes {start} to {end} are damaged"));
         }
         for entry in listing.entries {
             let (place, header) = (Place { source: index, entry }, entry.header);
@@ -177,10 +179,15 @@ impl Tape {
     }
 
     fn report_damaged(&self, Place { entry, .. }: &Place) {
-        self.report(format!("bytes {} to {} are damaged", entry.offset, entry.end()));
+        self.report_damage(format!("bytes {} to {} are damaged", entry.offset, entry.end()));
     }
 
-    pub(crate) fn report(&self, problem: String) {
+    pub(crate) fn report_damage(&self, problem: String) {
+        self.damaged.set(true);
+        self.report(problem);
+    }
+
+    fn report(&self, problem: String) {
         self.problems.borrow_mut().insert(problem);
     }
 
@@ -209,6 +216,20 @@ impl Tape {
     pub fn problems(&self) -> Vec<String> {
         let cut = self.facts.cut.map(|cut| cut.to_string());
         cut.into_iter().chain(self.problems.borrow().iter().cloned()).collect()
+    }
+
+    /// Whether any of what has been read so far was corrupt, as opposed to missing at the end.
+    pub fn is_damaged(&self) -> bool {
+        self.damaged.get()
+    }
+
+    /// The limit that a note states, if it states one.
+    pub fn limit(&self, note: &Record) -> Option<Limit> {
+        Limit::from_note(note.kind.id, &[])?;
+        Limit::from_note(
+            note.kind.id,
+            &self.contents().head(note.data(0), 4096).unwrap_or_default(),
+        )
     }
 
     /// Whether part of it came from the folder of a recording that no recorder finished.
@@ -251,7 +272,7 @@ impl Tape {
             facts = shared::fact(builtin::CUT.id, stamp, &[(cut.errno as u64).into()]);
         }
         for problem in self.problems.borrow().iter() {
-            let what = format!("when the tape was packed, {problem}");
+            let what = format!("some records: when it was packed, {problem}");
             facts.extend(shared::fact(
                 builtin::UNRECORDED.id,
                 Stamp::default(),

@@ -16,7 +16,7 @@ use gputape_runtime::shared::{self, Control, ControlFile, Folder, Heading, LaneF
 use gputape_runtime::sys::{self, Errno};
 
 use crate::recover::{lanes_in, os_error};
-use crate::{Contents, Cut, Ending, Merge, Record, Schema, Step, Writer};
+use crate::{Contents, Cut, Ending, Limit, Merge, Record, Schema, Step, Writer};
 
 /// A lane with less than this waits for the next full drain, so that chunks compress well.
 const WORTH_DRAINING: usize = 128 << 10;
@@ -27,6 +27,7 @@ const BACKLOG: usize = 1 << 20;
 /// A call that has started and not ended.
 #[derive(Clone, Copy, Debug)]
 pub struct OpenCall {
+    pub kind: u16,
     pub ticket: u64,
     /// When the recorder first saw it.
     pub seen: Instant,
@@ -55,8 +56,7 @@ pub struct Recorder {
     full: Option<Cut>,
     /// How many calls have been drained, by the id of their kind.
     pub entries: Vec<u64>,
-    /// The [`builtin::UNRECORDED`] and [`builtin::UNREPLAYABLE`] notes, with their kinds.
-    pub limits: BTreeSet<(u16, Vec<u8>)>,
+    pub limits: BTreeSet<Limit>,
 }
 
 impl Recorder {
@@ -150,7 +150,11 @@ impl Recorder {
                     match record.phase {
                         Phase::Entry => {
                             self.entries[usize::from(record.kind)] += 1;
-                            lane.open.push(OpenCall { ticket: record.stamp.ticket, seen });
+                            lane.open.push(OpenCall {
+                                kind: record.kind,
+                                ticket: record.stamp.ticket,
+                                seen,
+                            });
                         }
                         Phase::Exit => drop(lane.open.pop()),
                         Phase::Note if record.kind == builtin::THREAD.id => lane.open.clear(),
@@ -197,12 +201,12 @@ impl Recorder {
         self.watched.as_mut()?.0.step(None, self.horizon)
     }
 
-    /// The innermost open call of each thread, as of the last drain.
+    /// Every open call, as of the last drain.
     pub fn open_calls(&self) -> impl Iterator<Item = OpenCall> + '_ {
         self.lanes
             .values()
             .filter(|_| self.control.is_recording())
-            .filter_map(|lane| lane.open.last().copied())
+            .flat_map(|lane| lane.open.iter().copied())
     }
 
     /// Removes the drained lanes of processes that have ended, and returns the pids of the others.
@@ -233,7 +237,7 @@ impl Recorder {
         let fact =
             shared::fact(builtin::UNRECORDED.id, Stamp::default(), &[what.as_bytes().into()]);
         self.writer.add(ChunkKind::FACTS, &fact);
-        self.limits.insert((builtin::UNRECORDED.id, what.into()));
+        self.limits.insert(Limit::Unrecorded(what.into()));
     }
 
     /// Stops the recording and drains what is left.
@@ -287,10 +291,7 @@ impl Recorder {
     }
 }
 
-fn as_limit(record: &record::Record) -> Option<(u16, Vec<u8>)> {
-    let is_limit = [builtin::UNRECORDED.id, builtin::UNREPLAYABLE.id].contains(&record.kind);
-    match Values::new(record.payload).data() {
-        Ok(Data::Inline(what)) if is_limit => Some((record.kind, what.to_vec())),
-        _ => None,
-    }
+fn as_limit(note: &record::Record) -> Option<Limit> {
+    let Ok(Data::Inline(what)) = Values::new(note.payload).data() else { return None };
+    Limit::from_note(note.kind, what)
 }

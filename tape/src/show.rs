@@ -7,7 +7,7 @@ use gputape_core::record::{Data, Value};
 use gputape_core::schema::{Field, Format};
 use serde_json::Value as Json;
 
-use crate::{Contents, Schema, text};
+use crate::{Contents, Record, Schema, text};
 
 /// How much of a text, a list and raw bytes a line shows. JSON has more, up to [`JSON_BYTES`].
 const LINE_TEXT: usize = 120;
@@ -30,11 +30,53 @@ pub enum Shown {
     Text(Vec<u8>),
     List(Vec<Shown>),
     Struct(Vec<(Cow<'static, str>, Shown)>),
+    /// A value, and a remark for people that is safe as it is. JSON has the value alone.
+    Noted(Box<Shown>, String),
+}
+
+/// A call or a note, ready to print.
+#[derive(Clone, Debug, Default)]
+pub struct Line {
+    pub name: &'static str,
+    pub args: Vec<(&'static str, Shown)>,
+    /// `None` for a note, and for a call that has not returned.
+    pub result: Option<Shown>,
+    /// The error code, for a call that has one.
+    pub status: Option<i64>,
+    pub failed: bool,
+    /// The kernels that it is about.
+    pub kernels: Vec<std::rc::Rc<str>>,
+    /// What the compiler said, if it is a build that failed.
+    pub log: Vec<u8>,
 }
 
 impl Shown {
     pub fn symbol(name: impl Into<Cow<'static, str>>) -> Shown {
         Shown::Symbol(name.into())
+    }
+
+    pub fn noted(self, remark: impl Into<String>) -> Shown {
+        Shown::Noted(Box::new(self), remark.into())
+    }
+
+    /// Decodes a number that had `size` bytes, in a format that needs no schema.
+    pub fn number(format: Format, word: u64, size: usize) -> Shown {
+        match format {
+            Format::Unsigned => Shown::Unsigned(word),
+            Format::Signed => Shown::Signed(sign_extended(word, size)),
+            Format::Bool => Shown::Bool(word != 0),
+            Format::Float if size == 8 => Shown::Float(f64::from_bits(word)),
+            Format::Float => {
+                let single = if size == 2 {
+                    half::f16::from_bits(word as u16).to_f32()
+                } else {
+                    f32::from_bits(word as u32)
+                };
+                // Through its shortest digits, so that 0.1 does not become 0.10000000149011612.
+                Shown::Float(single.to_string().parse().unwrap_or(f64::NAN))
+            }
+            _ => Shown::hex(word),
+        }
     }
 
     pub fn hex(value: u64) -> Shown {
@@ -44,6 +86,7 @@ impl Shown {
     pub fn to_json(&self) -> Json {
         match self {
             Shown::Null => Json::Null,
+            Shown::Noted(value, _) => value.to_json(),
             Shown::Unsigned(value) => (*value).into(),
             Shown::Signed(value) => (*value).into(),
             Shown::Float(value) if value.is_finite() => (*value).into(),
@@ -64,6 +107,7 @@ impl Display for Shown {
         let comma = |index| if index == 0 { "" } else { ", " };
         match self {
             Shown::Null => f.write_str("NULL"),
+            Shown::Noted(value, remark) => write!(f, "{value} ({remark})"),
             Shown::Unsigned(value) => value.fmt(f),
             Shown::Signed(value) => value.fmt(f),
             Shown::Float(value) => write!(f, "{value:?}"),
@@ -101,6 +145,31 @@ pub struct Viewer<'a> {
 }
 
 impl Viewer<'_> {
+    /// A record of a kind that no backend knows, with its exit if it has one.
+    pub fn line(&self, entry: &Record, exit: Option<&Record>) -> Line {
+        let mut line =
+            Line { name: entry.kind.name, result: exit.map(|_| Shown::Null), ..Line::default() };
+        line.args
+            .extend(entry.values().map(|(field, value)| (field.name, self.field(field, value))));
+        for (field, value) in exit.iter().flat_map(|exit| exit.values()) {
+            let shown = self.field(field, value);
+            match (field.name, value) {
+                ("result", Value::Word(word))
+                    if matches!(field.format, Format::Signed | Format::Enum(_)) =>
+                {
+                    (line.result, line.status, line.failed) =
+                        (Some(shown), Some(word as i64), (word as i64) < 0);
+                }
+                ("result", _) => line.result = Some(shown),
+                (name, _) => match line.args.iter_mut().find(|arg| arg.0 == name) {
+                    Some(arg) => arg.1 = shown,
+                    None => line.args.push((name, shown)),
+                },
+            }
+        }
+        line
+    }
+
     pub fn field(&self, field: &Field, value: Value) -> Shown {
         match value {
             Value::Word(word) => self.word(field.format, word, 8),
@@ -166,22 +235,8 @@ impl Viewer<'_> {
 
     /// Decodes a number that had `size` bytes.
     pub fn word(&self, format: Format, word: u64, size: usize) -> Shown {
-        let unused = 64 - 8 * size.clamp(1, 8) as u32;
-        let signed = ((word << unused) as i64) >> unused;
+        let signed = sign_extended(word, size);
         match format {
-            Format::Unsigned => Shown::Unsigned(word),
-            Format::Signed => Shown::Signed(signed),
-            Format::Bool => Shown::Bool(word != 0),
-            Format::Float if size == 8 => Shown::Float(f64::from_bits(word)),
-            Format::Float => {
-                let single = if size == 2 {
-                    half::f16::from_bits(word as u16).to_f32()
-                } else {
-                    f32::from_bits(word as u32)
-                };
-                // Through its shortest digits, so that 0.1 does not become 0.10000000149011612.
-                Shown::Float(single.to_string().parse().unwrap_or(f64::NAN))
-            }
             Format::Handle(_) if word == 0 => Shown::Null,
             Format::Handle(class) => {
                 (self.objects)(class, word).map_or(Shown::hex(word), Shown::symbol)
@@ -199,9 +254,14 @@ impl Viewer<'_> {
                 }
             }
             Format::Flags(set) => flags(self.schema.names(set), word),
-            _ => Shown::hex(word),
+            _ => Shown::number(format, word, size),
         }
     }
+}
+
+fn sign_extended(word: u64, size: usize) -> i64 {
+    let unused = 64 - 8 * size.clamp(1, 8) as u32;
+    ((word << unused) as i64) >> unused
 }
 
 fn flags(names: &[(i64, &'static str)], word: u64) -> Shown {

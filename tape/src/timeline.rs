@@ -74,7 +74,7 @@ impl Lane {
             let (tape, place) = (tape?, *self.places.front()?);
             let (lane, [start, end]) = (place.entry.header.lane, place.entry.header.key);
             if start != self.position {
-                tape.report(format!("records of lane {lane} are missing"));
+                tape.report_damage(format!("records of lane {lane} are missing"));
                 (self.gap, self.position) = (true, start);
             } else {
                 self.places.pop_front();
@@ -193,6 +193,13 @@ impl<'a> Timeline<'a> {
             merge.lanes.insert(number, Lane { places: places.clone().into(), ..Lane::default() });
         }
         Timeline { tape, merge }
+    }
+
+    /// How many chunks have been read, and how many there are.
+    pub fn progress(&self) -> (u64, u64) {
+        let left: usize = self.merge.lanes.values().map(|lane| lane.places.len()).sum();
+        let total: usize = self.tape.lanes.values().map(Vec::len).sum();
+        ((total - left) as u64, total as u64)
     }
 }
 

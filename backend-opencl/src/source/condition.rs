@@ -9,10 +9,7 @@ const MAX_DEPTH: u32 = 128;
 /// A malformed expression is false.
 pub fn is_true(macros: &mut Macros, expression: &[u8]) -> bool {
     let tokens = expand_operand(macros, expression);
-    let mut parser = Parser {
-        tokens: &tokens,
-        macros,
-    };
+    let mut parser = Parser { tokens: &tokens, macros };
     let value = parser.expression(0, 0);
     parser.tokens.is_empty() && value.is_some_and(|value| value.bits != 0)
 }
@@ -25,10 +22,7 @@ struct Value {
 
 impl Value {
     fn signed(bits: impl Into<u64>) -> Self {
-        Self {
-            bits: bits.into(),
-            unsigned: false,
-        }
+        Self { bits: bits.into(), unsigned: false }
     }
 }
 
@@ -45,11 +39,7 @@ impl<'a> Parser<'a> {
             && strength >= weakest
         {
             let operator = self.next()?;
-            left = apply(
-                operator.text(),
-                left,
-                self.expression(strength + 1, depth + 1)?,
-            );
+            left = apply(operator.text(), left, self.expression(strength + 1, depth + 1)?);
         }
         if weakest == 0 && self.take("?").is_some() {
             let yes = self.expression(0, depth + 1)?;
@@ -135,11 +125,7 @@ fn apply(operator: &[u8], left: Value, right: Value) -> Value {
     let unsigned = left.unsigned || (right.unsigned && !is_shift);
     let (a, b) = (left.bits, right.bits);
     let (signed_a, signed_b) = (a.cast_signed(), b.cast_signed());
-    let order = if unsigned {
-        a.cmp(&b)
-    } else {
-        signed_a.cmp(&signed_b)
-    };
+    let order = if unsigned { a.cmp(&b) } else { signed_a.cmp(&signed_b) };
     let bits = match operator {
         b"||" => return Value::signed(a != 0 || b != 0),
         b"&&" => return Value::signed(a != 0 && b != 0),

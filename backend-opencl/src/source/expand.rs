@@ -51,12 +51,7 @@ struct Expander<'a, 'b> {
 impl<'a, 'b> Expander<'a, 'b> {
     fn new(macros: &'a mut Macros, lines: &'a mut Lines<'b>, depth: u32) -> Self {
         let pending = Vec::new();
-        Self {
-            macros,
-            lines,
-            pending,
-            depth,
-        }
+        Self { macros, lines, pending, depth }
     }
 
     fn run(&mut self, emit: &mut dyn FnMut(Token)) {

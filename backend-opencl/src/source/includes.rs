@@ -117,12 +117,7 @@ impl Search<'_> {
         let beside = includer.map_or(&[][..], |file| path::split(&file.path).0);
         let mut candidates = Vec::new();
         let folders = self.folders.iter().map(Vec::as_slice);
-        for folder in quoted
-            .then_some(beside)
-            .into_iter()
-            .chain(folders)
-            .chain([&[][..]])
-        {
+        for folder in quoted.then_some(beside).into_iter().chain(folders).chain([&[][..]]) {
             self.budget = self.budget.checked_sub(folder.len() + name.len() + 64)?;
             candidates.push(path::join(folder, name));
         }

@@ -51,22 +51,16 @@ pub fn kernels(
     let edges = includes.edges.iter();
     let mut headers = Recorded {
         includes,
-        edges: edges
-            .map(|edge| ((edge.from, edge.line), edge.file))
-            .collect(),
+        edges: edges.map(|edge| ((edge.from, edge.line), edge.file)).collect(),
     };
     let mut preprocessor = Preprocessor::new(source, &mut headers, Goal::Text);
     let mut splitter = Splitter::default();
     let mut scope = Scope::default();
-    expand_text(
-        &mut macros,
-        &mut |macros| preprocessor.next_line(macros),
-        &mut |token| {
-            if let Some(declaration) = splitter.push(token) {
-                scope.declare(&declaration);
-            }
-        },
-    );
+    expand_text(&mut macros, &mut |macros| preprocessor.next_line(macros), &mut |token| {
+        if let Some(declaration) = splitter.push(token) {
+            scope.declare(&declaration);
+        }
+    });
     scope.kernels
 }
 
@@ -136,10 +130,7 @@ impl Scope {
             return None;
         }
 
-        let mut kernel = Kernel {
-            name: text_of(name),
-            parameters: Vec::new(),
-        };
+        let mut kernel = Kernel { name: text_of(name), parameters: Vec::new() };
         self.spend(&kernel.name, &Type::default())?;
         for mut tokens in split_at_commas(list) {
             let mut written = self.typedefs.specifiers(&mut tokens);
@@ -171,18 +162,7 @@ fn parameter(name: String, mut written: Type) -> Parameter {
     decay(&mut written);
     let is_image = matches!(
         written.base.as_bytes(),
-        [
-            b'i',
-            b'm',
-            b'a',
-            b'g',
-            b'e',
-            b'1'..=b'3',
-            b'd',
-            ..,
-            b'_',
-            b't'
-        ]
+        [b'i', b'm', b'a', b'g', b'e', b'1'..=b'3', b'd', .., b'_', b't']
     );
     let (space, read_only) = match written.pointee {
         _ if is_image || written.is_pipe => (Space::Global, !written.writable),
@@ -192,11 +172,7 @@ fn parameter(name: String, mut written: Type) -> Parameter {
     Parameter {
         name,
         type_name: written.name,
-        base_type: if written.is_pipe {
-            "pipe".into()
-        } else {
-            written.base
-        },
+        base_type: if written.is_pipe { "pipe".into() } else { written.base },
         space,
         read_only,
     }

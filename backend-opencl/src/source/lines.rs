@@ -19,10 +19,7 @@ pub struct Span {
 impl Cursor {
     pub fn new(text: &[u8]) -> Self {
         let byte_order_mark = text.starts_with(b"\xef\xbb\xbf");
-        Self {
-            offset: if byte_order_mark { 3 } else { 0 },
-            line: 1,
-        }
+        Self { offset: if byte_order_mark { 3 } else { 0 }, line: 1 }
     }
 
     /// Puts the next logical line that has any content in `out`, with no blank in front.

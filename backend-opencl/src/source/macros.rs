@@ -31,12 +31,7 @@ pub struct Macros {
 
 impl Macros {
     pub fn new() -> Self {
-        Self {
-            names: Table::new(),
-            definitions: Vec::new(),
-            line_fuel: 0,
-            reserve: TOTAL_FUEL,
-        }
+        Self { names: Table::new(), definitions: Vec::new(), line_fuel: 0, reserve: TOTAL_FUEL }
     }
 
     pub fn get(&self, name: &[u8]) -> Option<&Rc<Macro>> {

@@ -34,10 +34,7 @@ pub fn split(path: &[u8]) -> (&[u8], &[u8]) {
 }
 
 fn root(path: &[u8]) -> Vec<u8> {
-    path.get(..1)
-        .filter(|first| *first == b"/")
-        .unwrap_or_default()
-        .to_vec()
+    path.get(..1).filter(|first| *first == b"/").unwrap_or_default().to_vec()
 }
 
 fn parts(path: &[u8]) -> impl Iterator<Item = &[u8]> {

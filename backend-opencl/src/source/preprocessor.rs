@@ -76,12 +76,7 @@ enum History {
 
 impl OpenFile {
     fn new(file: Option<usize>, text: &[u8], active: bool) -> Self {
-        Self {
-            file,
-            cursor: Cursor::new(text),
-            active,
-            branches: Vec::new(),
-        }
+        Self { file, cursor: Cursor::new(text), active, branches: Vec::new() }
     }
 
     fn is_active(&self) -> bool {
@@ -98,11 +93,7 @@ impl OpenFile {
                     tokenize(operand).first().is_some_and(defined) == (test == b"ifdef")
                 }
             };
-            if holds {
-                Branch::Taken
-            } else {
-                Branch::NoneTakenYet
-            }
+            if holds { Branch::Taken } else { Branch::NoneTakenYet }
         };
         match name {
             b"if" | b"ifdef" | b"ifndef" if self.is_active() => self.branches.push(choose(name)),
@@ -163,12 +154,7 @@ impl<'a> Preprocessor<'a> {
                         [b'"' | b'<', ..] => operand.to_vec(),
                         _ => spell(&expand_operand(macros, operand)),
                     };
-                    self.include(&Request {
-                        from,
-                        line: span.line,
-                        operand: &operand,
-                        active,
-                    });
+                    self.include(&Request { from, line: span.line, operand: &operand, active });
                 }
                 Some((name, operand)) => top.branch(macros, name, operand),
             }

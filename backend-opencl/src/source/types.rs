@@ -194,11 +194,7 @@ pub fn text_of(token: &Token) -> String {
 }
 
 fn plain(name: String) -> Type {
-    Type {
-        base: name.clone(),
-        name,
-        ..Type::default()
-    }
+    Type { base: name.clone(), name, ..Type::default() }
 }
 
 fn take_if<'a>(tokens: &mut &'a [Token], wanted: impl Fn(&Token) -> bool) -> Option<&'a Token> {

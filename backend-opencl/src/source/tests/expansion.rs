@@ -56,17 +56,11 @@ fn macros_are_rescanned_but_never_inside_themselves() {
     check(&[
         ("#define A B + A\n#define B A\nA", "A + A"),
         ("#define F(x) x\n#define A F(A) 1\nF(A)", "A 1"),
-        (
-            "#define F(x) [x]\nF(F(1)) F + F\n(\n2)",
-            "[ [ 1 ] ] F + [ 2 ]",
-        ),
+        ("#define F(x) [x]\nF(F(1)) F + F\n(\n2)", "[ [ 1 ] ] F + [ 2 ]"),
         ("#define F(x) x G\n#define G(x) x F\nF(1)(2)(3)", "1 2 3 G"),
         ("#define F (x)\nF(1)", "( x ) ( 1 )"),
         ("#define F(a,b) b a\nF((1,2),) F(,3)", "( 1 , 2 ) 3"),
-        (
-            "#define F(a) a\nF(1\n#ifdef F\n2\n#else\n3\n#endif\n)",
-            "1 2",
-        ),
+        ("#define F(a) a\nF(1\n#ifdef F\n2\n#else\n3\n#endif\n)", "1 2"),
     ]);
 }
 
@@ -75,24 +69,12 @@ fn stringifying_pasting_and_variadics() {
     let strings = "#define S(x) #x\n#define X(x) S(x)\n#define P /a b\n#define E\n";
     let pastes = "#define C(a,b,c) a##b##c\n#define N 4\n#define x4 y\n";
     check(&[
-        (
-            &format!("{strings}S(P) X(P/c.h) X(1 E+2)"),
-            r#""P" "/a b/c.h" "1 +2""#,
-        ),
-        (
-            &format!("{strings}X(1+P) S( \"\\n\"  a )"),
-            r#""1+/a b" "\"\\n\" a""#,
-        ),
-        (
-            &format!("{pastes}C(x,N,) C(x,,4) z C(,,) C(,a,b)"),
-            "xN y z ab",
-        ),
+        (&format!("{strings}S(P) X(P/c.h) X(1 E+2)"), r#""P" "/a b/c.h" "1 +2""#),
+        (&format!("{strings}X(1+P) S( \"\\n\"  a )"), r#""1+/a b" "\"\\n\" a""#),
+        (&format!("{pastes}C(x,N,) C(x,,4) z C(,,) C(,a,b)"), "xN y z ab"),
         (&format!("{pastes}C(1 a,b c,d 2)"), "1 ab cd 2"),
         ("#define V(a,...) __VA_ARGS__ a\nV(1,2,3) V(4)", "2 , 3 1 4"),
-        (
-            "#define V(a,r...) f(a,##r)\nV(1) V(1,2)",
-            "f ( 1 ) f ( 1 , 2 )",
-        ),
+        ("#define V(a,r...) f(a,##r)\nV(1) V(1,2)", "f ( 1 ) f ( 1 , 2 )"),
     ]);
 }
 
@@ -123,10 +105,7 @@ fn conditions() {
     check(&[
         ("#if 0\na\n#elif 1\nb\n#elif 1\nc\n#else\nd\n#endif", "b"),
         ("#if 0\n#if 0\n#else\na\n#endif\n#else\nb\n#endif", "b"),
-        (
-            "#ifndef A\na\n#endif\n#ifdef A\nb\n#endif\n#endif\nc",
-            "a c",
-        ),
+        ("#ifndef A\na\n#endif\n#ifdef A\nb\n#endif\n#endif\nc", "a c"),
     ]);
 }
 

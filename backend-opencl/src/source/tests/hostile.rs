@@ -24,17 +24,12 @@ fn survives(trouble: String, disk: &'static [(&str, &str)]) {
 
 #[test]
 fn macro_bombs() {
-    let doubling: String = (0..60)
-        .map(|n| format!("#define M{} M{n} M{n}\n", n + 1))
-        .collect();
+    let doubling: String = (0..60).map(|n| format!("#define M{} M{n} M{n}\n", n + 1)).collect();
     survives(format!("#define M0\n{doubling}#if M60\n#endif\nM60"), &[]);
     for body in ["x x", "C(x,x)", "S(x) S(x)"] {
         let helpers = "#define C(a,b) a##b\n#define S(a) #a";
         let call = format!("{}a{}", "D(".repeat(40), ")".repeat(40));
-        survives(
-            format!("{helpers}\n#define D(x) {body}\n#include {call}\n{call}"),
-            &[],
-        );
+        survives(format!("{helpers}\n#define D(x) {body}\n#include {call}\n{call}"), &[]);
     }
 }
 
@@ -47,9 +42,7 @@ fn deep_nesting() {
     survives(format!("#define F(x) x\n{}", deep("F(", ")")), &[]);
     survives(deep("{", "}"), &[]);
     survives(deep("\n#if 1\n", "\n#endif"), &[]);
-    let chain: String = (0..10_000)
-        .map(|n| format!("#define M{} M{n}\n", n + 1))
-        .collect();
+    let chain: String = (0..10_000).map(|n| format!("#define M{} M{n}\n", n + 1)).collect();
     survives(chain + "M10000", &[]);
 }
 
@@ -70,11 +63,7 @@ fn endless_paths() {
 fn an_edge_to_no_file_is_passed_over() {
     let includes = Includes {
         files: Vec::new(),
-        edges: alloc::vec![Include {
-            from: None,
-            line: 1,
-            file: usize::MAX
-        }],
+        edges: alloc::vec![Include { from: None, line: 1, file: usize::MAX }],
     };
     let source = b"#include <a.h>\nkernel void k() {}";
     assert_eq!(kernels(source, b"", &includes, &[]).len(), 1);
@@ -102,11 +91,7 @@ fn random_text_keeps_its_lines_and_edges_when_redirected() {
         let includes = find_includes(&source, &options, &[], &mut |_| Some(Vec::new()));
         kernels(&source, &options, &includes, &[]);
 
-        let targets: Vec<_> = includes
-            .edges
-            .iter()
-            .map(|edge| (edge.line, "new"))
-            .collect();
+        let targets: Vec<_> = includes.edges.iter().map(|edge| (edge.line, "new")).collect();
         let changed = redirect_includes(&source, &targets);
         let mut only_new = |path: &[u8]| (path == b"new").then(Vec::new);
         let again = find_includes(&changed, &options, &[], &mut only_new);

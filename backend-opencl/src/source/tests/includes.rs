@@ -23,10 +23,7 @@ fn search_order() {
         ("only.h", ""),
         ("my inc/a.h", ""),
         ("my inc/c.h", ""),
-        (
-            "/two/sub/b.h",
-            "#include \"c.h\"\n#include <c.h>\n#include \"only.h\"",
-        ),
+        ("/two/sub/b.h", "#include \"c.h\"\n#include <c.h>\n#include \"only.h\""),
         ("/two/sub/c.h", ""),
     ];
     let source = "#include \"a.h\"\n#include <a.h>\n#include <sub//b.h>\n#include \"/two/sub/c.h\"";
@@ -56,10 +53,7 @@ fn operands_can_be_macros() {
 #[test]
 fn inactive_regions_are_searched_but_define_nothing() {
     let disk = [
-        (
-            "device.h",
-            "#undef H\n#define H \"y.h\"\n#include \"deep.h\"",
-        ),
+        ("device.h", "#undef H\n#define H \"y.h\"\n#include \"deep.h\""),
         ("deep.h", "#include \"device.h\""),
         ("x.h", ""),
         ("y.h", ""),
@@ -90,10 +84,7 @@ fn one_file_under_several_paths_is_kept_once() {
 
 #[test]
 fn embedded_headers_win_over_the_disk() {
-    let file = |path: &str, text: &str| File {
-        path: path.into(),
-        text: text.into(),
-    };
+    let file = |path: &str, text: &str| File { path: path.into(), text: text.into() };
     let embedded = [
         file("./lib/a.h", "#include \"b.h\"\n#include \"disk.h\""),
         file("lib/b.h", "first"),

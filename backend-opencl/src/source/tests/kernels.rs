@@ -13,9 +13,7 @@ fn parse(source: &str) -> Vec<Kernel> {
 fn signatures(kernels: &[Kernel]) -> String {
     let signature = |kernel: &Kernel| {
         let parameters = kernel.parameters.iter();
-        let list: Vec<_> = parameters
-            .map(|p| format!("{} {}", p.type_name, p.name))
-            .collect();
+        let list: Vec<_> = parameters.map(|p| format!("{} {}", p.type_name, p.name)).collect();
         format!("{}({})", kernel.name, list.join(", "))
     };
     kernels.iter().map(signature).collect::<Vec<_>>().join(" ")
@@ -58,19 +56,13 @@ fn parameters() {
         ("global struct tag *x", "struct tag* struct tag* Global"),
         ("choice x", "choice enum choice Private"),
         ("image3d_t x", "image3d_t image3d_t Global read"),
-        (
-            "__read_write image1d_array_t x",
-            "image1d_array_t image1d_array_t Global",
-        ),
+        ("__read_write image1d_array_t x", "image1d_array_t image1d_array_t Global"),
         ("output x", "output image2d_t Global"),
         ("sampler_t x", "sampler_t sampler_t Private"),
         ("queue_t x", "queue_t queue_t Private"),
         ("pipe int x", "int pipe Global read"),
         ("write_only pipe real x", "real pipe Global"),
-        (
-            "global int *__attribute__((aligned(16))) x",
-            "int* int* Global",
-        ),
+        ("global int *__attribute__((aligned(16))) x", "int* int* Global"),
     ] {
         let found = parse(&format!("{prelude} kernel void k({written}) {{}}"));
         let [p] = &found[0].parameters[..] else {
@@ -127,14 +119,8 @@ fn macros_conditions_and_headers() {
         ) {}";
     let disk = [("make.h", header), ("unused.h", "kernel void unused() {}")];
     let includes = find(source, "", &disk);
-    let with = |predefined| {
-        signatures(&kernels(
-            source.as_bytes(),
-            b"-DNAME=k",
-            &includes,
-            predefined,
-        ))
-    };
+    let with =
+        |predefined| signatures(&kernels(source.as_bytes(), b"-DNAME=k", &includes, predefined));
     let fills = "fill_int(int* out) fill_float(float* out)";
     assert_eq!(with(&[]), format!("{fills} k(int a)"));
     assert_eq!(

@@ -1,0 +1,85 @@
+//! Records OpenCL calls from inside the program.
+//!
+//! Every way in ([`route`]) leads to [`intercept`]. [`call`] records what the table describes, and
+//! [`hooks`] sends each irregular call to the module that knows it.
+
+mod call;
+mod callbacks;
+mod creation;
+mod describe;
+mod extensions;
+mod foreign;
+mod hooks;
+mod includes;
+mod pending;
+mod reach;
+pub mod route;
+mod shadow;
+mod transfers;
+mod views;
+
+use gputape_core::builtin;
+use gputape_runtime::{Backend, Keep, Running, Thread};
+
+use self::route::Route;
+use crate::api::names::{CL_INVALID_OPERATION, CL_PLATFORM_NOT_FOUND_KHR};
+use crate::api::{Id, Returns, Role, Signature, schema};
+
+pub static BACKEND: Backend = Backend { schema: schema::text, forked: shadow::forked };
+
+/// Runs a call on the program's behalf, and records it.
+///
+/// # Safety
+/// `args` are the arguments that the program passed to the function.
+pub unsafe fn intercept(id: Id, route: Route, args: &[u64]) -> u64 {
+    let signature = id.signature();
+    let Some(next) = route.next(id) else {
+        // SAFETY: the caller's promise.
+        return unsafe { missing(signature, args) };
+    };
+    gputape_runtime::attach(&BACKEND);
+    // SAFETY: `next` is the real function, and the caller vouches for the arguments.
+    let record = |thread| unsafe { call::record(thread, signature, route, next, args) };
+    match Thread::current() {
+        Some(thread) if thread.running.get() == Running::Program => record(thread),
+        Some(thread) if !route.is_layer() && thread.in_signal_handler() => {
+            thread.with_spare(record)
+        }
+        // A call that is already being recorded has reached a second way in, or the driver is
+        // calling itself.
+        // SAFETY: as above.
+        _ => unsafe { (signature.invoke)(next, args) },
+    }
+}
+
+/// Answers a program that found our export of a function that no library here has.
+#[cold]
+unsafe fn missing(signature: &Signature, args: &[u64]) -> u64 {
+    let status = if signature.id == Id::clGetPlatformIDs {
+        CL_PLATFORM_NOT_FOUND_KHR
+    } else {
+        CL_INVALID_OPERATION
+    };
+    // SAFETY: the program passed null or room for a status.
+    let errcode = signature
+        .find(Role::Errcode)
+        .and_then(|index| unsafe { (args[index] as *mut i32).as_mut() });
+    if let Some(errcode) = errcode {
+        *errcode = status as i32;
+    }
+    if signature.returns == Returns::Status { status as u64 } else { 0 }
+}
+
+fn keeps_contents() -> bool {
+    gputape_runtime::options() & builtin::CALLS_ONLY == 0
+}
+
+/// How much to keep of what the program reads back.
+fn results() -> Keep {
+    if gputape_runtime::options() & builtin::KEEP_RESULTS == 0 { Keep::Hashes } else { Keep::Bytes }
+}
+
+/// Says that the program did something which no replay can reproduce.
+fn unreplayable(thread: &Thread, what: &str) {
+    thread.note(builtin::UNREPLAYABLE.id, &[what.as_bytes().into()]);
+}

@@ -1,0 +1,205 @@
+//! The ways between a program and its driver, and where each one leads.
+//!
+//! A process can hold several loaders at once, and one extension function can have an address for
+//! each platform. So each function has one thunk for each route, and each route its own targets.
+
+use core::ffi::{CStr, c_void};
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
+
+use spin::Once;
+
+use crate::api::ask::Api;
+use crate::api::table::COUNT;
+use crate::api::{Id, Signature, TABLE, Word};
+use crate::c_type;
+
+const ROUTES: usize = 6;
+
+/// The routes for whole libraries and layers. The last route is for single functions, and so is
+/// every route for a function that no library has.
+const WHOLE: core::ops::Range<usize> = 1..ROUTES - 1;
+
+/// The number of entries in `cl_icd_dispatch`.
+const SLOTS: usize = 150;
+
+static NEXT: [[AtomicUsize; COUNT]; ROUTES] =
+    [const { [const { AtomicUsize::new(0) }; COUNT] }; ROUTES];
+static OWNER: [AtomicUsize; ROUTES] = [const { AtomicUsize::new(0) }; ROUTES];
+static IS_LAYER: [AtomicBool; ROUTES] = [const { AtomicBool::new(false) }; ROUTES];
+static DISPATCH: [[AtomicUsize; SLOTS]; ROUTES] =
+    [const { [const { AtomicUsize::new(0) }; SLOTS] }; ROUTES];
+static LINKED: Once<fn(&str) -> Option<usize>> = Once::new();
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Route(u8);
+
+impl Route {
+    /// The symbols that the injected library exports.
+    pub const EXPORTS: Route = Route(0);
+
+    /// The real function.
+    #[inline]
+    pub(super) fn next(self, id: Id) -> Option<usize> {
+        match self.target(id).load(Acquire) {
+            0 if self == Route::EXPORTS => link(id),
+            0 => None,
+            next => Some(next),
+        }
+    }
+
+    #[inline]
+    fn target(self, id: Id) -> &'static AtomicUsize {
+        &NEXT[usize::from(self.0)][id as usize]
+    }
+
+    pub(super) fn is_layer(self) -> bool {
+        IS_LAYER[usize::from(self.0)].load(Relaxed)
+    }
+
+    fn all() -> impl DoubleEndedIterator<Item = Route> + ExactSizeIterator {
+        (0..ROUTES as u8).map(Route)
+    }
+
+    /// The route that belongs to `owner`, or a free one.
+    fn take(owner: usize) -> Option<Route> {
+        let is_ours = |&index: &usize| {
+            OWNER[index]
+                .compare_exchange(0, owner, AcqRel, Acquire)
+                .err()
+                .is_none_or(|now| now == owner)
+        };
+        WHOLE.into_iter().find(is_ours).map(|index| Route(index as u8))
+    }
+}
+
+/// The recorder's own calls. An object finds its driver through any loader.
+impl Api for Route {
+    unsafe fn call(&self, id: Id, args: &[u64]) -> Option<u64> {
+        let whole = || Route::all().take(WHOLE.end).rev().find_map(|route| route.next(id));
+        let next = self.next(id).or_else(whole)?;
+        // SAFETY: `next` is that function, and the caller vouches for the arguments.
+        Some(unsafe { (id.signature().invoke)(next, args) })
+    }
+}
+
+/// Says how to find the function that an export hides.
+pub fn set_linker(find: fn(&str) -> Option<usize>) {
+    LINKED.call_once(|| find);
+}
+
+#[cold]
+fn link(id: Id) -> Option<usize> {
+    let signature = Some(id.signature()).filter(|signature| signature.exported)?;
+    let next = LINKED.get()?(signature.name)?;
+    Route::EXPORTS.target(id).store(next, Release);
+    Some(next)
+}
+
+/// The function in the table, if `name` is one that `dlsym` can find in an OpenCL library.
+pub fn library_function(name: &CStr) -> Option<&'static Signature> {
+    let name = Some(name.to_bytes()).filter(|name| name.starts_with(b"cl"))?;
+    crate::api::table::named(name).next()
+}
+
+/// What to give a program that found `function` at `address`, in a library whose other functions
+/// `find` gives.
+pub fn wrap_library(
+    function: &Signature,
+    address: usize,
+    find: &dyn Fn(&str) -> Option<usize>,
+) -> usize {
+    // A driver that a loader opens has only the few functions that the loader needs.
+    let Some(owner) = find("clCreateContext") else { return address };
+    if let Some(route) = Route::take(owner).filter(|_| function.slot.is_some()) {
+        if route.next(Id::clGetPlatformIDs).is_none() {
+            // In reverse, so that the one tested above is the last to appear.
+            for signature in TABLE.iter().rev().filter(|signature| signature.slot.is_some()) {
+                route.target(signature.id).store(find(signature.name).unwrap_or(0), Release);
+            }
+        }
+        if route.next(function.id) == Some(address) {
+            return thunk(function.id, route);
+        }
+    }
+    wrap_function(function, address).unwrap_or_else(|| {
+        super::extensions::unrecorded(function.name.as_bytes());
+        address
+    })
+}
+
+/// A thunk that leads to `address`, unless this function has more addresses than routes.
+pub(super) fn wrap_function(function: &Signature, address: usize) -> Option<usize> {
+    let id = function.id;
+    let known =
+        Route::all().find(|route| !route.is_layer() && route.target(id).load(Acquire) == address);
+    let free = || {
+        let first = if function.slot.is_some() { WHOLE.end } else { WHOLE.start };
+        let is_ours = |route: &Route| {
+            route
+                .target(id)
+                .compare_exchange(0, address, AcqRel, Acquire)
+                .err()
+                .is_none_or(|now| now == address)
+        };
+        Route::all().skip(first).rev().find(is_ours)
+    };
+    known.or_else(free).map(|route| thunk(id, route))
+}
+
+/// Whether `address` is in the injected library.
+pub fn is_ours(address: usize) -> bool {
+    let library = |address: usize| {
+        // SAFETY: all zeros is a valid `Dl_info`, and the call writes only to that.
+        unsafe {
+            let mut info = core::mem::zeroed::<libc::Dl_info>();
+            libc::dladdr(address as *const c_void, &mut info);
+            info.dli_fbase
+        }
+    };
+    library(address) == library(is_ours as *const () as usize)
+}
+
+/// The dispatch table of a layer in front of `target`. With no route left, it is `None`.
+pub fn layer(target: &[usize]) -> Option<&'static [AtomicUsize]> {
+    let route = Route::take(target.as_ptr() as usize)?;
+    IS_LAYER[usize::from(route.0)].store(true, Relaxed);
+    let dispatch = &DISPATCH[usize::from(route.0)][..target.len().min(SLOTS)];
+    for (entry, &next) in dispatch.iter().zip(target) {
+        entry.store(next, Relaxed);
+    }
+    for signature in &TABLE {
+        let slot = signature
+            .slot
+            .map(usize::from)
+            .filter(|&slot| slot < dispatch.len() && target[slot] != 0);
+        if let Some(slot) = slot {
+            route.target(signature.id).store(target[slot], Release);
+            dispatch[slot].store(thunk(signature.id, route), Release);
+        }
+    }
+    Some(dispatch)
+}
+
+macro_rules! thunks {
+    ($($section:ident { $([$($slot:literal)?] $since:literal $op:ident $(($area:ident))?
+        fn $name:ident($($param:ident: $role:ident $(($($detail:expr),*))?),*)
+        -> $returns:ident $(($class:ident))?;)* })*) => {
+        /// The address of the function that records `id` and follows `route`.
+        fn thunk(id: Id, route: Route) -> usize {
+            match id {$($(
+                Id::$name => {
+                    unsafe extern "C" fn thunk<const ROUTE: u8>($($param: c_type!($role)),*) -> c_type!($returns) {
+                        let args = [$($param.into_word()),*];
+                        // SAFETY: these are the program's arguments.
+                        Word::from_word(unsafe { super::intercept(Id::$name, Route(ROUTE), &args) })
+                    }
+                    type Thunk = unsafe extern "C" fn($(c_type!($role)),*) -> c_type!($returns);
+                    static THUNKS: [Thunk; ROUTES] = [thunk::<0>, thunk::<1>, thunk::<2>, thunk::<3>, thunk::<4>, thunk::<5>];
+                    THUNKS[usize::from(route.0)] as usize
+                }
+            )*)*}
+        }
+    };
+}
+
+crate::opencl_calls!(thunks);

@@ -1,0 +1,281 @@
+//! Kernels: their parameters, the arguments that are set, and what a launch can write.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::{Rc, Weak};
+
+use gputape_core::record::Data;
+use gputape_core::schema::Format;
+use gputape_tape::{Contents, text};
+
+use super::{Call, Model, Object, Recipe};
+use crate::api::ask::{self, Answers};
+use crate::api::info::*;
+use crate::api::names::*;
+use crate::api::{Class, Op};
+use crate::source::{Parameter, Space};
+
+#[derive(Clone)]
+pub struct Kernel {
+    name: RefCell<Rc<str>>,
+    recipe: Option<Rc<Recipe>>,
+    count: Cell<Option<usize>>,
+    /// What the recorded driver said, and what that and the source say together.
+    from_driver: RefCell<Vec<Parameter>>,
+    parameters: OnceCell<Rc<[Parameter]>>,
+    /// The memory that each argument names. Keys above any index are for `clSetKernelExecInfo`.
+    memory: RefCell<BTreeMap<u64, Vec<Weak<Object>>>>,
+}
+
+/// What the bytes of a kernel argument mean.
+pub enum Argument {
+    Value(Vec<u8>),
+    /// Local memory of this size.
+    Local(u64),
+    Null,
+    Object(Rc<Object>),
+    /// Equal to this object's handle, where nothing says whether the parameter takes one.
+    Either(Rc<Object>),
+    /// A handle that names no live object.
+    Dangling(u64),
+    /// A pointer into this allocation, at an offset.
+    Svm(Rc<Object>, u64),
+}
+
+#[derive(Clone)]
+pub struct Launch {
+    pub kernel: Rc<str>,
+    pub uses: Vec<Use>,
+}
+
+/// Memory that a launch has as an argument.
+#[derive(Clone)]
+pub struct Use {
+    pub object: Rc<Object>,
+    pub writes: bool,
+    pub element: Option<Element>,
+}
+
+/// One of OpenCL C's number types.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Element {
+    pub format: Format<'static>,
+    pub size: usize,
+}
+
+impl Element {
+    pub const fn float(size: usize) -> Element {
+        Element { format: Format::Float, size }
+    }
+
+    /// The element of a scalar or vector type, and the number of them. `float3` has 3, in room for 4.
+    pub fn parse(name: &str) -> Option<(Element, usize)> {
+        let scalar = name.trim_end_matches(|c: char| c.is_ascii_digit());
+        let count = if scalar == name { 1 } else { name[scalar.len()..].parse().ok()? };
+        let (format, size) = match scalar.trim_start_matches("atomic_") {
+            "char" => (Format::Signed, 1),
+            "short" => (Format::Signed, 2),
+            "int" => (Format::Signed, 4),
+            "long" => (Format::Signed, 8),
+            "uchar" => (Format::Unsigned, 1),
+            "ushort" => (Format::Unsigned, 2),
+            "uint" => (Format::Unsigned, 4),
+            "ulong" => (Format::Unsigned, 8),
+            "half" => (Format::Float, 2),
+            "float" => (Format::Float, 4),
+            "double" => (Format::Float, 8),
+            _ => return None,
+        };
+        Some((Element { format, size }, count))
+    }
+}
+
+impl Parameter {
+    /// Whether its argument is a handle.
+    pub fn takes_object(&self) -> bool {
+        let base = self.base_type.as_str();
+        self.space != Space::Private
+            || base.starts_with("image") && base.ends_with("_t")
+            || matches!(base, "sampler_t" | "queue_t" | "pipe")
+    }
+
+    /// The parameters in a [kernel's description](ask::describe_kernel).
+    pub fn described(answers: &Answers) -> Vec<Parameter> {
+        let mut parameters = Vec::new();
+        for (param, answer) in answers.iter() {
+            let (words, number) = (text::escape(ask::trimmed(answer)), ask::number(answer) as i64);
+            match (param, parameters.last_mut()) {
+                (CL_KERNEL_ARG_NAME, _) => parameters.push(Parameter {
+                    name: words,
+                    type_name: String::new(),
+                    base_type: String::new(),
+                    space: Space::Private,
+                    read_only: false,
+                }),
+                (CL_KERNEL_ARG_TYPE_NAME, Some(last)) => {
+                    (last.type_name, last.base_type) = (words.clone(), words)
+                }
+                (CL_KERNEL_ARG_ADDRESS_QUALIFIER, Some(last)) => {
+                    last.space = match number {
+                        CL_KERNEL_ARG_ADDRESS_GLOBAL => Space::Global,
+                        CL_KERNEL_ARG_ADDRESS_CONSTANT => Space::Constant,
+                        CL_KERNEL_ARG_ADDRESS_LOCAL => Space::Local,
+                        _ => Space::Private,
+                    };
+                    last.read_only |= last.space == Space::Constant;
+                }
+                (CL_KERNEL_ARG_ACCESS_QUALIFIER, Some(last)) => {
+                    last.read_only |= number == CL_KERNEL_ARG_ACCESS_READ_ONLY
+                }
+                (CL_KERNEL_ARG_TYPE_QUALIFIER, Some(last)) => {
+                    last.read_only |= number & CL_KERNEL_ARG_TYPE_CONST != 0
+                }
+                _ => {}
+            }
+        }
+        parameters
+    }
+}
+
+impl Kernel {
+    pub(super) fn new(call: &Call, contents: Contents) -> Kernel {
+        let original = call.object(0).and_then(|object| object.kernel());
+        original.cloned().unwrap_or_else(|| Kernel {
+            name: RefCell::new(text::escape(call.bytes("kernel_name", contents)).into()),
+            recipe: call
+                .object(0)
+                .and_then(|object| object.program())
+                .map(|program| program.recipe.borrow().clone()),
+            count: None.into(),
+            from_driver: Default::default(),
+            parameters: OnceCell::new(),
+            memory: Default::default(),
+        })
+    }
+
+    pub(super) fn describe(&self, answers: &Answers) {
+        if let Some(name) = answers.get(CL_KERNEL_FUNCTION_NAME) {
+            self.name.replace(text::escape(ask::trimmed(name)).into());
+        }
+        self.count.set(answers.get(CL_KERNEL_NUM_ARGS).map(|count| ask::number(count) as usize));
+        self.from_driver.replace(Parameter::described(answers));
+    }
+
+    /// Safe to print.
+    pub fn name(&self) -> Rc<str> {
+        self.name.borrow().clone()
+    }
+
+    /// From the driver where it gave them, and otherwise from the source. Empty if neither did.
+    pub fn parameters(&self) -> &[Parameter] {
+        self.parameters.get_or_init(|| {
+            let mut known = self.from_driver.take();
+            let is_plain = |parameter: &Parameter| {
+                Element::parse(parameter.base_type.trim_end_matches('*')).is_some()
+                    || parameter.base_type.starts_with("image")
+                    || parameter.base_type == "sampler_t"
+            };
+            if self.count.get() == Some(known.len()) && known.iter().all(is_plain) {
+                return known.into();
+            }
+            // The source was read without the device's macros, so it counts only if it fits.
+            let declared = self.recipe.iter().flat_map(|recipe| recipe.kernels().iter());
+            let mut declared = declared.filter(|kernel| {
+                *kernel.name == *self.name()
+                    && self.count.get().is_none_or(|count| count == kernel.parameters.len())
+            });
+            for (index, parameter) in
+                declared.next().iter().flat_map(|kernel| &kernel.parameters).enumerate()
+            {
+                let base_type = text::escape(&parameter.base_type);
+                match known.get_mut(index) {
+                    Some(known) if is_plain(known) => {}
+                    Some(known) => known.base_type = base_type,
+                    None => known.push(Parameter {
+                        name: text::escape(&parameter.name),
+                        type_name: text::escape(&parameter.type_name),
+                        base_type,
+                        ..*parameter
+                    }),
+                }
+            }
+            known.into()
+        })
+    }
+}
+
+impl Call {
+    /// The parameter that a `clSetKernelArg` or one of its kin sets.
+    pub fn parameter(&self) -> Option<&Parameter> {
+        self.object(0)?.kernel()?.parameters().get(usize::try_from(self.words[1]).ok()?)
+    }
+
+    /// What it sets that to, or `None` if the tape lacks the bytes.
+    pub fn argument(&self, model: &Model, contents: Contents) -> Option<Argument> {
+        let [_, _, size, ..] = self.words;
+        if self.signature.op == Op::SetArgPointer {
+            let inside = self
+                .object(2)
+                .map(|allocation| Argument::Svm(allocation.clone(), size - allocation.handle));
+            return Some(inside.unwrap_or(if size == 0 {
+                Argument::Null
+            } else {
+                Argument::Dangling(size)
+            }));
+        }
+        let parameter = self.parameter();
+        if self.data(3) == Data::Null {
+            let is_local = parameter.map_or(size != 8, |parameter| parameter.space == Space::Local);
+            return Some(if is_local { Argument::Local(size) } else { Argument::Null });
+        }
+        let bytes = contents.read(self.data(3)).ok()?;
+        let word = ask::number(&bytes);
+        let object = || {
+            model
+                .object(self.process(), word)
+                .filter(|object| matches!(object.class, Class::Mem | Class::Sampler | Class::Queue))
+        };
+        Some(match parameter.map(Parameter::takes_object) {
+            _ if bytes.len() != 8 => Argument::Value(bytes.into()),
+            Some(true) if word == 0 => Argument::Null,
+            Some(true) => object().map_or(Argument::Dangling(word), Argument::Object),
+            Some(false) => Argument::Value(bytes.into()),
+            None => object().map_or(Argument::Value(bytes.into()), Argument::Either),
+        })
+    }
+}
+
+pub(super) fn set(model: &Model, call: &Call, contents: Contents) {
+    let Some(kernel) = call.object(0).and_then(|object| object.kernel()) else { return };
+    let pointed_to = |bytes: &[u8]| {
+        ask::words(bytes).filter_map(|word| model.allocation(call.process(), word)).collect()
+    };
+    let (key, objects): (u64, Vec<Rc<Object>>) = match call.signature.op {
+        Op::ExecInfo => (call.words[1] << 32, pointed_to(&call.bytes("param_value", contents))),
+        _ => match call.argument(model, contents) {
+            Some(
+                Argument::Object(object) | Argument::Either(object) | Argument::Svm(object, _),
+            ) => (call.words[1], vec![object]),
+            Some(Argument::Value(bytes)) => (call.words[1], pointed_to(&bytes)),
+            _ => (call.words[1], Vec::new()),
+        },
+    };
+    kernel.memory.borrow_mut().insert(key, objects.iter().map(Rc::downgrade).collect());
+}
+
+pub(super) fn launch(object: &Object) -> Option<Launch> {
+    let kernel = object.kernel()?;
+    let mut uses = Vec::new();
+    for (&key, objects) in kernel.memory.borrow().iter() {
+        let parameter = usize::try_from(key).ok().and_then(|index| kernel.parameters().get(index));
+        let element =
+            parameter.and_then(|parameter| Element::parse(parameter.base_type.strip_suffix('*')?));
+        for object in objects.iter().filter_map(Weak::upgrade) {
+            let Some(memory) = object.memory() else { continue };
+            let writes = memory.flags & CL_MEM_READ_ONLY == 0
+                && parameter.is_none_or(|parameter| !parameter.read_only);
+            uses.push(Use { object, writes, element: element.map(|element| element.0) });
+        }
+    }
+    Some(Launch { kernel: kernel.name(), uses })
+}

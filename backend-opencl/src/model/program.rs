@@ -1,0 +1,208 @@
+//! Programs, and how each was built.
+
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
+
+use gputape_core::content::Hash;
+use gputape_tape::Contents;
+
+use super::{Call, Model};
+use crate::api::ask::words;
+use crate::api::geometry::Arguments;
+use crate::api::info::*;
+use crate::api::{Class, Id, Role};
+use crate::source::{self, File, Includes};
+
+pub struct Program {
+    pub recipe: RefCell<Rc<Recipe>>,
+    /// The headers of its next build.
+    pub staged: RefCell<Includes>,
+}
+
+/// Everything needed to build a program again.
+#[derive(Clone)]
+pub struct Recipe {
+    pub code: Rc<Code>,
+    pub options: Vec<u8>,
+    pub includes: Includes,
+    /// The named headers of a `clCompileProgram`, and whether that is how it was built.
+    pub headers: Vec<File>,
+    pub compiled_only: bool,
+    pub constants: Vec<(u64, Vec<u8>)>,
+    depth: usize,
+    kernels: OnceCell<Rc<[source::Kernel]>>,
+}
+
+pub enum Code {
+    Source(Vec<u8>),
+    /// One for each device, and how they were built if the tape saw that.
+    Binaries(Vec<Vec<u8>>, Option<Rc<Recipe>>),
+    Il(Vec<u8>),
+    BuiltIn(Vec<u8>),
+    Linked(Vec<Rc<Recipe>>),
+}
+
+/// Recipes that refer to each other further than this are not followed.
+const MAX_DEPTH: usize = 8;
+
+/// What the source of nearly every device sees defined.
+const PREDEFINED: [&str; 5] = [
+    "__OPENCL_VERSION__=120",
+    "__OPENCL_C_VERSION__=120",
+    "__IMAGE_SUPPORT__=1",
+    "__ENDIAN_LITTLE__=1",
+    "cl_khr_fp64=1",
+];
+
+impl Recipe {
+    fn new(code: Code) -> Recipe {
+        let depth = match &code {
+            Code::Binaries(_, Some(origin)) => origin.depth + 1,
+            Code::Linked(parts) => parts.iter().map(|part| part.depth + 1).max().unwrap_or(0),
+            _ => 0,
+        };
+        Recipe {
+            code: code.into(),
+            options: Vec::new(),
+            includes: Includes::default(),
+            headers: Vec::new(),
+            compiled_only: false,
+            constants: Vec::new(),
+            depth,
+            kernels: OnceCell::new(),
+        }
+    }
+
+    /// The kernels that its source declares.
+    pub fn kernels(&self) -> &Rc<[source::Kernel]> {
+        self.kernels.get_or_init(|| match &*self.code {
+            Code::Source(text) => {
+                source::kernels(text, &self.options, &self.includes, &PREDEFINED).into()
+            }
+            Code::Binaries(_, Some(origin)) => origin.kernels().clone(),
+            Code::Linked(parts) => {
+                parts.iter().flat_map(|part| part.kernels().iter().cloned()).take(1 << 16).collect()
+            }
+            _ => Rc::new([]),
+        })
+    }
+}
+
+/// Cuts bytes that were stored end to end at the given lengths.
+pub fn split<'a>(mut joined: &'a [u8], lengths: &[u8]) -> Vec<&'a [u8]> {
+    words(lengths).map_while(|len| joined.split_off(..usize::try_from(len).ok()?)).collect()
+}
+
+pub(super) fn new(model: &Model, call: &Call, contents: Contents) -> Program {
+    let bytes = |name| call.bytes(name, contents).into_owned();
+    let mut recipe = Recipe::new(match call.signature.id {
+        Id::clCreateProgramWithSource => Code::Source(bytes("strings")),
+        Id::clCreateProgramWithBuiltInKernels => Code::BuiltIn(bytes("kernel_names")),
+        Id::clCreateProgramWithBinary => {
+            let binaries: Vec<_> = split(&bytes("binaries"), &bytes("lengths"))
+                .into_iter()
+                .map(<[u8]>::to_vec)
+                .collect();
+            let origin = binaries.iter().find_map(|binary| model.built.get(&Hash::of(binary)));
+            Code::Binaries(binaries, origin.filter(|origin| origin.depth < MAX_DEPTH).cloned())
+        }
+        Id::clLinkProgram => {
+            let parts = call
+                .all_objects()
+                .filter_map(|object| object.program())
+                .map(|part| part.recipe.borrow().clone());
+            Code::Linked(parts.filter(|part| part.depth < MAX_DEPTH).collect())
+        }
+        _ => Code::Il(bytes("il")),
+    });
+    recipe.options = bytes("options");
+    Program { recipe: Rc::new(recipe).into(), staged: Default::default() }
+}
+
+impl Call {
+    /// The recipe that this build or compile gives its program. Ask before its exit.
+    pub fn recipe(&self, contents: Contents) -> Option<Recipe> {
+        let program = self.object(0)?.program()?;
+        let names = self.bytes("header_include_names", contents);
+        let programs =
+            self.signature.index("input_headers").into_iter().flat_map(|index| self.objects(index));
+        let header = |(object, name): (&Rc<super::Object>, &[u8])| match &*object
+            .program()?
+            .recipe
+            .borrow()
+            .code
+        {
+            Code::Source(text) => Some(File { path: name.into(), text: text.clone() }),
+            _ => None,
+        };
+        let before = program.recipe.borrow();
+        Some(Recipe {
+            code: before.code.clone(),
+            options: self.bytes("options", contents).into_owned(),
+            includes: program.staged.borrow().clone(),
+            headers: programs.zip(gputape_tape::text::words(&names)).filter_map(header).collect(),
+            compiled_only: self.signature.id == Id::clCompileProgram,
+            constants: before.constants.clone(),
+            depth: before.depth,
+            kernels: OnceCell::new(),
+        })
+    }
+
+    /// Whether a build got as far as the compiler.
+    pub fn reached_compiler(&self) -> bool {
+        use crate::api::names::*;
+        matches!(
+            self.status(),
+            None | Some(
+                CL_SUCCESS
+                    | CL_BUILD_PROGRAM_FAILURE
+                    | CL_COMPILE_PROGRAM_FAILURE
+                    | CL_LINK_PROGRAM_FAILURE
+            )
+        )
+    }
+
+    /// The binaries that a query gave the program.
+    pub fn binaries(&self, contents: Contents) -> Vec<Vec<u8>> {
+        if self.signature.id != Id::clGetProgramInfo
+            || self.with_role(Role::Info) != u64::from(CL_PROGRAM_BINARIES)
+        {
+            return Vec::new();
+        }
+        let (joined, details) = (self.answer(contents).unwrap_or_default(), self.details(contents));
+        split(&joined, details.get(CL_PROGRAM_BINARY_SIZES).unwrap_or_default())
+            .into_iter()
+            .map(<[u8]>::to_vec)
+            .collect()
+    }
+}
+
+pub(super) fn built(call: &Call, contents: Contents) {
+    if let (Some(recipe), Some(program)) =
+        (call.recipe(contents), call.object(0).and_then(|object| object.program()))
+    {
+        program.staged.take();
+        if call.reached_compiler() {
+            program.recipe.replace(Rc::new(recipe));
+        }
+    }
+}
+
+/// Takes in a specialisation constant, or binaries that the program may load again.
+pub(super) fn learn(model: &mut Model, call: &Call, contents: Contents) {
+    let Some(program) = call.first(Class::Program).and_then(|object| object.program()) else {
+        return;
+    };
+    if call.signature.id == Id::clSetProgramSpecializationConstant {
+        let constant = (call.named("spec_id"), call.bytes("spec_value", contents).into_owned());
+        Rc::make_mut(&mut program.recipe.borrow_mut()).constants.push(constant);
+    }
+    let recipe = program.recipe.borrow();
+    let origin = match &*recipe.code {
+        Code::Binaries(_, origin) => origin.as_ref(),
+        _ => Some(&*recipe),
+    };
+    for binary in call.binaries(contents).iter().filter(|binary| !binary.is_empty()) {
+        model.built.extend(origin.map(|origin| (Hash::of(binary), origin.clone())));
+    }
+}

@@ -1,0 +1,130 @@
+//! The system's OpenCL loader, through which the user's layers and drivers apply.
+
+use std::cell::OnceCell;
+use std::ffi::{CStr, CString};
+
+use super::Refusal;
+use crate::api::ask::{self, Answers, Api, input};
+use crate::api::info::CL_PLATFORM_VERSION;
+use crate::api::table::{self, COUNT};
+use crate::api::{Id, Signature, TABLE};
+
+/// The address of each function that the loader exports.
+pub struct Library([usize; COUNT]);
+
+impl Library {
+    pub fn open() -> Result<Library, Refusal> {
+        let mut first_error = None;
+        for name in [c"libOpenCL.so.1", c"libOpenCL.so"] {
+            // SAFETY: the name ends with a zero. The library is never closed.
+            let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW) };
+            if handle.is_null() {
+                // SAFETY: after a failure, `dlerror` gives a string.
+                let error = unsafe { CStr::from_ptr(libc::dlerror()) };
+                first_error.get_or_insert(gputape_tape::text::escape(error.to_bytes()));
+                continue;
+            }
+            let find = |signature: &Signature| {
+                let name = CString::new(signature.name).ok().filter(|_| signature.slot.is_some());
+                // SAFETY: the handle is open, and the name ends with a zero.
+                name.map_or(0, |name| unsafe { libc::dlsym(handle, name.as_ptr()) } as usize)
+            };
+            return Ok(Library(TABLE.each_ref().map(find)));
+        }
+        Err(Refusal::NoLibrary(first_error.unwrap_or_default()))
+    }
+}
+
+impl Api for Library {
+    unsafe fn call(&self, id: Id, args: &[u64]) -> Option<u64> {
+        let address = Some(self.0[id as usize]).filter(|&address| address != 0)?;
+        // SAFETY: that is the function's address, and the caller vouches for the arguments.
+        Some(unsafe { (id.signature().invoke)(address, args) })
+    }
+}
+
+/// One platform's functions.
+pub struct Platform {
+    pub handle: u64,
+    /// As 12 for OpenCL 1.2.
+    pub version: u8,
+    pub early_command_buffers: bool,
+    library: &'static Library,
+    extensions: [OnceCell<usize>; COUNT],
+}
+
+impl Platform {
+    pub fn new(library: &'static Library, handle: u64, devices: &[Answers]) -> Platform {
+        let mut answers = Answers::default();
+        // SAFETY: the loader has listed the platform.
+        unsafe { ask::describe_platform(library, handle, &mut answers) };
+        Platform {
+            handle,
+            version: answers.version(CL_PLATFORM_VERSION),
+            early_command_buffers: devices.iter().any(Answers::has_early_command_buffers),
+            library,
+            extensions: [const { OnceCell::new() }; COUNT],
+        }
+    }
+
+    /// A loader exports functions that are newer than a driver, and calling one of those crashes.
+    fn address(&self, signature: &Signature) -> Option<usize> {
+        let id = signature.id as usize;
+        let look_up = || {
+            let name = CString::new(signature.name).unwrap_or_default();
+            let name = input(name.as_bytes_with_nul());
+            // SAFETY: the platform is valid, and the name ends with a zero.
+            let address = unsafe {
+                match self.version {
+                    ..12 => self.library.call(Id::clGetExtensionFunctionAddress, &[name]),
+                    _ => self
+                        .library
+                        .call(Id::clGetExtensionFunctionAddressForPlatform, &[self.handle, name]),
+                }
+            };
+            address.unwrap_or(0) as usize
+        };
+        let address = match signature.since {
+            since if since > self.version => 0,
+            0 if self.library.0[id] == 0 => *self.extensions[id].get_or_init(look_up),
+            _ => self.library.0[id],
+        };
+        Some(address).filter(|&address| address != 0)
+    }
+
+    pub fn has(&self, id: Id) -> bool {
+        self.address(id.signature()).is_some()
+    }
+
+    /// The function that does here what `recorded` did, and takes its arguments by the same names.
+    pub fn equivalent(&self, recorded: &'static Signature) -> Option<&'static Signature> {
+        let mut versions = table::named(recorded.name.as_bytes());
+        let (latest, early) = (versions.next()?, versions.next());
+        let own = early.filter(|_| self.early_command_buffers).unwrap_or(latest);
+        let others: &[Id] = match recorded.id {
+            Id::clCreateCommandQueueWithProperties => &[Id::clCreateCommandQueue],
+            Id::clCreateCommandQueueWithPropertiesKHR => {
+                &[Id::clCreateCommandQueueWithProperties, Id::clCreateCommandQueue]
+            }
+            Id::clCreateSamplerWithProperties => &[Id::clCreateSampler],
+            Id::clCreateBufferWithProperties | Id::clCreateBufferWithPropertiesINTEL => {
+                &[Id::clCreateBuffer]
+            }
+            Id::clCreateImageWithProperties => &[Id::clCreateImage],
+            Id::clCreateProgramWithIL => &[Id::clCreateProgramWithILKHR],
+            Id::clCreateProgramWithILKHR => &[Id::clCreateProgramWithIL],
+            _ => &[],
+        };
+        std::iter::once(own)
+            .chain(others.iter().map(|id| id.signature()))
+            .find(|signature| self.has(signature.id))
+    }
+}
+
+impl Api for Platform {
+    unsafe fn call(&self, id: Id, args: &[u64]) -> Option<u64> {
+        let address = self.address(id.signature())?;
+        // SAFETY: that is the function's address, and the caller vouches for the arguments.
+        Some(unsafe { (id.signature().invoke)(address, args) })
+    }
+}

@@ -1,0 +1,550 @@
+//! One run of a tape through a driver.
+//!
+//! A call is issued at its entry, and whatever it waited for is waited for at its exit. So a thread
+//! that was blocked never holds up the call on another thread that would release it.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::rc::Rc;
+
+use gputape_tape::{Contents, MissingContents, Record, Tape, text};
+
+use super::checks::Checks;
+use super::devices::Target;
+use super::issue::Issue;
+use super::library::Platform;
+use super::survey::Survey;
+use super::svm::Allocations;
+use super::transfers::Transfers;
+use super::views::View;
+use super::waits::{Event as RealEvent, Waits};
+use super::writers::Writers;
+use super::{Difference, Outcome, Progress, Refusal, Report, lacks, programs};
+use crate::api::ask::Api;
+use crate::api::geometry::Arguments;
+use crate::api::names::*;
+use crate::api::schema::{self, ERROR};
+use crate::api::{Class, Id, Op, Role};
+use crate::model::{Call, Event, Model, Object, Twin};
+
+/// A report lists no more differences of one kind than this, and counts the rest.
+pub(super) const MAX_LISTED: usize = 1000;
+
+/// Why a call is not issued.
+pub(super) enum Stop {
+    /// It changes nothing, and its status would say nothing about the driver.
+    Pointless,
+    /// It needs an object that this replay does not have.
+    Orphan,
+    /// The device lacks this feature.
+    Lacks(String),
+    Cannot(String),
+    Refused(Refusal),
+}
+
+impl From<MissingContents> for Stop {
+    fn from(missing: MissingContents) -> Stop {
+        Stop::Cannot(missing.to_string())
+    }
+}
+
+impl Stop {
+    pub fn too_large() -> Stop {
+        Stop::Cannot("it needs more host memory than this machine gives".into())
+    }
+}
+
+/// What a pass did.
+#[derive(Default)]
+pub(super) struct Tally {
+    calls: u64,
+    launches: u64,
+    statuses: u64,
+    differences: Vec<Difference>,
+    /// Calls that failed when recorded, and that were not tried again.
+    failures_skipped: u64,
+    orphans: (u64, Option<(u64, &'static str)>),
+    pub words_from_host: u64,
+    pub rebuilt_binaries: u64,
+    stopped_at_gap: bool,
+    /// Whether commands were still running when it gave up waiting.
+    pub abandoned: bool,
+}
+
+pub(super) struct Pass<'a> {
+    pub tape: &'a Tape,
+    pub survey: &'a Survey,
+    pub targets: &'a [Target<'a>],
+    pub checks: &'a mut Checks,
+    pub scratch: &'a Path,
+    pub model: Model,
+    pub tally: Tally,
+    pub waits: Waits,
+    pub writers: Writers,
+    pub allocations: Allocations,
+    pub transfers: Transfers,
+    pub programs: programs::Programs,
+    pub kernels: super::kernels::Kernels,
+    /// By the ticket of the call that made each.
+    pub views: HashMap<u64, View>,
+}
+
+/// A call, and the device that it goes to.
+#[derive(Clone, Copy)]
+pub(super) struct Job<'a> {
+    pub call: &'a Rc<Call>,
+    pub target: &'a Target<'a>,
+    pub target_index: usize,
+}
+
+impl Job<'_> {
+    pub fn platform(&self) -> &'static Platform {
+        self.target.device.platform
+    }
+
+    pub fn ticket(&self) -> u64 {
+        self.call.raw.ticket()
+    }
+
+    pub fn twin(&self, handle: u64) -> Option<Twin> {
+        Some(Twin { handle, target: self.target_index })
+    }
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(
+        tape: &'a Tape,
+        survey: &'a Survey,
+        targets: &'a [Target],
+        checks: &'a mut Checks,
+        scratch: &'a Path,
+    ) -> Self {
+        Pass {
+            tape,
+            survey,
+            targets,
+            checks,
+            scratch,
+            model: Model::new(&tape.schema),
+            tally: Tally::default(),
+            waits: Waits::default(),
+            writers: Writers::default(),
+            allocations: Allocations::default(),
+            transfers: Transfers::default(),
+            programs: Default::default(),
+            kernels: Default::default(),
+            views: HashMap::new(),
+        }
+    }
+
+    pub fn contents(&self) -> Contents<'a> {
+        self.tape.contents()
+    }
+
+    pub fn run(mut self, progress: &mut dyn Progress) -> Result<Tally, Refusal> {
+        let played = self.play(progress);
+        progress.end();
+        self.tally.abandoned = played.is_err() || !self.wait_for_the_rest();
+        let tally = std::mem::take(&mut self.tally);
+        if tally.abandoned {
+            // The driver may still be using this memory.
+            std::mem::forget(self);
+        } else {
+            self.release_the_rest();
+        }
+        played.map(|()| tally)
+    }
+
+    fn play(&mut self, progress: &mut dyn Progress) -> Result<(), Refusal> {
+        for step in self.tape.timeline() {
+            match self.model.step(step, self.contents()) {
+                Some(Event::Enter(call)) => {
+                    progress.call(&call);
+                    self.enter(&call)?;
+                }
+                Some(Event::Exit(call)) => {
+                    if let Some(event) = self.waits.at_exit.remove(&call.raw.ticket()) {
+                        progress.call(&call);
+                        self.finish_waiting(&call, &event);
+                    }
+                }
+                Some(Event::Callback(callback)) => self.waits.callback(callback.entry.word(0)),
+                Some(Event::Described(_, _, object)) if object.class == Class::Kernel => {
+                    self.kernel_named(&object)
+                }
+                Some(Event::Described(_, _, object)) => self.described(&object),
+                Some(Event::Note(_, record)) => self.note(&record)?,
+                Some(Event::Gap) => {
+                    self.tally.stopped_at_gap = true;
+                    break;
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives a root device and its platform their stand-ins.
+    fn described(&mut self, object: &Object) {
+        let is_it =
+            |target: &Target| (target.process, target.handle) == (object.process, object.handle);
+        let Some(target) = self.targets.iter().position(is_it).filter(|_| object.made_by.is_none())
+        else {
+            return;
+        };
+        let Target { device, recorded, .. } = &self.targets[target];
+        object.twin.set(Some(Twin { handle: device.handle, target }));
+        if let Some(platform) =
+            self.model.object(object.process, recorded.number(crate::api::info::CL_DEVICE_PLATFORM))
+        {
+            platform.twin.set(
+                Some(Twin { handle: device.platform.handle, target })
+                    .filter(|_| platform.class == Class::Platform),
+            );
+        }
+    }
+
+    fn note(&mut self, record: &Record) -> Result<(), Refusal> {
+        let (name, ticket) = (record.kind.name, record.word(0));
+        let outcome = match name {
+            _ if name == schema::RESULT.name => self.result(ticket, record),
+            _ if name == schema::SNAPSHOT.name => self.snapshot(ticket, record),
+            _ if name == schema::REFILL.name => self.refill(ticket, record.data(1)),
+            _ if name == schema::EFFECT.name => self.effect_seen(ticket, record),
+            _ if name == schema::COMPLETE.name => {
+                self.waits.complete(ticket);
+                Ok(())
+            }
+            _ => Ok(()),
+        };
+        outcome.map_err(|missing| Refusal::Cannot {
+            call: self.tally.calls,
+            name,
+            cause: missing.to_string(),
+        })
+    }
+
+    fn enter(&mut self, call: &Rc<Call>) -> Result<(), Refusal> {
+        let failed = call.status().is_some_and(|status| status != CL_SUCCESS);
+        let context_devices = call
+            .created()
+            .iter()
+            .filter(|object| object.class == Class::Context)
+            .flat_map(|context| &context.parents);
+        let twin = call.all_objects().chain(context_devices).find_map(|object| object.twin.get());
+        // A call with no live object at all can only fail, and goes to the first device for that.
+        let target_index = twin.map_or(0, |twin| twin.target);
+        let Some(target) = self.targets.get(target_index) else { return Ok(()) };
+        let job = Job { call, target, target_index };
+        // Another driver may accept what this one refused, and then change memory.
+        let outcome =
+            if failed && !target.same { Err(Stop::Pointless) } else { self.dispatch(job) };
+        let (index, name) = (call.index, call.signature.name);
+        match outcome {
+            Ok(status) => return self.compare(job, status),
+            Err(Stop::Refused(refusal)) => return Err(refusal),
+            Err(_) if failed => {
+                self.tally.failures_skipped +=
+                    u64::from(!matches!(call.signature.op, Op::Query | Op::Poll | Op::Enumerate))
+            }
+            Err(Stop::Pointless) => {}
+            Err(_) if !call.succeeded() || matches!(call.signature.op, Op::Query | Op::Poll) => {}
+            Err(Stop::Orphan) => {
+                self.tally.orphans =
+                    (self.tally.orphans.0 + 1, self.tally.orphans.1.or(Some((index, name))))
+            }
+            Err(Stop::Lacks(feature)) => {
+                return Err(Refusal::Lacks {
+                    call: index,
+                    name,
+                    feature,
+                    device: target.device.title(),
+                });
+            }
+            Err(Stop::Cannot(cause)) => return Err(Refusal::Cannot { call: index, name, cause }),
+        }
+        Ok(())
+    }
+
+    /// Issues a call, and returns its status.
+    fn dispatch(&mut self, job: Job) -> Result<i64, Stop> {
+        let call = job.call;
+        let op = call.signature.op;
+        // What a call that never returned would have moved or made is not on the tape.
+        if call.status().is_none()
+            && !matches!(
+                op,
+                Op::Launch | Op::Command | Op::Commands | Op::Build | Op::SetUserEvent | Op::Plain
+            )
+        {
+            return Err(Stop::Pointless);
+        }
+        if call.succeeded() {
+            lacks::before(job, self.contents())?;
+        }
+        match op {
+            Op::Enumerate | Op::Lookup | Op::Aside => Err(Stop::Pointless),
+            Op::Query => self.query(job),
+            Op::Poll => self.poll(job),
+            Op::Retain | Op::Release => self.count_reference(job),
+            Op::SubDevices => self.sub_devices(job),
+            Op::Context => self.context(job),
+            Op::Queue => self.queue(job),
+            Op::Memory => self.memory(job),
+            Op::Import => self.import(job),
+            Op::Acquire | Op::GiveBack | Op::Native => self.foreign_command(job),
+            Op::Program => self.program(job),
+            Op::Build => self.build(job),
+            Op::Kernel => self.kernel(job),
+            Op::SetArg | Op::SetArgPointer | Op::ExecInfo => self.set_argument(job),
+            Op::UserEvent | Op::SetUserEvent => self.user_event(job),
+            Op::Wait | Op::Finish => self.wait(job),
+            Op::Read(_) | Op::Write(_) | Op::SvmCopy => self.transfer(job),
+            Op::Map(area) => self.map(job, area),
+            Op::Unmap => self.unmap(job),
+            Op::SvmAlloc => self.allocate(job),
+            Op::SvmFree => self.free(job),
+            Op::Launch | Op::Command | Op::Commands => self.command(job),
+            Op::Plain | Op::SubBuffer => self.plain(job),
+        }
+    }
+
+    /// The real call for a job, ready to be adjusted.
+    pub fn issue(&self, job: Job) -> Result<Issue, Stop> {
+        let recorded = job.call.signature;
+        let signature = job
+            .platform()
+            .equivalent(recorded)
+            .ok_or_else(|| Stop::Lacks(lacks::function(recorded)))?;
+        let mut issue = Issue::new(
+            signature,
+            job.call,
+            self.contents(),
+            self.allocations.of(job.call.process()),
+        )?;
+        if job.call.succeeded() {
+            issue.merge_devices();
+        }
+        Ok(issue)
+    }
+
+    /// Makes the call, and gives the objects that it makes their twins.
+    pub fn run_issue(&mut self, job: Job, issue: &mut Issue) -> i64 {
+        let status = issue.run(job.platform());
+        if status == CL_SUCCESS || job.call.signature.op == Op::Build {
+            issue.adopt(job.call, job.target_index);
+        }
+        status
+    }
+
+    fn plain(&mut self, job: Job) -> Result<i64, Stop> {
+        let id = job.call.signature.id;
+        let is_courtesy =
+            job.call.signature.params.iter().any(|param| matches!(param.role, Role::Callback(_)))
+                && id != Id::clSetEventCallback;
+        let mut issue = match self.issue(job) {
+            Err(Stop::Lacks(_)) if is_courtesy => return Err(Stop::Pointless),
+            issue => issue?,
+        };
+        if id == Id::clCreateSamplerWithProperties {
+            super::creation::adapt_sampler(job, &mut issue, self.contents());
+        }
+        let status = self.run_issue(job, &mut issue);
+        if id == Id::clSetEventCallback
+            && status == CL_SUCCESS
+            && job.call.words[1] as i64 == CL_COMPLETE
+        {
+            // SAFETY: the driver has just accepted the event.
+            self.waits.for_callback.insert(job.ticket(), unsafe {
+                RealEvent::share(job.platform(), issue.get("event"))
+            });
+        }
+        Ok(status)
+    }
+
+    /// A query changes nothing, and only the same driver is bound to give it the same status.
+    fn query(&mut self, job: Job) -> Result<i64, Stop> {
+        let call = job.call;
+        // These depend on how the replay built the program, or take pointers that the driver follows.
+        let about_build =
+            call.first(Class::Program).is_some() || call.signature.id == Id::clGetKernelArgInfo;
+        let is_stand_in = call
+            .first(Class::Mem)
+            .is_some_and(|memory| self.transfers.imported.contains(&memory.serial));
+        if !job.target.same
+            || about_build
+            || is_stand_in
+            || call.all_objects().next().is_none() && call.succeeded()
+        {
+            return Err(Stop::Pointless);
+        }
+        Ok(self.issue(job)?.run(job.platform()))
+    }
+
+    fn count_reference(&mut self, job: Job) -> Result<i64, Stop> {
+        let call = job.call;
+        if call.succeeded() && call.object(0).is_some() && call.counted().is_none() {
+            return Err(Stop::Pointless);
+        }
+        let mut issue = self.issue(job)?;
+        if let Some(object) = call.counted().filter(|object| {
+            call.succeeded() && call.signature.op == Op::Release && object.references.get() == 1
+        }) {
+            self.before_last_release(job, object);
+        }
+        Ok(issue.run(job.platform()))
+    }
+
+    fn before_last_release(&mut self, job: Job, object: &Rc<Object>) {
+        match object.class {
+            Class::Queue => self.waits.queue_released(object),
+            Class::Mem => self.memory_released(object),
+            Class::Kernel => self.kernels.forget(object),
+            Class::Program => self.programs.forget(object),
+            Class::Context => self.waits.context_released(job.platform(), object),
+            _ => {}
+        }
+    }
+
+    /// Counts a call that was issued, and compares its status with the recorded one.
+    fn compare(&mut self, job: Job, status: i64) -> Result<(), Refusal> {
+        let call = job.call;
+        self.tally.calls += 1;
+        if status == CL_SUCCESS && call.succeeded() {
+            self.tally.launches += call.launches().len() as u64;
+        }
+        if call.status().is_none_or(|recorded| recorded == status) {
+            return Ok(());
+        }
+        let log = std::mem::take(&mut self.programs.last_log);
+        if let Some(feature) = (call.succeeded() && !job.target.same)
+            .then(|| lacks::after(job, status, &log, self.contents()))
+            .flatten()
+        {
+            return Err(Refusal::Lacks {
+                call: call.index,
+                name: call.signature.name,
+                feature,
+                device: job.target.device.title(),
+            });
+        }
+        self.status_differs(call, status, log);
+        Ok(())
+    }
+
+    pub fn status_differs(&mut self, call: &Call, status: i64, log: Vec<u8>) {
+        self.tally.statuses += 1;
+        if self.tally.differences.len() >= MAX_LISTED {
+            return;
+        }
+        let name = |status: i64| {
+            self.model.view(&self.tape.schema, self.contents(), 0, None, |viewer| {
+                viewer.word(ERROR, status as u64, 8)
+            })
+        };
+        let outcome = Outcome::Status {
+            recorded: name(call.status().unwrap_or(0)),
+            replayed: name(status),
+            log,
+        };
+        let subject = call
+            .all_objects()
+            .find(|object| !matches!(object.class, Class::Queue | Class::Context))
+            .or(call.created().first())
+            .or(call.object(0));
+        let kernel = call
+            .first(Class::Kernel)
+            .and_then(|object| object.kernel())
+            .map(|kernel| kernel.name());
+        let waited_for = || {
+            call.waits_for().pop().filter(|_| {
+                call.with_role(Role::Blocking) != 0
+                    || matches!(call.signature.op, Op::Wait | Op::Finish)
+            })
+        };
+        let writer = kernel.or_else(waited_for).map(|kernel| super::Writer {
+            call: call.index,
+            name: call.signature.name,
+            kernel: Some((kernel, call.first_launch)),
+        });
+        let object = subject.map(|object| object.name);
+        self.tally.differences.push(Difference {
+            call: call.index,
+            name: call.signature.name,
+            object,
+            writer,
+            outcome,
+        });
+    }
+
+    /// Releases what the program left behind, so that the next pass has the device's memory.
+    fn release_the_rest(&mut self) {
+        self.views.clear();
+        self.waits.release(self.targets);
+        for object in self.model.held().iter().rev() {
+            let Some(twin) = object.twin.get() else { continue };
+            let release = match object.class {
+                Class::Context => Id::clReleaseContext,
+                Class::Queue => Id::clReleaseCommandQueue,
+                Class::Mem => Id::clReleaseMemObject,
+                Class::Sampler => Id::clReleaseSampler,
+                Class::Program => Id::clReleaseProgram,
+                Class::Kernel => Id::clReleaseKernel,
+                Class::Event => Id::clReleaseEvent,
+                Class::CommandBuffer => Id::clReleaseCommandBufferKHR,
+                Class::Allocation => {
+                    self.free_allocation(object);
+                    continue;
+                }
+                Class::Platform | Class::Device => continue,
+            };
+            for _ in (0..object.references.get()).filter(|_| self.checks.has_suspects()) {
+                // SAFETY: the twin has as many references as the program had.
+                unsafe { self.targets[twin.target].device.platform.call(release, &[twin.handle]) };
+            }
+        }
+    }
+}
+
+impl Tally {
+    pub fn add_to(mut self, report: &mut Report) {
+        (report.calls, report.launches, report.statuses) =
+            (self.calls, self.launches, self.statuses);
+        report.differences.append(&mut self.differences);
+        let mut remark = |count: u64, noun, rest: &str| {
+            report
+                .remarks
+                .extend((count != 0).then(|| format!("{} {rest}", text::count(count, noun))))
+        };
+        remark(
+            self.failures_skipped,
+            "call",
+            "that failed when recorded could not be tried again here",
+        );
+        if let (count, Some((call, name))) = self.orphans {
+            remark(
+                count,
+                "call",
+                &format!(
+                    "could not be replayed for want of an object that an earlier call did not make; the first is call {call} ({name})"
+                ),
+            );
+        }
+        remark(
+            self.rebuilt_binaries,
+            "program",
+            "that the tape loads as binaries had to be built from source",
+        );
+        remark(
+            self.words_from_host,
+            "word",
+            "of shared memory changed while the device was using it, and this device left them alone, so they were taken to be the program's writes",
+        );
+        if self.stopped_at_gap {
+            report.remarks.push("the replay stopped where the tape is damaged".into());
+        }
+        if self.abandoned {
+            report.remarks.push("commands were still unfinished at the end, as they may have been when the program ended".into());
+        }
+    }
+}

@@ -1,0 +1,441 @@
+//! Commands, and every way of waiting for them.
+
+use std::collections::{HashMap, VecDeque};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use gputape_tape::Ending;
+
+use super::devices::Target;
+use super::host::Window;
+use super::issue::Issue;
+use super::library::Platform;
+use super::pass::{Job, Pass, Stop};
+use crate::api::ask::{Api, Question, input, output};
+use crate::api::geometry::Arguments;
+use crate::api::info::CL_EVENT_COMMAND_EXECUTION_STATUS;
+use crate::api::names::*;
+use crate::api::{Class, Id, Op, Role};
+use crate::model::{Call, Object};
+
+/// How long to wait for commands that may never end: behind an unset user event, and otherwise.
+const BRIEFLY: Duration = Duration::from_millis(250);
+pub(super) const PATIENTLY: Duration = Duration::from_secs(10);
+
+/// With more than this held for unfinished uploads, the replay waits for the oldest.
+const MAX_HELD_BYTES: u64 = 128 << 20;
+
+/// A reference of ours to a real event.
+pub(super) struct Event {
+    platform: &'static Platform,
+    pub handle: u64,
+}
+
+impl Event {
+    /// # Safety
+    /// The event is live.
+    pub unsafe fn share(platform: &'static Platform, handle: u64) -> Event {
+        // SAFETY: the caller's promise.
+        unsafe { platform.call(Id::clRetainEvent, &[handle]) };
+        Event { platform, handle }
+    }
+
+    /// Enqueues a command whose last parameter is its event.
+    ///
+    /// # Safety
+    /// The other arguments are valid until the command is complete.
+    pub unsafe fn enqueue(platform: &'static Platform, id: Id, args: &[u64]) -> Result<Event, i64> {
+        let mut handle = 0u64;
+        // SAFETY: the caller's promise.
+        match unsafe { platform.status(id, &[args, &[output(&mut handle)]].concat()) } {
+            CL_SUCCESS => Ok(Event { platform, handle }),
+            status => Err(status),
+        }
+    }
+
+    /// An event that follows `waits`, or with none, all that is in the queue.
+    ///
+    /// # Safety
+    /// The queue and the events are live.
+    pub unsafe fn marker(
+        platform: &'static Platform,
+        queue: u64,
+        waits: &[u64],
+    ) -> Result<Event, i64> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let marker = match waits {
+                _ if !platform.has(Id::clEnqueueMarkerWithWaitList) => {
+                    Event::enqueue(platform, Id::clEnqueueMarker, &[queue])
+                }
+                [] => Event::enqueue(platform, Id::clEnqueueMarkerWithWaitList, &[queue, 0, 0]),
+                _ => Event::enqueue(
+                    platform,
+                    Id::clEnqueueMarkerWithWaitList,
+                    &[queue, waits.len() as u64, input(waits)],
+                ),
+            };
+            platform.call(Id::clFlush, &[queue]);
+            marker
+        }
+    }
+
+    pub fn wait(&self) -> i64 {
+        // SAFETY: our reference keeps the event alive.
+        unsafe { self.platform.status(Id::clWaitForEvents, &[1, input(&self.handle)]) }
+    }
+
+    fn has_ended(&self) -> bool {
+        // SAFETY: our reference keeps the event alive.
+        let question = unsafe { Question::new(self.platform, Id::clGetEventInfo, self.handle) };
+        question
+            .get::<i32>(CL_EVENT_COMMAND_EXECUTION_STATUS)
+            .is_none_or(|status| i64::from(status) <= CL_COMPLETE)
+    }
+
+    fn ends_by(&self, deadline: Instant) -> bool {
+        while !self.has_ended() {
+            if Instant::now() > deadline {
+                return false;
+            }
+            std::thread::sleep(Duration::from_micros(100));
+        }
+        true
+    }
+}
+
+impl Clone for Event {
+    fn clone(&self) -> Event {
+        // SAFETY: our reference keeps the event alive.
+        unsafe { Event::share(self.platform, self.handle) }
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: this is our own reference.
+        unsafe { self.platform.call(Id::clReleaseEvent, &[self.handle]) };
+    }
+}
+
+/// Calls are named by their tickets here.
+#[derive(Default)]
+pub(super) struct Waits {
+    pub at_exit: HashMap<u64, Vec<Event>>,
+    /// What is complete once the callback that a call registered runs.
+    pub for_callback: HashMap<u64, Event>,
+    /// Commands whose completion the tape notes.
+    followed: HashMap<u64, Event>,
+    /// Unfinished commands, with the host memory that they use.
+    held: VecDeque<(Event, Option<Window>)>,
+    held_bytes: u64,
+    /// The program's queues, by serial.
+    queues: HashMap<u64, (&'static Platform, u64)>,
+    /// A queue of our own for each context that has needed one, with its target.
+    private: HashMap<u64, (usize, u64)>,
+    unset_user_events: u64,
+}
+
+impl Waits {
+    pub fn has_unset_user_events(&self) -> bool {
+        self.unset_user_events != 0
+    }
+
+    pub fn callback(&mut self, ticket: u64) {
+        self.for_callback.remove(&ticket).as_ref().map(Event::wait);
+    }
+
+    pub fn complete(&mut self, ticket: u64) {
+        self.followed.remove(&ticket).as_ref().map(Event::wait);
+    }
+
+    /// Keeps host memory until its command has ended.
+    pub fn hold(&mut self, event: Event, window: Option<Window>) {
+        let size =
+            |window: &Option<Window>| window.as_ref().map_or(0, |window| window.region().size());
+        self.held_bytes += size(&window);
+        self.held.push_back((event, window));
+        while let Some((event, window)) = self.held.front() {
+            // Waiting early is safe unless the command needs something that a later call does.
+            if self.held_bytes > MAX_HELD_BYTES
+                && self.held.len() > 1
+                && self.unset_user_events == 0
+            {
+                event.wait();
+            } else if !event.has_ended() {
+                break;
+            }
+            self.held_bytes -= size(window);
+            self.held.pop_front();
+        }
+    }
+
+    pub fn queue_made(&mut self, platform: &'static Platform, queue: &Object) {
+        if let Some(twin) =
+            queue.twin.get().filter(|_| queue.queue_properties() & CL_QUEUE_ON_DEVICE == 0)
+        {
+            self.queues.insert(queue.serial, (platform, twin.handle));
+        }
+    }
+
+    pub fn queue_released(&mut self, queue: &Object) {
+        // SAFETY: the program has not released it yet.
+        let last = self
+            .queues
+            .remove(&queue.serial)
+            .and_then(|(platform, queue)| unsafe { Event::marker(platform, queue, &[]) }.ok());
+        last.into_iter().for_each(|last| self.hold(last, None));
+    }
+
+    pub fn context_released(&mut self, platform: &Platform, context: &Object) {
+        if let Some((_, queue)) = self.private.remove(&context.serial) {
+            // SAFETY: the queue is ours.
+            unsafe { platform.call(Id::clReleaseCommandQueue, &[queue]) };
+        }
+    }
+
+    /// A queue that no user event can hold up.
+    pub fn private_queue(
+        &mut self,
+        targets: &[Target],
+        object: &Object,
+    ) -> Option<(&'static Platform, u64)> {
+        let context = object.owner(Class::Context)?;
+        let (twin, device) = (context.twin.get()?, context.owner(Class::Device)?.twin.get()?);
+        let platform = targets[twin.target].device.platform;
+        // SAFETY: the object keeps its context alive, and that its device.
+        let make = || {
+            (
+                twin.target,
+                unsafe {
+                    platform.call(Id::clCreateCommandQueue, &[twin.handle, device.handle, 0, 0])
+                }
+                .unwrap_or(0),
+            )
+        };
+        Some((platform, self.private.entry(context.serial).or_insert_with(make).1))
+            .filter(|queue| queue.1 != 0)
+    }
+
+    /// Waits for everything that is queued, and says whether that ended in time.
+    pub fn drain(&mut self, patience: Option<Duration>) -> bool {
+        let patience = if self.unset_user_events == 0 { patience } else { Some(BRIEFLY) };
+        // SAFETY: these are the queues that the program still has.
+        let markers: Vec<_> = self
+            .queues
+            .values()
+            .filter_map(|&(platform, queue)| unsafe { Event::marker(platform, queue, &[]) }.ok())
+            .collect();
+        let mut events = markers.iter().chain(self.held.iter().map(|held| &held.0));
+        match patience.map(|patience| Instant::now() + patience) {
+            Some(deadline) => events.all(|event| event.ends_by(deadline)),
+            None => {
+                for event in events {
+                    event.wait();
+                }
+                true
+            }
+        }
+    }
+
+    pub fn release(&mut self, targets: &[Target]) {
+        for (target, queue) in std::mem::take(self).private.into_values() {
+            // SAFETY: the queue is ours.
+            unsafe { targets[target].device.platform.call(Id::clReleaseCommandQueue, &[queue]) };
+        }
+    }
+}
+
+impl Pass<'_> {
+    /// Issues a command. With `need_event`, returns its event unless it is complete already.
+    pub fn enqueue(
+        &mut self,
+        job: Job,
+        issue: &mut Issue,
+        need_event: bool,
+    ) -> (i64, Option<Event>) {
+        let call = job.call;
+        let blocked = call.with_role(Role::Blocking) != 0;
+        // With nothing between its entry and its exit, it can block just as it did.
+        let waits_later = blocked && !call.raw.alone;
+        let followed = self.survey.followed.contains(&job.ticket());
+        let wanted = waits_later || followed || need_event && !blocked;
+        if waits_later {
+            issue.stop_blocking();
+        }
+        if wanted {
+            issue.want_event();
+        }
+        let status = self.run_issue(job, issue);
+        if status != CL_SUCCESS {
+            return (status, None);
+        }
+        if !call.signature.is_deferred() {
+            self.writers.command(call, &self.allocations);
+        }
+        let event = Some(issue.event()).filter(|&event| event != 0).and_then(|handle| {
+            match call.created() {
+                [] => Some(Event { platform: job.platform(), handle }),
+                // SAFETY: the driver has just made the event.
+                _ => wanted.then(|| unsafe { Event::share(job.platform(), handle) }),
+            }
+        });
+        if waits_later {
+            // SAFETY: the driver has just accepted the queue.
+            unsafe { job.platform().call(Id::clFlush, &[issue.get("command_queue")]) };
+            self.waits.at_exit.insert(job.ticket(), event.iter().cloned().collect());
+        }
+        self.waits
+            .followed
+            .extend(event.clone().filter(|_| followed).map(|event| (job.ticket(), event)));
+        // A blocking call that failed by waiting has only been queued so far.
+        (
+            if waits_later {
+                call.status()
+                    .filter(|&status| status == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
+                    .unwrap_or(status)
+            } else {
+                status
+            },
+            event,
+        )
+    }
+
+    pub fn command(&mut self, job: Job) -> Result<i64, Stop> {
+        let call = job.call;
+        let has_loose_pointer = |(index, param): (usize, &crate::api::Param)| {
+            matches!(param.role, Role::Svm | Role::SvmTarget)
+                && call.words[index] != 0
+                && call.object(index).is_none()
+        };
+        if call.first(Class::Kernel).is_some_and(|kernel| self.kernels.lacks_argument(kernel))
+            || call.signature.params.iter().enumerate().any(has_loose_pointer)
+        {
+            return Err(Stop::Orphan);
+        }
+        let mut issue = self.issue(job)?;
+        if call.signature.id == Id::clEnqueueWaitForEvents
+            && !job.target.same
+            && job.platform().version >= 12
+        {
+            // Some drivers abort in the deprecated call.
+            let mut barrier = Issue::new(
+                Id::clEnqueueBarrierWithWaitList.signature(),
+                call,
+                self.contents(),
+                self.allocations.of(call.process()),
+            )?;
+            // SAFETY: these are the real events of the same call.
+            unsafe {
+                barrier.set_array("event_wait_list", zerocopy::IntoBytes::as_bytes(issue.list(2)))
+            };
+            issue = barrier;
+        }
+        super::svm::check_ranges(call)?;
+        Ok(self.enqueue(job, &mut issue, false).0)
+    }
+
+    /// `clFinish` and `clWaitForEvents`.
+    pub fn wait(&mut self, job: Job) -> Result<i64, Stop> {
+        let mut issue = self.issue(job)?;
+        let waited = matches!(
+            job.call.status(),
+            Some(CL_SUCCESS | CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
+        );
+        if job.call.raw.alone || !waited {
+            return Ok(issue.run(job.platform()));
+        }
+        // SAFETY: the recorded call accepted these objects, and these are their live twins.
+        let events = unsafe {
+            match job.call.signature.op {
+                Op::Finish => Event::marker(job.platform(), issue.get("command_queue"), &[])
+                    .map(|marker| vec![marker]),
+                _ => Ok(issue
+                    .list(1)
+                    .iter()
+                    .filter(|&&event| event != 0)
+                    .map(|&event| Event::share(job.platform(), event))
+                    .collect()),
+            }
+        };
+        Ok(events.map_or_else(
+            |status| status,
+            |events| {
+                self.waits.at_exit.insert(job.ticket(), events);
+                job.call.status().unwrap_or(CL_SUCCESS)
+            },
+        ))
+    }
+
+    /// A poll that saw its command complete becomes a wait. Any other could go either way.
+    pub fn poll(&mut self, job: Job) -> Result<i64, Stop> {
+        let event = job
+            .call
+            .object(0)
+            .filter(|event| event.class == Class::Event)
+            .and_then(|event| event.twin.get());
+        let event =
+            event.filter(|_| job.call.saw_completion(self.contents())).ok_or(Stop::Pointless)?;
+        // SAFETY: the program holds the event.
+        self.waits
+            .at_exit
+            .insert(job.ticket(), vec![unsafe { Event::share(job.platform(), event.handle) }]);
+        Ok(CL_SUCCESS)
+    }
+
+    pub fn finish_waiting(&mut self, call: &Call, events: &[Event]) {
+        let status = events.iter().map(Event::wait).min().unwrap_or(CL_SUCCESS);
+        // Which commands an error in a user event spreads to is up to the driver, and a poll
+        // succeeds whatever it sees.
+        if Some(status) != call.status()
+            && !self.survey.failed_user_events
+            && call.signature.op != Op::Poll
+        {
+            self.status_differs(call, status, Vec::new());
+        }
+    }
+
+    pub fn user_event(&mut self, job: Job) -> Result<i64, Stop> {
+        let mut issue = self.issue(job)?;
+        let status = self.run_issue(job, &mut issue);
+        if status == CL_SUCCESS {
+            let change = if job.call.signature.op == Op::UserEvent { 1 } else { -1 };
+            self.waits.unset_user_events =
+                self.waits.unset_user_events.saturating_add_signed(change);
+        }
+        if self.waits.unset_user_events == 0 {
+            self.forget_uploads();
+        }
+        Ok(status)
+    }
+
+    /// A program that hung or was killed may have left a kernel that never ends.
+    pub fn wait_for_the_rest(&mut self) -> bool {
+        let ended_well =
+            matches!(self.tape.facts.ending, Some(Ending::Exited(_))) && !self.survey.unfinished;
+        self.waits.drain((!ended_well).then_some(PATIENTLY))
+    }
+
+    /// A real marker that stands for a command, with the command's wait list.
+    pub fn marker_for(&self, job: Job) -> Result<Issue, Stop> {
+        let id = if job.platform().has(Id::clEnqueueMarkerWithWaitList) {
+            Id::clEnqueueMarkerWithWaitList
+        } else {
+            Id::clEnqueueMarker
+        };
+        Issue::new(
+            id.signature(),
+            job.call,
+            self.contents(),
+            self.allocations.of(job.call.process()),
+        )
+    }
+}
+
+/// The queue that a call goes to.
+pub(super) fn queue_of(call: &Rc<Call>) -> Result<u64, Stop> {
+    call.first(Class::Queue)
+        .and_then(|queue| queue.twin.get())
+        .map(|twin| twin.handle)
+        .ok_or(Stop::Orphan)
+}

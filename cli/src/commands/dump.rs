@@ -1,0 +1,166 @@
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use gputape_backend_opencl::model::Event;
+use gputape_core::schema::Kind;
+use gputape_tape::{Line, Origin, Record, Shown, Tape};
+use serde_json::{Value, json};
+
+use crate::filter::Filter;
+use crate::lines::{self, AnyCall};
+use crate::reading;
+use crate::terminal::{self, DIM, Paint, Progress};
+
+/// Print a tape, one call a line
+///
+/// The columns are the call's number, its start and its duration in seconds, and its thread. A call
+/// that was made inside another, from a callback, is set in.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  gputape dump run.tape
+  gputape dump run.tape --kernel 'Xaxpy*' --range 100..200
+  gputape dump run.tape --json | jq -r .name")]
+pub struct Args {
+    /// A tape, or the folder of a recording that was cut short
+    file: PathBuf,
+    /// Print JSON Lines
+    #[arg(long)]
+    json: bool,
+    /// Also print the recorder's own notes: results, snapshots, headers, callbacks
+    #[arg(long)]
+    notes: bool,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+/// Where a line stands in the recording.
+struct Place<'a> {
+    /// `None` for a note.
+    index: Option<u64>,
+    origin: Origin,
+    depth: usize,
+    entry: &'a Record,
+    exit: Option<&'a Record>,
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    let tape = reading::open(&args.file)?;
+    let (mut out, paint, filter) = (terminal::stdout(), Paint::stdout(), &args.filter);
+    let mut print = |place: Place, line: &Line| match args.json {
+        true => writeln!(out, "{}", to_json(&tape, &place, line)),
+        false => write_text(&mut out, &tape, &place, line, paint),
+    };
+    // On a terminal, or in a pager, the lines themselves show the progress.
+    let to_file = std::fs::metadata("/proc/self/fd/1").is_ok_and(|out| out.is_file())
+        && !io::stdout().is_terminal();
+    let mut next_index = 0;
+    reading::walk(&tape, to_file.then(|| Progress::new("dumping")), |model, event| {
+        let (schema, contents) = (&tape.schema, tape.contents());
+        let note = match &event {
+            Event::Enter(_) | Event::OtherEnter(..) => None,
+            Event::Note(origin, record) | Event::Described(origin, record, _) => {
+                Some((*origin, record))
+            }
+            Event::Callback(callback) => Some((callback.origin, &callback.entry)),
+            _ => return Ok(true),
+        };
+        if let Some((origin, record)) = note {
+            // Another tracer's notes are what it came to say.
+            if (args.notes || record.kind.id >= Kind::FIRST_USER_ID)
+                && filter.admits(next_index, origin, record)
+            {
+                let line = model.view(schema, contents, origin.process, None, |viewer| {
+                    viewer.line(record, None)
+                });
+                if filter.admits_line(&line) {
+                    print(
+                        Place { index: None, origin, depth: 0, entry: record, exit: None },
+                        &line,
+                    )?;
+                }
+            }
+        } else if let Some(call) = AnyCall::of(&event) {
+            next_index = call.index + 1;
+            if let Some(line) = call.chosen(filter, model, schema, contents) {
+                let raw = call.raw;
+                print(
+                    Place {
+                        index: Some(call.index),
+                        origin: raw.origin,
+                        depth: raw.depth,
+                        entry: &raw.entry,
+                        exit: raw.exit(),
+                    },
+                    &line,
+                )?;
+            }
+        }
+        Ok(!filter.is_past(next_index))
+    })
+    .and_then(|_| Ok(out.flush()?))
+    .context("cannot write the dump")?;
+    reading::warn_of_problems(&tape, &args.file);
+    Ok(0)
+}
+
+/// When it started and how long it took, in nanoseconds.
+fn times(tape: &Tape, place: &Place) -> (u64, Option<u64>) {
+    let start = tape.facts.nanoseconds(place.entry.stamp.time);
+    (start, place.exit.map(|exit| tape.facts.nanoseconds(exit.stamp.time).saturating_sub(start)))
+}
+
+fn write_text(
+    out: &mut impl Write,
+    tape: &Tape,
+    place: &Place,
+    line: &Line,
+    paint: Paint,
+) -> io::Result<()> {
+    let (start, duration) = times(tape, place);
+    let seconds = |nanoseconds: u64| {
+        format!("{}.{:06}", nanoseconds / 1_000_000_000, nanoseconds / 1000 % 1_000_000)
+    };
+    let index = place.index.map_or("-".into(), |index| index.to_string());
+    let columns = format_args!(
+        "{:>10} {:>9} {:>7}",
+        seconds(start),
+        duration.map_or("-".into(), seconds),
+        place.origin.tid
+    );
+    write!(
+        out,
+        "{index:<6} {} {:indent$}",
+        paint.with(DIM, columns),
+        "",
+        indent = place.depth.min(32)
+    )?;
+    match place.index {
+        Some(_) => writeln!(out, "{}", lines::finished(line, paint)),
+        None => writeln!(out, "{}", lines::call(line, paint)),
+    }
+}
+
+fn to_json(tape: &Tape, place: &Place, line: &Line) -> Value {
+    let (start, duration) = times(tape, place);
+    let mut value = json!({
+        "index": place.index,
+        "name": line.name,
+        "pid": place.origin.pid,
+        "tid": place.origin.tid,
+        "args": lines::args_json(&line.args),
+        "result": line.result.as_ref().map(Shown::to_json),
+        "status": line.status,
+        "time_ns": start,
+        "duration_ns": duration,
+        "depth": place.depth,
+    });
+    if !line.kernels.is_empty() {
+        value["kernels"] = line.kernels.iter().map(|name| &**name).collect();
+    }
+    if !line.log.is_empty() {
+        value["build_log"] = String::from_utf8_lossy(&line.log).into();
+    }
+    value
+}

@@ -1,0 +1,33 @@
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use crate::injected;
+use crate::output::{Destination, cannot_write};
+
+/// Write out the injected library, to record a program that gputape cannot start
+///
+/// Preload the library and set GPUTAPE_DIR to a new folder. The program then records itself into
+/// that folder, which every command reads as a tape.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  gputape library -o libgputape.so
+  LD_PRELOAD=$PWD/libgputape.so GPUTAPE_DIR=recording ./program
+  gputape info recording")]
+pub struct Args {
+    /// The file to write
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    let out = Destination::new(args.output)?;
+    let readable = std::os::unix::fs::PermissionsExt::from_mode(0o755);
+    out.replace(|mut file| {
+        file.write_all(injected::BYTES).and_then(|()| file.set_permissions(readable))
+    })
+    .with_context(|| cannot_write(&out.name))?;
+    Ok(0)
+}

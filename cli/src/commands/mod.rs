@@ -1,0 +1,12 @@
+//! One file for each command. Each has its `Args`, and a `run` that returns the exit status.
+
+pub mod completions;
+pub mod devices;
+pub mod dump;
+pub mod export;
+pub mod info;
+pub mod library;
+pub mod log;
+pub mod pack;
+pub mod record;
+pub mod replay;

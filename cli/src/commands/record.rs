@@ -1,0 +1,70 @@
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::ValueHint;
+use gputape_core::builtin;
+
+use crate::filter::Filter;
+use crate::output::Template;
+use crate::session::Session;
+use crate::session::live::Live;
+
+/// Record a program and its child processes into one tape
+///
+/// The program needs no change. Its standard streams, signals and exit status pass through.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  gputape record -o run.tape -- clblast_test_xaxpy -q
+  gputape record --keep-results -- python3 model.py
+  mpirun -n 2 gputape record -o rank-%rank%.tape -- ./solver")]
+pub struct Args {
+    /// The tape to write; %pid%, %host% and %rank% are expanded [default: PROGRAM.tape]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Store no memory contents: a small tape, whose replay checks no results
+    #[arg(long, conflicts_with = "keep_results")]
+    calls_only: bool,
+    /// Store what the program reads back, not only its hash, so that replay can show values
+    #[arg(long)]
+    keep_results: bool,
+    /// Flush to the disk before each submission, for a hang that takes the machine down
+    #[arg(long)]
+    sync: bool,
+    /// Also print each call as it finishes, as `gputape log` does
+    #[arg(long)]
+    log: bool,
+    /// Warn of a call that has run for this long; 0 never does [default: 5000, or 200 with --log]
+    #[arg(long, value_name = "MS")]
+    wait_ms: Option<u64>,
+    /// Say nothing unless something is wrong
+    #[arg(short, long)]
+    quiet: bool,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM", value_hint = ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    let after_program = || {
+        Path::new(Path::new(&args.command[0]).file_name().unwrap_or("run".as_ref()))
+            .with_added_extension("tape")
+    };
+    let flags = [
+        (args.calls_only, builtin::CALLS_ONLY),
+        (args.keep_results, builtin::KEEP_RESULTS),
+        (args.sync, builtin::SYNC),
+    ];
+    let wait_ms = args.wait_ms.unwrap_or(if args.log { super::log::WAIT_MS } else { 5000 });
+    Session {
+        tape: Some(Template::new(args.output.unwrap_or_else(after_program)).per_rank()),
+        options: flags.iter().filter(|flag| flag.0).map(|flag| flag.1).sum(),
+        live: args.log.then(|| Live::new(None, Filter::default(), false)).transpose()?,
+        patience: (wait_ms != 0).then(|| Duration::from_millis(wait_ms)),
+        quiet: args.quiet,
+        command: args.command,
+    }
+    .run()
+}

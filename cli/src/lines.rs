@@ -1,0 +1,135 @@
+//! How a call looks as text, in `dump`, `log` and warnings alike.
+
+use std::fmt::{self, Display};
+use std::rc::Rc;
+
+use gputape_backend_opencl::model::{Event, Model};
+use gputape_tape::{Call, Contents, Line, Schema, Shown, Viewer, text};
+
+use crate::filter::Filter;
+use crate::terminal::{BAD, BOLD, DIM, Paint, WARNING};
+
+/// A call of any backend.
+pub struct AnyCall<'a> {
+    pub index: u64,
+    pub raw: &'a Rc<Call>,
+    opencl: Option<&'a gputape_backend_opencl::model::Call>,
+}
+
+impl<'a> AnyCall<'a> {
+    /// The call that an event starts or ends.
+    pub fn of(event: &'a Event) -> Option<AnyCall<'a>> {
+        match event {
+            Event::Enter(call) | Event::Exit(call) => {
+                Some(AnyCall { index: call.index, raw: &call.raw, opencl: Some(call) })
+            }
+            Event::OtherEnter(index, raw) | Event::OtherExit(index, raw) => {
+                Some(AnyCall { index: *index, raw, opencl: None })
+            }
+            _ => None,
+        }
+    }
+
+    /// Without `finished`, the line has only the arguments that went in.
+    fn line(&self, model: &Model, schema: &Schema, contents: Contents, finished: bool) -> Line {
+        match self.opencl {
+            Some(call) => model.line(schema, contents, call, finished),
+            None => plain_viewer(schema, contents)
+                .line(&self.raw.entry, self.raw.exit().filter(|_| finished)),
+        }
+    }
+
+    /// Its finished line, if the filter admits it.
+    pub fn chosen(
+        &self,
+        filter: &Filter,
+        model: &Model,
+        schema: &Schema,
+        contents: Contents,
+    ) -> Option<Line> {
+        let is_no_error =
+            || filter.wants_errors_only() && self.opencl.is_some_and(|call| call.succeeded());
+        let worth_decoding =
+            filter.admits(self.index, self.raw.origin, &self.raw.entry) && !is_no_error();
+        worth_decoding
+            .then(|| self.line(model, schema, contents, true))
+            .filter(|line| filter.admits_line(line))
+    }
+
+    /// The line of a call that has not returned, with the kernels that it waits for.
+    pub fn waiting(&self, model: &Model, schema: &Schema, contents: Contents) -> Line {
+        let mut line = self.line(model, schema, contents, false);
+        line.kernels = self.opencl.map(|call| call.waits_for()).unwrap_or_default();
+        line
+    }
+}
+
+fn plain_viewer<'a>(schema: &'a Schema, contents: Contents<'a>) -> Viewer<'a> {
+    Viewer { schema, contents, objects: &|_, _| None }
+}
+
+/// `name(arguments)`
+pub fn call(line: &Line, paint: Paint) -> impl Display {
+    fmt::from_fn(move |f| {
+        write!(f, "{}(", paint.with(BOLD, line.name))?;
+        for (index, (name, value)) in line.args.iter().enumerate() {
+            write!(
+                f,
+                "{}{}{value}",
+                if index == 0 { "" } else { ", " },
+                paint.with(DIM, format_args!("{name}="))
+            )?;
+        }
+        f.write_str(")")
+    })
+}
+
+/// `name(arguments) = result`, and under it the log of a build that failed.
+pub fn finished(line: &Line, paint: Paint) -> impl Display {
+    fmt::from_fn(move |f| {
+        write!(f, "{} = ", call(line, paint))?;
+        match &line.result {
+            None => paint.with(WARNING, "(never returned)").fmt(f)?,
+            Some(result) if line.failed => paint.with(BAD, result).fmt(f)?,
+            Some(result) => result.fmt(f)?,
+        }
+        build_log(&line.log).fmt(f)
+    })
+}
+
+/// Each line of a compiler's log on a new line, set in.
+pub fn build_log(log: &[u8]) -> impl Display {
+    let lines =
+        log.trim_ascii_end().split(|&byte| byte == b'\n').filter(|_| !log.trim_ascii().is_empty());
+    fmt::from_fn(move |f| {
+        lines
+            .clone()
+            .try_for_each(|line| write!(f, "\n    | {}", text::escape(line.trim_ascii_end())))
+    })
+}
+
+/// `name(arguments)`, and the kernels that must end first.
+pub fn unfinished(line: &Line, paint: Paint) -> impl Display {
+    fmt::from_fn(move |f| {
+        call(line, paint).fmt(f)?;
+        match &line.kernels[..] {
+            [] => Ok(()),
+            [kernel] => write!(f, ", behind kernel {kernel}"),
+            kernels => write!(
+                f,
+                ", behind kernels {}",
+                Shown::List(kernels.iter().map(|name| Shown::symbol(name.to_string())).collect())
+            ),
+        }
+    })
+}
+
+pub fn waiting(line: &Line, paint: Paint) -> impl Display {
+    fmt::from_fn(move |f| {
+        write!(f, "{} {}", paint.with(WARNING, "Waiting for"), unfinished(line, paint))
+    })
+}
+
+pub fn args_json(args: &[(&'static str, Shown)]) -> serde_json::Value {
+    args.iter().map(|(name, value)| (*name, value.to_json())).collect()
+}

@@ -1,0 +1,158 @@
+//! Output files: their names, and replacing one only with another that is whole.
+
+use std::ffi::{CString, OsStr, OsString};
+use std::fs::{self, File, OpenOptions};
+use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use gputape_tape::text;
+
+/// Where MPI launchers and job schedulers put a process's rank and the number of ranks.
+const RANKS: [[&str; 2]; 5] = [
+    ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"],
+    ["MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"],
+    ["PMI_RANK", "PMI_SIZE"],
+    ["PMIX_RANK", "PMIX_SIZE"],
+    ["SLURM_PROCID", "SLURM_STEP_NUM_TASKS"],
+];
+
+/// An output's name, in which `%pid%`, `%host%` and `%rank%` stand for their values.
+#[derive(Clone)]
+pub struct Template(Vec<u8>);
+
+impl Template {
+    pub fn new(name: impl AsRef<OsStr>) -> Template {
+        Template(name.as_ref().as_bytes().into())
+    }
+
+    pub fn has(&self, field: &str) -> bool {
+        self.0.windows(field.len()).any(|window| window == field.as_bytes())
+    }
+
+    /// Keeps the ranks of one job from writing over each other's output.
+    pub fn per_rank(self) -> Template {
+        let path = Path::new(OsStr::from_bytes(&self.0));
+        if rank().1 < 2 || self.has("%rank%") || self.has("%pid%") || is_stream(path) {
+            return self;
+        }
+        let mut extension = OsString::from("%rank%");
+        extension.extend(path.extension().into_iter().flat_map(|own| [OsStr::new("."), own]));
+        Template::new(path.with_extension(extension))
+    }
+
+    pub fn expand(&self, pid: u32) -> PathBuf {
+        let fields =
+            [("%pid%", pid.to_string()), ("%host%", host()), ("%rank%", rank().0.to_string())];
+        let (mut name, mut rest) = (Vec::new(), &self.0[..]);
+        while let Some((&first, others)) = rest.split_first() {
+            let field = fields
+                .iter()
+                .find_map(|(field, value)| Some((value, rest.strip_prefix(field.as_bytes())?)));
+            match field {
+                Some((value, _)) => name.extend(value.bytes()),
+                None => name.push(first),
+            }
+            rest = field.map_or(others, |field| field.1);
+        }
+        OsString::from_vec(name).into()
+    }
+}
+
+fn rank() -> (u32, u32) {
+    let number = |name| std::env::var(name).ok()?.parse().ok();
+    RANKS
+        .iter()
+        .find_map(|[rank, size]| Some((number(rank)?, number(size).unwrap_or(1))))
+        .unwrap_or((0, 1))
+}
+
+fn host() -> String {
+    let mut name = [0u8; 256];
+    // SAFETY: the call writes within the buffer, and leaves its last byte zero.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
+    let safe = |&byte: &u8| {
+        if byte.is_ascii_alphanumeric() || b"-.".contains(&byte) { byte as char } else { '_' }
+    };
+    name.iter().take_while(|&&byte| byte != 0).map(safe).collect()
+}
+
+/// Whether it is a pipe or a device, which is written to and never replaced.
+fn is_stream(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
+}
+
+pub fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", text::path(path))
+}
+
+/// A place that a file can be put.
+pub struct Destination {
+    /// As the user named it.
+    pub name: PathBuf,
+    /// The file that is replaced, with links followed. `None` for a pipe or a device.
+    pub file: Option<PathBuf>,
+}
+
+impl Destination {
+    /// Checks all that can be checked without changing anything.
+    pub fn new(name: PathBuf) -> Result<Destination> {
+        let file = Self::resolve(&name).with_context(|| cannot_write(&name))?;
+        Ok(Destination { name, file })
+    }
+
+    fn resolve(name: &Path) -> io::Result<Option<PathBuf>> {
+        let writable = |path: &Path| {
+            let path = CString::new(path.as_os_str().as_bytes())?;
+            // SAFETY: the path ends with a zero.
+            if unsafe { libc::access(path.as_ptr(), libc::W_OK) } == 0 {
+                Ok(())
+            } else {
+                Err(io::Error::last_os_error())
+            }
+        };
+        let file = match fs::metadata(name) {
+            _ if name.as_os_str().as_bytes().ends_with(b"/") => {
+                return Err(io::Error::from_raw_os_error(libc::EISDIR));
+            }
+            Ok(found) if found.is_dir() => return Err(io::Error::from_raw_os_error(libc::EISDIR)),
+            Ok(found) if !found.is_file() => return writable(name).map(|()| None),
+            Ok(_) => writable(name).and_then(|()| name.canonicalize())?,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => std::path::absolute(name)?,
+            Err(error) => return Err(error),
+        };
+        writable(file.parent().unwrap_or(&file))?;
+        Ok(Some(file))
+    }
+
+    /// Where its unfinished form goes, from which it can be renamed.
+    pub fn folder(&self) -> PathBuf {
+        self.file
+            .as_ref()
+            .and_then(|file| file.parent())
+            .map_or_else(std::env::temp_dir, Path::to_owned)
+    }
+
+    /// Puts a finished file in its place.
+    pub fn accept(&self, finished: &Path) -> io::Result<()> {
+        let copy = |to: &mut File| io::copy(&mut File::open(finished)?, to).map(drop);
+        match &self.file {
+            None => copy(&mut OpenOptions::new().write(true).open(&self.name)?),
+            Some(file) => match fs::rename(finished, file) {
+                Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
+                    self.replace(|mut draft| copy(&mut draft))
+                }
+                renamed => renamed,
+            },
+        }
+    }
+
+    /// Lets `write` fill a new file, for its owner alone, and then puts that in its place.
+    pub fn replace<R>(&self, write: impl FnOnce(File) -> io::Result<R>) -> io::Result<R> {
+        let draft = tempfile::Builder::new().prefix(".gputape-").tempfile_in(self.folder())?;
+        let result = write(draft.as_file().try_clone()?)?;
+        self.accept(draft.path())?;
+        Ok(result)
+    }
+}

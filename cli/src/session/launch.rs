@@ -1,0 +1,185 @@
+//! Starts the program with the library in it, and keeps track of the processes that come of it.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Read};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+use std::{env, fs};
+
+use anyhow::{Result, anyhow};
+use gputape_runtime::shared::{Control, PARTS_VARIABLE};
+use gputape_tape::{Ending, text};
+
+use super::signals;
+use crate::injected;
+
+/// The program and its descendants.
+pub struct Family {
+    pub pid: u32,
+    pub ending: Option<Ending>,
+    ended_at: Option<Instant>,
+}
+
+impl Family {
+    pub fn start(words: &[OsString], library: &Path, parts: &Path) -> Result<Family> {
+        let library = library.as_os_str().as_bytes();
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).env(OsStr::from_bytes(PARTS_VARIABLE.to_bytes()), parts);
+        // Nearest to the program in both lists, so that the tape has the calls as it made them.
+        command.env(
+            "LD_PRELOAD",
+            joined([library.to_vec()].into_iter().chain(listed("LD_PRELOAD", b": "))),
+        );
+        command.env(
+            "OPENCL_LAYERS",
+            joined(listed("OPENCL_LAYERS", b":").into_iter().chain([library.to_vec()])),
+        );
+        // AddressSanitizer refuses to start behind any other library, unless it is told not to mind.
+        let asan = env::var_os("ASAN_OPTIONS").map(OsString::into_vec);
+        command.env(
+            "ASAN_OPTIONS",
+            joined([b"verify_asan_link_order=0".to_vec()].into_iter().chain(asan)),
+        );
+
+        let restore = signals::install();
+        // SAFETY: `restore` only calls `signal`, which is safe between fork and exec. `prctl` passes no
+        // memory, and makes orphans our children, so that we know when the last has ended.
+        let child = unsafe {
+            libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
+            command.pre_exec(restore).spawn()
+        };
+        let pid = child.map_err(|error| cannot_run(&words[0], &error))?.id();
+        signals::forward_to(pid);
+        Ok(Family { pid, ending: None, ended_at: None })
+    }
+
+    /// Collects the processes that have ended, and says whether any are left.
+    pub fn reap(&mut self) -> bool {
+        loop {
+            let mut status = 0;
+            // SAFETY: the call writes only to `status`.
+            match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) } {
+                0 => return true,
+                ..0 => return false,
+                pid if pid as u32 == self.pid && self.ending.is_none() => {
+                    signals::stop_forwarding();
+                    (self.ending, self.ended_at) = (Some(ending(status)), Some(Instant::now()));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub fn ended_for(&self) -> Duration {
+        self.ended_at.map_or(Duration::ZERO, |at| at.elapsed())
+    }
+
+    /// The pids and names of our children, and of those that are `recording`.
+    pub fn survivors(&self, recording: &BTreeSet<u32>) -> String {
+        let children =
+            fs::read_to_string(format!("/proc/self/task/{}/children", std::process::id()))
+                .unwrap_or_default();
+        let pids: BTreeSet<u32> = children
+            .split_whitespace()
+            .filter_map(|pid| pid.parse().ok())
+            .chain(recording.iter().copied())
+            .collect();
+        let describe = |pid| {
+            format!(
+                "{} {pid}",
+                text::escape(
+                    fs::read(format!("/proc/{pid}/comm")).unwrap_or(b"pid".into()).trim_ascii()
+                )
+            )
+        };
+        pids.into_iter().take(8).map(describe).collect::<Vec<_>>().join(", ")
+    }
+}
+
+pub fn ending(status: libc::c_int) -> Ending {
+    if libc::WIFSIGNALED(status) {
+        Ending::Killed(libc::WTERMSIG(status) as u8)
+    } else {
+        Ending::Exited(libc::WEXITSTATUS(status) as u8)
+    }
+}
+
+/// The user's own entries in a list variable, without the library of an outer gputape.
+fn listed(variable: &str, separators: &[u8]) -> Vec<Vec<u8>> {
+    let value = env::var_os(variable).unwrap_or_default();
+    let is_theirs = |entry: &&[u8]| {
+        Path::new(OsStr::from_bytes(entry))
+            .file_name()
+            .is_some_and(|name| !name.as_bytes().starts_with(injected::PREFIX.as_bytes()))
+    };
+    value
+        .as_bytes()
+        .split(|byte| separators.contains(byte))
+        .filter(is_theirs)
+        .map(<[u8]>::to_vec)
+        .collect()
+}
+
+fn joined(entries: impl Iterator<Item = Vec<u8>>) -> OsString {
+    OsString::from_vec(entries.collect::<Vec<_>>().join(&b':'))
+}
+
+fn cannot_run(program: &OsStr, error: &io::Error) -> anyhow::Error {
+    let name = text::path(program.as_ref());
+    let advice = match error.kind() {
+        io::ErrorKind::NotFound if locate(program).is_some() => {
+            "; the file is there, so its interpreter or dynamic linker is missing".into()
+        }
+        io::ErrorKind::NotFound if Path::new(program).is_file() => {
+            format!("; write ./{name} for the one in this folder")
+        }
+        io::ErrorKind::NotFound if !program.as_bytes().contains(&b'/') => {
+            "; it is not on the PATH".into()
+        }
+        _ => String::new(),
+    };
+    anyhow!("cannot run {name}: {}{advice}", text::cause(error))
+}
+
+fn locate(program: &OsStr) -> Option<PathBuf> {
+    if program.as_bytes().contains(&b'/') {
+        return Some(PathBuf::from(program)).filter(|path| path.is_file());
+    }
+    env::split_paths(&env::var_os("PATH")?)
+        .map(|folder| folder.join(program))
+        .find(|path| path.is_file())
+}
+
+/// Why a program that has ended may have left no call on the tape.
+pub fn explain_silence(program: &OsStr, control: &Control) -> String {
+    let path = locate(program);
+    let mut header = [0; 5];
+    let _ = path
+        .as_ref()
+        .map(|path| fs::File::open(path).and_then(|mut file| file.read_exact(&mut header)));
+    let is_privileged = path
+        .and_then(|path| fs::metadata(path).ok())
+        .is_some_and(|found| found.mode() & (libc::S_ISUID | libc::S_ISGID) != 0);
+    let why = match control.loaded.load(Relaxed) {
+        0 if header == *b"\x7fELF\x01" => {
+            "it is a 32-bit program, and only 64-bit ones can be recorded"
+        }
+        0 if is_privileged => {
+            "it is setuid or setgid, so the system would not load gputape's library into it"
+        }
+        0 => {
+            "gputape's library never got into it, which happens when a program is linked statically"
+        }
+        _ => {
+            "it may not use OpenCL (CUDA, Vulkan and OpenGL are not recorded), may have found no library \
+             (see `gputape devices`), or may leave the work to a process that does not inherit its environment"
+        }
+    };
+    format!("the program made no GPU call that gputape saw: {why}")
+}

@@ -1,0 +1,201 @@
+//! The live log: each call as it finishes.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
+use std::fs::{File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use gputape_backend_opencl::api::info::{CL_PLATFORM_NAME, CL_PLATFORM_VERSION};
+use gputape_backend_opencl::api::{Class, schema};
+use gputape_backend_opencl::model::{Event, Model};
+use gputape_tape::{Origin, Recorder, Schema, text};
+
+use crate::filter::Filter;
+use crate::lines::{self, AnyCall};
+use crate::output::{Destination, Template, cannot_write};
+use crate::terminal::{BOLD, DIM, Paint};
+
+/// A write of up to this many bytes to a pipe is not mixed with the program's own.
+const WHOLE_WRITE: usize = 4096;
+
+/// With one file for each process, no more than this many are open at once.
+const MAX_OPEN: usize = 64;
+
+pub struct Live {
+    filter: Filter,
+    show_threads: bool,
+    schema: Schema,
+    model: Model,
+    out: Output,
+}
+
+/// Standard error, one file, or with `%pid%` in its name, one for each process.
+struct Output {
+    name: Option<Template>,
+    paint: Paint,
+    program: u32,
+    open: HashMap<u32, File>,
+    started: HashSet<PathBuf>,
+    /// Whole lines for one process, not written yet.
+    pending: (u32, Vec<u8>),
+    error: Option<String>,
+    closed: bool,
+}
+
+impl Live {
+    /// Logs to `name`, or to what `CL_TRACE_OUTPUT` names, or to standard error.
+    pub fn new(name: Option<PathBuf>, filter: Filter, show_threads: bool) -> Result<Live> {
+        let name = name
+            .map(PathBuf::into_os_string)
+            .or_else(|| std::env::var_os("CL_TRACE_OUTPUT"))
+            .filter(|name| !name.is_empty());
+        let name = name.map(|name| Template::new(name).per_rank());
+        name.as_ref().map(|name| Destination::new(name.expand(std::process::id()))).transpose()?;
+        let schema = Schema::parse(schema::text().as_bytes());
+        let paint = if name.is_some() { Paint::default() } else { Paint::stderr() };
+        let out = Output {
+            name,
+            paint,
+            program: 0,
+            open: HashMap::new(),
+            started: HashSet::new(),
+            pending: Default::default(),
+            error: None,
+            closed: false,
+        };
+        Ok(Live { filter, show_threads, model: Model::new(&schema), schema, out })
+    }
+
+    /// Empties the log's file, now that there is a program to fill it.
+    pub fn start(&mut self, program: u32) {
+        self.out.program = program;
+        if self.out.name.as_ref().is_some_and(|name| !name.has("%pid%")) {
+            self.out.write(program, &[]);
+        }
+    }
+
+    /// Prints the calls that have finished since the last time.
+    pub fn print(&mut self, recorder: &mut Recorder) {
+        let paint = self.out.paint;
+        while let Some(step) = recorder.step() {
+            match self.model.step(step, recorder.contents()) {
+                Some(Event::Described(origin, _, platform))
+                    if platform.class == Class::Platform =>
+                {
+                    let [version, name] = [CL_PLATFORM_VERSION, CL_PLATFORM_NAME].map(|param| {
+                        text::escape(platform.answers().map_or(&[][..], |all| all.text(param)))
+                    });
+                    self.out.line(
+                        origin.pid,
+                        paint.with(
+                            BOLD,
+                            format_args!(
+                                "OpenCL calls of process {} on {name}: {version}",
+                                origin.pid
+                            ),
+                        ),
+                    );
+                }
+                Some(event @ (Event::Exit(_) | Event::OtherExit(..))) => {
+                    let Some(call) = AnyCall::of(&event) else { continue };
+                    if let Some(line) =
+                        call.chosen(&self.filter, &self.model, &self.schema, recorder.contents())
+                    {
+                        self.say(call.raw.origin, lines::finished(&line, paint));
+                    }
+                }
+                _ => {}
+            }
+        }
+        self.out.flush();
+    }
+
+    /// Prints open calls, whatever the filters say: a hang is never what the user meant to hide.
+    pub fn print_waiting(&mut self, recorder: &Recorder, tickets: &HashSet<u64>) {
+        for event in self.model.open_calls().collect::<Vec<_>>() {
+            if let Some(call) =
+                AnyCall::of(&event).filter(|call| tickets.contains(&call.raw.ticket()))
+            {
+                let line = call.waiting(&self.model, &self.schema, recorder.contents());
+                self.say(call.raw.origin, lines::waiting(&line, self.out.paint));
+            }
+        }
+        self.out.flush();
+    }
+
+    fn say(&mut self, origin: Origin, line: impl Display) {
+        match self.show_threads {
+            true => self.out.line(
+                origin.pid,
+                format_args!(
+                    "{} {line}",
+                    self.out.paint.with(DIM, format_args!("[{}/{}]", origin.pid, origin.tid))
+                ),
+            ),
+            false => self.out.line(origin.pid, line),
+        }
+    }
+
+    /// Returns why the log could not be written, if it could not.
+    pub fn finish(self) -> Option<String> {
+        self.out.error
+    }
+}
+
+impl Output {
+    fn line(&mut self, pid: u32, line: impl Display) {
+        let line = format!("{line}\n");
+        if self.pending.0 != pid || self.pending.1.len() + line.len() > WHOLE_WRITE {
+            self.flush();
+        }
+        self.pending.0 = pid;
+        self.pending.1.extend_from_slice(line.as_bytes());
+    }
+
+    fn flush(&mut self) {
+        let (pid, lines) = std::mem::take(&mut self.pending);
+        if !lines.is_empty() {
+            self.write(pid, &lines);
+        }
+    }
+
+    fn write(&mut self, pid: u32, bytes: &[u8]) {
+        if self.closed {
+            return;
+        }
+        let Some(name) = &self.name else {
+            self.closed = io::stderr().write_all(bytes).is_err();
+            return;
+        };
+        let pid = if name.has("%pid%") { pid } else { self.program };
+        if self.open.len() == MAX_OPEN {
+            self.open.clear();
+        }
+        let file = self.open.remove(&pid).map_or_else(
+            || {
+                let path = name.expand(pid);
+                let is_new = self.started.insert(path.clone());
+                OpenOptions::new()
+                    .create(true)
+                    .write(true)
+                    .truncate(is_new)
+                    .append(!is_new)
+                    .mode(0o600)
+                    .open(path)
+            },
+            Ok,
+        );
+        match file.and_then(|mut file| file.write_all(bytes).map(|()| file)) {
+            Ok(file) => drop(self.open.insert(pid, file)),
+            Err(error) => {
+                self.closed = true;
+                self.error = (error.kind() != io::ErrorKind::BrokenPipe).then(|| {
+                    format!("{}: {}", cannot_write(&name.expand(pid)), text::cause(&error))
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Runs a program under the recorder, for `record` and `log`.
+
+pub mod launch;
+pub mod live;
+mod parts;
+pub mod signals;
+mod watchdog;
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use gputape_backend_opencl::api::schema;
+use gputape_runtime::shared::Heading;
+use gputape_tape::{Ending, Recorder, text};
+
+use self::launch::Family;
+use self::live::Live;
+use self::parts::Parts;
+use self::watchdog::Watchdog;
+use crate::output::{Destination, Template, cannot_write};
+use crate::terminal;
+
+/// How often every lane is drained, when someone reads along and when not.
+const LIVE_PERIOD: Duration = Duration::from_millis(5);
+const QUIET_PERIOD: Duration = Duration::from_millis(250);
+
+/// How often lanes are checked for owners that have ended.
+const SWEEP_PERIOD: Duration = Duration::from_millis(100);
+
+/// How long, after the program has ended, to wait for a child that has made no GPU call yet.
+const GRACE: Duration = Duration::from_secs(5);
+
+pub struct Session {
+    pub command: Vec<OsString>,
+    /// Bits from [`gputape_core::builtin`].
+    pub options: u64,
+    pub tape: Option<Template>,
+    pub live: Option<Live>,
+    /// How long a call runs before it is reported.
+    pub patience: Option<Duration>,
+    pub quiet: bool,
+}
+
+impl Session {
+    /// Returns the program's status.
+    pub fn run(mut self) -> Result<u8> {
+        let mut destination = self
+            .tape
+            .as_ref()
+            .map(|tape| Destination::new(tape.expand(std::process::id())))
+            .transpose()?;
+        let library = crate::injected::extract()?;
+        let schema = schema::text();
+        let command: Vec<u8> = self
+            .command
+            .iter()
+            .flat_map(|word| word.as_bytes().iter().copied().chain([0]))
+            .collect();
+        let heading = Heading { schema: &schema, options: self.options, command: &command };
+        let (parts, mut recorder) = Parts::start(destination.as_ref(), &heading)?;
+        if self.live.is_some() {
+            recorder.watch(&schema, self.tape.is_some());
+        }
+
+        let mut family = Family::start(&self.command, &library, parts.path())?;
+        // From here on the program is running, so nothing may make us give up on it.
+        if let Some(named) = self
+            .tape
+            .as_ref()
+            .filter(|tape| tape.has("%pid%"))
+            .and_then(|tape| Destination::new(tape.expand(family.pid)).ok())
+        {
+            destination = Some(named);
+        }
+        destination.as_ref().inspect(|destination| parts.show_at(destination));
+        self.live.iter_mut().for_each(|live| live.start(family.pid));
+
+        let ending = self.follow(&mut recorder, &mut family, &parts);
+        let calls = recorder.entries.iter().sum::<u64>()
+            - recorder.entries[usize::from(schema::CALLBACK.id)];
+        if calls == 0 && recorder.control().cut_at().is_none() {
+            terminal::warn(launch::explain_silence(&self.command[0], recorder.control()));
+        }
+        recorder.limits.iter().for_each(terminal::warn);
+        let finished = recorder.finish(Some(ending));
+        let log_error = self.live.take().and_then(Live::finish);
+        match destination {
+            Some(destination) => {
+                let (size, cut) = parts
+                    .deliver(finished, &destination)
+                    .with_context(|| cannot_write(&destination.name))?;
+                let name = text::path(&destination.name);
+                cut.inspect(|cut| terminal::warn(format_args!("{name} is incomplete: {cut}")));
+                if !self.quiet && calls != 0 {
+                    terminal::remark(format_args!(
+                        "recorded {} in {name} ({})",
+                        text::count(calls, "call"),
+                        text::size(size)
+                    ));
+                }
+            }
+            None => {
+                _ = finished?
+                    .1
+                    .inspect(|cut| terminal::warn(format_args!("the log is incomplete: {cut}")))
+            }
+        }
+        if let Some(error) = log_error {
+            bail!("{error}; the program {ending}");
+        }
+        Ok(match ending {
+            Ending::Exited(code) => code,
+            Ending::Killed(signal) => 128 + signal,
+        })
+    }
+
+    /// Drains the recording until the program and its children have ended.
+    fn follow(&mut self, recorder: &mut Recorder, family: &mut Family, parts: &Parts) -> Ending {
+        let period = if self.live.is_some() {
+            LIVE_PERIOD
+        } else {
+            self.patience
+                .map_or(QUIET_PERIOD, |patience| (patience / 4).clamp(LIVE_PERIOD, QUIET_PERIOD))
+        };
+        let mut watchdog = Watchdog::new(self.patience, parts.path());
+        let (mut drained, mut swept) = (Instant::now(), Instant::now());
+        let (mut recording, mut last_activity, mut told) = (Default::default(), None, false);
+        let ending = loop {
+            recorder.wait(period.min(SWEEP_PERIOD / 2));
+            let is_due = drained.elapsed() >= period;
+            recorder.drain(is_due || self.live.is_some());
+            self.live.iter_mut().for_each(|live| live.print(recorder));
+            if swept.elapsed() >= SWEEP_PERIOD {
+                (recording, swept) = (recorder.sweep(), Instant::now());
+            }
+            if is_due {
+                watchdog.look(recorder, self.live.as_mut());
+                drained = Instant::now();
+            }
+            let has_children = family.reap();
+            let Some(ending) = family.ending else { continue };
+            let since = *last_activity.insert(
+                last_activity.filter(|_| recording.is_empty()).unwrap_or_else(Instant::now),
+            );
+            if !has_children && recorder.sweep().is_empty() {
+                break ending;
+            }
+            if since.elapsed() > GRACE || signals::interrupted() {
+                recorder.unrecorded(&format!(
+                    "any later calls of the processes that were still running when it ended ({})",
+                    family.survivors(&recording)
+                ));
+                break ending;
+            }
+            if family.ended_for() > Duration::from_secs(2) && !std::mem::replace(&mut told, true) {
+                terminal::remark(format_args!(
+                    "the program {ending}; waiting for processes that it started ({}); press Ctrl-C to finish now",
+                    family.survivors(&recording)
+                ));
+            }
+        };
+        recorder.stop();
+        self.live.iter_mut().for_each(|live| live.print(recorder));
+        watchdog.finish();
+        ending
+    }
+}

@@ -1,0 +1,89 @@
+//! The folder that holds a recording until it is finished.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use gputape_runtime::shared::{self, Heading};
+use gputape_tape::{Recorder, text};
+use tempfile::TempDir;
+
+use crate::output::{Destination, cannot_write};
+use crate::terminal;
+
+/// Removed when it is dropped. If the recorder is killed, it stays, and every command reads it.
+pub struct Parts(TempDir);
+
+impl Parts {
+    /// Starts a recording beside its destination, or failing that in the temporary folder: not every
+    /// file system can share a mapping.
+    pub fn start(
+        destination: Option<&Destination>,
+        heading: &Heading,
+    ) -> Result<(Parts, Recorder)> {
+        let name = destination
+            .and_then(|destination| destination.name.file_name())
+            .map_or(&b"gputape"[..], OsStrExt::as_bytes);
+        let prefix = OsString::from_vec([&name[..name.len().min(200)], b"."].concat());
+        let start_in = |folder: &Path| {
+            let owner_only = fs::Permissions::from_mode(0o700);
+            let parts = tempfile::Builder::new()
+                .prefix(&prefix)
+                .suffix(".parts")
+                .permissions(owner_only)
+                .tempdir_in(std::path::absolute(folder)?);
+            // The error of `tempfile` names a path that the user never chose.
+            let parts = parts.map_err(|error| io::Error::from(error.kind()))?;
+            let recorder = Recorder::start(parts.path(), heading)?;
+            Ok::<_, io::Error>((Parts(parts), recorder))
+        };
+        let temporary = std::env::temp_dir();
+        match destination.map(|destination| (destination, start_in(&destination.folder()))) {
+            Some((destination, started))
+                if !started.as_ref().is_err_and(|error| {
+                    matches!(
+                        error.raw_os_error(),
+                        Some(libc::ENODEV | libc::EINVAL | libc::EOPNOTSUPP)
+                    )
+                }) =>
+            {
+                started.with_context(|| cannot_write(&destination.name))
+            }
+            _ => start_in(&temporary)
+                .or_else(|error| start_in("/dev/shm".as_ref()).or(Err(error)))
+                .with_context(|| {
+                    format!("cannot make working files in {}", text::path(&temporary))
+                }),
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// Makes the unfinished tape readable under its final name, unless a file is there already.
+    pub fn show_at(&self, destination: &Destination) {
+        // Without the link, a killed recorder's tape is read by naming this folder.
+        let _ = destination
+            .file
+            .as_ref()
+            .map(|file| fs::hard_link(self.path().join(shared::TAPE), file));
+    }
+
+    /// Puts the tape in its place, if `finished` says that it has been ended.
+    pub fn deliver<T>(self, finished: io::Result<T>, destination: &Destination) -> io::Result<T> {
+        let finished = finished?;
+        if let Err(error) = destination.accept(&self.path().join(shared::TAPE)) {
+            terminal::warn(format_args!(
+                "the recording is kept as {}",
+                text::path(&self.0.keep().join(shared::TAPE))
+            ));
+            return Err(error);
+        }
+        Ok(finished)
+    }
+}

@@ -1,0 +1,242 @@
+//! Runs a replay in a process of its own, so that a driver that crashes or hangs is reported, with
+//! the call that it was in.
+
+use std::ffi::{c_int, c_void};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use gputape_backend_opencl::api::TABLE;
+use gputape_backend_opencl::model::Call;
+use gputape_backend_opencl::replay::{self, Device};
+use gputape_tape::{Ending, text};
+
+use crate::session::{launch, signals};
+use crate::terminal::{self, Progress};
+
+/// A call that has run for this long is mentioned.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// How far the worker has got, in memory that both processes share. It starts as zeros.
+#[repr(C)]
+struct Shared {
+    pass: AtomicU64,
+    total: AtomicU64,
+    /// Changes with every step.
+    steps: AtomicU64,
+    call: AtomicU64,
+    /// One more than the function's index in the table, or 0 when no call is running.
+    function: AtomicU64,
+    launches: AtomicU64,
+    kernel: [AtomicU8; 256],
+}
+
+/// Where a replay was when it crashed or was stopped.
+pub struct Position {
+    pub call: u64,
+    pub name: Option<&'static str>,
+    pub launches: u64,
+    /// The last kernel that it launched.
+    pub kernel: Option<String>,
+}
+
+pub enum Outcome {
+    Finished(Vec<u8>),
+    Crashed(Ending, Position),
+    TimedOut(Position),
+}
+
+/// The worker's side.
+pub struct Reporter {
+    shared: &'static Shared,
+    kernel: Option<Rc<str>>,
+}
+
+impl replay::Progress for Reporter {
+    fn pass(&mut self, number: usize, calls: u64, devices: &[&Device]) {
+        self.shared.pass.store(number as u64, Relaxed);
+        self.shared.total.store(calls, Relaxed);
+        if number == 1 && !devices.is_empty() {
+            let titles: Vec<_> = devices
+                .iter()
+                .map(|device| format!("device {}, {}", device.index, device.title()))
+                .collect();
+            terminal::remark(format_args!("replaying on {}", titles.join(" and ")));
+        } else if let Ok(null) = File::options().write(true).open("/dev/null") {
+            // What kernels and the compiler print has been seen once.
+            // SAFETY: both descriptors are open.
+            unsafe {
+                libc::fflush(std::ptr::null_mut());
+                libc::dup2(null.as_raw_fd(), 1);
+                libc::dup2(null.as_raw_fd(), 2);
+            }
+        }
+    }
+
+    fn call(&mut self, call: &Call) {
+        let shared = self.shared;
+        shared.steps.store(shared.steps.load(Relaxed) + 1, Relaxed);
+        shared.call.store(call.index, Relaxed);
+        shared.function.store(call.signature.id as u64 + 1, Relaxed);
+        shared.launches.store(call.first_launch, Relaxed);
+        if let Some(kernel) =
+            call.launches().pop().filter(|kernel| self.kernel.as_ref() != Some(kernel))
+        {
+            shared
+                .kernel
+                .iter()
+                .zip(kernel.bytes().chain([0]))
+                .for_each(|(to, byte)| to.store(byte, Relaxed));
+            self.kernel = Some(kernel);
+        }
+    }
+
+    fn end(&mut self) {
+        self.shared.steps.fetch_add(1, Relaxed);
+        self.shared.function.store(0, Relaxed);
+    }
+}
+
+impl Shared {
+    fn position(&self) -> Position {
+        let kernel: Vec<_> = self
+            .kernel
+            .iter()
+            .map(|byte| byte.load(Relaxed))
+            .take_while(|&byte| byte != 0)
+            .collect();
+        Position {
+            call: self.call.load(Relaxed),
+            name: TABLE
+                .get(self.function.load(Relaxed).wrapping_sub(1) as usize)
+                .map(|signature| signature.name),
+            launches: self.launches.load(Relaxed),
+            kernel: (!kernel.is_empty()).then(|| text::escape(kernel)),
+        }
+    }
+}
+
+impl std::fmt::Display for Position {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.name {
+            Some(name) => write!(f, "call {} ({name})", self.call)?,
+            None if self.call == 0 => f.write_str("the driver's start-up")?,
+            None => f.write_str("the commands left after the last call")?,
+        }
+        self.kernel
+            .iter()
+            .try_for_each(|kernel| write!(f, "; the last kernel launched was {kernel}"))
+    }
+}
+
+static SIGNAL: AtomicI32 = AtomicI32::new(0);
+
+extern "C" fn note_signal(signal: c_int, _: &libc::siginfo_t, _: *mut c_void) {
+    SIGNAL.store(signal, Relaxed);
+}
+
+/// The signal that asked this process to end while the worker ran, if one did.
+pub fn interruption() -> Option<u8> {
+    Some(SIGNAL.load(Relaxed) as u8).filter(|&signal| signal != 0)
+}
+
+/// Runs `work` in a child, and gives what it returns. Call it before any thread has been started.
+pub fn run(
+    timeout: Option<Duration>,
+    work: impl FnOnce(&mut Reporter) -> Vec<u8>,
+) -> Result<Outcome> {
+    let (reader, mut writer) = io::pipe().context("cannot make a pipe")?;
+    // SAFETY: the mapping is new and never unmapped, and zeros are valid atomics. The process has one
+    // thread, so the child can go on as usual, and must be able to be waited for.
+    let (shared, pid) = unsafe {
+        let flags = libc::MAP_SHARED | libc::MAP_ANONYMOUS;
+        let memory = libc::mmap(
+            std::ptr::null_mut(),
+            size_of::<Shared>(),
+            libc::PROT_READ | libc::PROT_WRITE,
+            flags,
+            -1,
+            0,
+        );
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+        let pid = if memory == libc::MAP_FAILED { -1 } else { libc::fork() };
+        if pid < 0 {
+            return Err(io::Error::last_os_error())
+                .context("cannot start a process for the replay");
+        }
+        (&*memory.cast::<Shared>(), pid)
+    };
+    if pid == 0 {
+        // SAFETY: no memory is passed. What kernels print goes to standard error, and stays out of the
+        // report. `_exit` skips the driver's destructors, which could wait for a kernel that never ends.
+        unsafe {
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+            libc::dup2(2, 1);
+            let report = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+                work(&mut Reporter { shared, kernel: None })
+            }));
+            libc::fflush(std::ptr::null_mut());
+            libc::_exit(i32::from(!report.is_ok_and(|report| writer.write_all(&report).is_ok())));
+        }
+    }
+    drop(writer);
+    [libc::SIGINT, libc::SIGTERM, libc::SIGHUP]
+        .into_iter()
+        .for_each(|signal| signals::handle_unless_ignored(signal, note_signal));
+    let report = watch(reader, shared, timeout);
+    let mut status = 0;
+    // SAFETY: the pid is our child's, and the call writes only to `status`.
+    unsafe {
+        if report.is_none() {
+            libc::kill(pid, libc::SIGKILL);
+        }
+        libc::waitpid(pid, &mut status, 0);
+    }
+    Ok(match (report, launch::ending(status)) {
+        (None, _) => Outcome::TimedOut(shared.position()),
+        (Some(report), Ending::Exited(0)) if !report.is_empty() => Outcome::Finished(report),
+        (_, ending) => Outcome::Crashed(ending, shared.position()),
+    })
+}
+
+/// Shows progress until the worker closes the pipe, and returns what it sent. Gives up with `None`.
+fn watch(
+    mut reader: io::PipeReader,
+    shared: &Shared,
+    timeout: Option<Duration>,
+) -> Option<Vec<u8>> {
+    let (mut pass, mut progress) = (0, Progress::new("reading"));
+    let (mut steps, mut since, mut told) = (0, Instant::now(), false);
+    loop {
+        let mut pipe = libc::pollfd { fd: reader.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+        // SAFETY: the call uses only `pipe`.
+        if unsafe { libc::poll(&mut pipe, 1, 100) } > 0 {
+            let mut report = Vec::new();
+            return reader.read_to_end(&mut report).ok().map(|_| report);
+        }
+        if std::mem::replace(&mut steps, shared.steps.load(Relaxed)) != steps || pass == 0 {
+            (since, told) = (Instant::now(), false);
+        }
+        if std::mem::replace(&mut pass, shared.pass.load(Relaxed)) != pass {
+            progress = Progress::new(if pass == 1 {
+                "replaying".into()
+            } else {
+                format!("pass {pass}, to tell wrong from unstable")
+            });
+        }
+        if interruption().is_some() || timeout.is_some_and(|timeout| since.elapsed() > timeout) {
+            return None;
+        }
+        if since.elapsed() > PATIENCE && !std::mem::replace(&mut told, true) {
+            progress.clear();
+            terminal::warn(format_args!("Waiting for {}", shared.position()));
+        }
+        if pass != 0 {
+            progress.set(shared.call.load(Relaxed), shared.total.load(Relaxed));
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Colour, remarks and progress bars.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+use std::time::{Duration, Instant};
+
+use anstream::{AutoStream, ColorChoice};
+use anstyle::{AnsiColor, Style};
+use indicatif::{ProgressBar, ProgressStyle};
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+pub const WARNING: Style = AnsiColor::Yellow.on_default();
+
+/// Quick work shows no bar.
+const BAR_AFTER: Duration = Duration::from_millis(500);
+
+/// Whether a stream gets colour: it is a terminal, and `NO_COLOR` and its kin allow it.
+#[derive(Clone, Copy, Default)]
+pub struct Paint(bool);
+
+impl Paint {
+    pub fn stdout() -> Paint {
+        Paint(AutoStream::choice(&io::stdout()) != ColorChoice::Never)
+    }
+
+    pub fn stderr() -> Paint {
+        Paint(AutoStream::choice(&io::stderr()) != ColorChoice::Never)
+    }
+
+    pub fn with(self, style: Style, text: impl Display) -> impl Display {
+        let style = if self.0 { style } else { Style::new() };
+        std::fmt::from_fn(move |f| write!(f, "{style}{text}{style:#}"))
+    }
+}
+
+pub fn stdout() -> impl Write {
+    BufWriter::with_capacity(64 << 10, io::stdout().lock())
+}
+
+/// One write, so that the line does not mix with the program's. A closed stream is no reason to stop.
+pub fn to_stderr(line: impl Display) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+pub fn remark(text: impl Display) {
+    to_stderr(format_args!("{} {text}", Paint::stderr().with(BOLD, "gputape:")));
+}
+
+pub fn warn(text: impl Display) {
+    remark(Paint::stderr().with(WARNING, text));
+}
+
+pub fn error(text: &str) {
+    to_stderr(format_args!("{} {text}", Paint::stderr().with(BAD, "gputape:")));
+}
+
+/// A bar on standard error, if that is a terminal. It clears itself.
+pub struct Progress {
+    label: String,
+    start: Instant,
+    bar: Option<ProgressBar>,
+}
+
+impl Progress {
+    pub fn new(label: impl Into<String>) -> Progress {
+        Progress { label: label.into(), start: Instant::now(), bar: None }
+    }
+
+    pub fn set(&mut self, done: u64, total: u64) {
+        if self.start.elapsed() < BAR_AFTER {
+            return;
+        }
+        let bar = self.bar.get_or_insert_with(|| {
+            let style = ProgressStyle::with_template("{msg} [{wide_bar}] {percent:>3}%")
+                .expect("the template is valid");
+            ProgressBar::new(total)
+                .with_style(style.progress_chars("=> "))
+                .with_message(self.label.clone())
+        });
+        bar.set_length(total);
+        bar.set_position(done);
+    }
+
+    /// Takes the bar away until the next [`Progress::set`], so that a line can be printed.
+    pub fn clear(&mut self) {
+        self.bar.take().inspect(ProgressBar::finish_and_clear);
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.clear();
+    }
+}

@@ -1,0 +1,75 @@
+//! Our `dlsym`, which wraps the OpenCL functions that a program finds in a library it opened.
+//!
+//! The real one looks at its return address to know who is asking. So ours is a few instructions
+//! that either return our answer, or jump there with the stack as the caller left it.
+
+use core::ffi::{CStr, c_char, c_void};
+
+use gputape_backend_opencl::capture::route;
+use gputape_runtime::{Running, Thread};
+
+use crate::linker;
+
+/// Returned in two registers: where to jump, or else 0 and what to return.
+#[repr(C)]
+struct Decision {
+    jump: usize,
+    answer: usize,
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void {
+    #[cfg(target_arch = "x86_64")]
+    core::arch::naked_asm!(
+        "push rdi", "push rsi", "push rax",
+        "call {decide}",
+        "pop rcx", "pop rsi", "pop rdi",
+        "test rax, rax", "jz 2f",
+        "jmp rax",
+        "2:", "mov rax, rdx", "ret",
+        decide = sym decide,
+    );
+    #[cfg(target_arch = "aarch64")]
+    core::arch::naked_asm!(
+        "stp x29, x30, [sp, #-32]!", "stp x0, x1, [sp, #16]",
+        "bl {decide}",
+        "mov x16, x0", "mov x17, x1",
+        "ldp x0, x1, [sp, #16]", "ldp x29, x30, [sp], #32",
+        "cbz x16, 2f",
+        "br x16",
+        "2:", "mov x0, x17", "ret",
+        decide = sym decide,
+    );
+}
+
+unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char) -> Decision {
+    let real = linker::real_dlsym();
+    // SAFETY: these are the program's arguments to `dlsym`.
+    let answer = unsafe { name.as_ref().and_then(|name| answer(handle, CStr::from_ptr(name))) };
+    Decision { jump: if answer.is_some() { 0 } else { real as usize }, answer: answer.unwrap_or(0) }
+}
+
+/// Our own answer, if the real one will not do.
+unsafe fn answer(handle: *mut c_void, name: &CStr) -> Option<usize> {
+    let function = route::library_function(name).filter(|_| handle != libc::RTLD_NEXT)?;
+    // SAFETY: the handle is the program's, or RTLD_NEXT.
+    let real = |handle| unsafe { linker::real_dlsym()(handle, name.as_ptr()) } as usize;
+    let address = Some(real(handle)).filter(|&address| address != 0)?;
+    if route::is_ours(address) {
+        // Programs ask this way whether OpenCL is loaded. If it is not, fail as `dlsym` would have.
+        return linker::in_global_scope(function.name).is_none().then(|| real(libc::RTLD_NEXT));
+    }
+    crate::on_load();
+    // A loader that looks into its drivers does so within a call that is being recorded.
+    if handle == libc::RTLD_DEFAULT || Thread::current()?.running.get() != Running::Program {
+        return None;
+    }
+    // SAFETY: the real `dlsym` has just accepted the handle.
+    let wrapped =
+        route::wrap_library(function, address, &|name| unsafe { linker::find(handle, name) });
+    (wrapped != address).then(|| {
+        linker::pin(address);
+        wrapped
+    })
+}

@@ -1,0 +1,80 @@
+//! The entry points of an OpenCL loader layer (`cl_loader_layers`).
+
+use gputape_backend_opencl::api::names::{CL_INVALID_VALUE, CL_SUCCESS};
+use gputape_backend_opencl::capture::route;
+
+const CL_LAYER_API_VERSION: u32 = 0x4240;
+const CL_LAYER_NAME: u32 = 0x4241;
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn clGetLayerInfo(
+    param: u32,
+    room: usize,
+    value: *mut u8,
+    size: Option<&mut usize>,
+) -> i32 {
+    let answer: &[u8] = match param {
+        CL_LAYER_API_VERSION => &100u32.to_le_bytes(),
+        CL_LAYER_NAME => b"gputape\0",
+        _ => return CL_INVALID_VALUE as i32,
+    };
+    if !value.is_null() {
+        if room < answer.len() {
+            return CL_INVALID_VALUE as i32;
+        }
+        // SAFETY: the loader says that there is room.
+        unsafe { value.copy_from_nonoverlapping(answer.as_ptr(), answer.len()) };
+    }
+    if let Some(size) = size {
+        *size = answer.len();
+    }
+    CL_SUCCESS as i32
+}
+
+type Dispatch = *const usize;
+
+/// Not exported, because a call to an exported name could reach another layer's function.
+unsafe fn init(
+    count: u32,
+    target: Dispatch,
+    count_out: Option<&mut u32>,
+    out: Option<&mut Dispatch>,
+) -> i32 {
+    let (false, Some(count_out), Some(out)) = (target.is_null(), count_out, out) else {
+        return CL_INVALID_VALUE as i32;
+    };
+    // SAFETY: the loader's table has that many entries.
+    let dispatch = route::layer(unsafe { core::slice::from_raw_parts(target, count as usize) });
+    (*count_out, *out) =
+        dispatch.map_or((count, target), |ours| (ours.len() as u32, ours.as_ptr().cast()));
+    CL_SUCCESS as i32
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn clInitLayer(
+    count: u32,
+    target: Dispatch,
+    count_out: Option<&mut u32>,
+    out: Option<&mut Dispatch>,
+) -> i32 {
+    // SAFETY: these are the loader's arguments.
+    unsafe { init(count, target, count_out, out) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn clInitLayerWithProperties(
+    count: u32,
+    target: Dispatch,
+    count_out: Option<&mut u32>,
+    out: Option<&mut Dispatch>,
+    _properties: *const u64,
+) -> i32 {
+    // SAFETY: these are the loader's arguments.
+    unsafe { init(count, target, count_out, out) }
+}
+
+/// There is nothing to flush: every record is in a file from the moment that it is written.
+#[unsafe(no_mangle)]
+extern "C" fn clDeinitLayer() -> i32 {
+    CL_SUCCESS as i32
+}

@@ -1,0 +1,124 @@
+//! Finds real functions through the dynamic linker, past our own exports.
+
+extern crate alloc;
+
+use alloc::ffi::CString;
+use alloc::vec::Vec;
+use core::ffi::{CStr, c_char, c_int, c_void};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use gputape_backend_opencl::capture::route::is_ours;
+use gputape_runtime::sys::Errno;
+
+type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
+
+/// The `dlsym` that ours hides.
+pub fn real_dlsym() -> Dlsym {
+    static REAL: AtomicUsize = AtomicUsize::new(0);
+    if REAL.load(Relaxed) == 0 {
+        // SAFETY: the names end with a zero.
+        let find = |version: &CStr| unsafe {
+            libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), version.as_ptr())
+        } as usize;
+        let found = [c"GLIBC_2.34", c"GLIBC_2.2.5", c"GLIBC_2.17"]
+            .into_iter()
+            .map(find)
+            .find(|&address| address != 0);
+        // SAFETY: without `dlsym` the program cannot go on.
+        REAL.store(found.unwrap_or_else(|| unsafe { libc::abort() }), Relaxed);
+    }
+    // SAFETY: that is the address of `dlsym`.
+    unsafe { core::mem::transmute::<usize, Dlsym>(REAL.load(Relaxed)) }
+}
+
+/// Looks a name up without leaving an error for the program's `dlerror` to find.
+///
+/// # Safety
+/// `handle` is valid for `dlsym`.
+pub unsafe fn find(handle: *mut c_void, name: &str) -> Option<usize> {
+    let name = CString::new(name).ok()?;
+    // SAFETY: the caller's promise, and the name ends with a zero.
+    let address = unsafe { real_dlsym()(handle, name.as_ptr()) } as usize;
+    if address == 0 {
+        // SAFETY: no arguments.
+        unsafe { libc::dlerror() };
+    }
+    Some(address).filter(|&address| address != 0 && !is_ours(address))
+}
+
+fn library_of(address: usize) -> Option<&'static CStr> {
+    // SAFETY: all zeros is a valid `Dl_info`. The name lasts while the library is loaded.
+    unsafe {
+        let mut info = core::mem::zeroed::<libc::Dl_info>();
+        libc::dladdr(address as *const c_void, &mut info);
+        info.dli_fname.as_ref().map(|name| CStr::from_ptr(name))
+    }
+}
+
+/// Keeps the library that holds `address` loaded, because a route is about to point into it.
+pub fn pin(address: usize) {
+    if let Some(path) = library_of(address) {
+        with_library(path, libc::RTLD_NODELETE, |_| Some(()));
+    }
+}
+
+fn with_library<R>(
+    path: &CStr,
+    flags: c_int,
+    work: impl FnOnce(*mut c_void) -> Option<R>,
+) -> Option<R> {
+    // SAFETY: with RTLD_NOLOAD no code runs, and the reference is given back.
+    unsafe {
+        let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD | flags);
+        if handle.is_null() {
+            libc::dlerror();
+            return None;
+        }
+        let result = work(handle);
+        libc::dlclose(handle);
+        result
+    }
+}
+
+/// The function that a call to one of our exports would have reached without us.
+pub fn hidden_by_export(name: &str) -> Option<usize> {
+    let errno = Errno::get();
+    let found =
+        in_global_scope(name).or_else(|| in_private_scope(name)).inspect(|&address| pin(address));
+    errno.restore();
+    found
+}
+
+pub fn in_global_scope(name: &str) -> Option<usize> {
+    // SAFETY: RTLD_NEXT is always valid.
+    unsafe { find(libc::RTLD_NEXT, name) }
+}
+
+/// A plug-in such as a Python module has its loader in a scope of its own, which RTLD_NEXT skips.
+/// This prefers a loader that some library links to one that the program opened by itself.
+fn in_private_scope(name: &str) -> Option<usize> {
+    let mut opened = None;
+    for path in loaded_libraries() {
+        // SAFETY: the handle is open.
+        let both = |handle| unsafe { find(handle, "clCreateContext").and(find(handle, name)) };
+        match with_library(&path, 0, both) {
+            Some(address) if library_of(address) != Some(&path) => return Some(address),
+            found => opened = opened.or(found),
+        }
+    }
+    opened
+}
+
+fn loaded_libraries() -> Vec<CString> {
+    unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, paths: *mut c_void) -> c_int {
+        // SAFETY: the linker passes a valid entry, and our own vector.
+        let (path, paths) =
+            unsafe { (CStr::from_ptr((*info).dlpi_name), &mut *paths.cast::<Vec<CString>>()) };
+        paths.extend((!path.is_empty()).then(|| path.into()));
+        0
+    }
+    let mut paths = Vec::<CString>::new();
+    // SAFETY: `add` treats its last argument as this vector.
+    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut paths).cast()) };
+    paths
+}

@@ -38,3 +38,13 @@ unsafe impl GlobalAlloc for Malloc {
         unsafe { libc::free(start.cast()) };
     }
 }
+
+// The precompiled `core` and `alloc` name these two for unwinding, which never happens here. They are
+// hidden, so that they cannot stand in for those of the program.
+core::arch::global_asm!(
+    ".weak rust_eh_personality, _Unwind_Resume",
+    ".hidden rust_eh_personality, _Unwind_Resume",
+    "rust_eh_personality:",
+    "_Unwind_Resume:",
+    ".zero 4",
+);

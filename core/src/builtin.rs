@@ -18,9 +18,9 @@ pub const THREAD: Kind =
     Kind::note(2, "thread", &[number("process"), number("pid"), number("tid")]);
 
 /// Describes the lane's process. `forked_from` is the process whose objects it inherited, or 0.
-/// Each word of `command` ends with a zero byte.
+/// `forked_at` is the next ticket at that moment. Each word of `command` ends with a zero byte.
 pub const PROCESS: Kind =
-    Kind::note(3, "process", &[number("forked_from"), Field::text("command")]);
+    Kind::note(3, "process", &[number("forked_from"), Field::text("command"), number("forked_at")]);
 
 /// Ties the ticks in its stamp to a monotonic clock. Two of these give the tick rate.
 pub const CLOCK: Kind = Kind::note(4, "clock", &[number("nanoseconds")]);

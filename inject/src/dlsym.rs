@@ -22,7 +22,7 @@ struct Decision {
 unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void {
     #[cfg(target_arch = "x86_64")]
     core::arch::naked_asm!(
-        "push rdi", "push rsi", "push rax",
+        "mov rdx, [rsp]", "push rdi", "push rsi", "push rax",
         "call {decide}",
         "pop rcx", "pop rsi", "pop rdi",
         "test rax, rax", "jz 2f",
@@ -33,7 +33,7 @@ unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_v
     #[cfg(target_arch = "aarch64")]
     core::arch::naked_asm!(
         "stp x29, x30, [sp, #-32]!", "stp x0, x1, [sp, #16]",
-        "bl {decide}",
+        "mov x2, x30", "bl {decide}",
         "mov x16, x0", "mov x17, x1",
         "ldp x0, x1, [sp, #16]", "ldp x29, x30, [sp], #32",
         "cbz x16, 2f",
@@ -43,16 +43,22 @@ unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_v
     );
 }
 
-unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char) -> Decision {
+unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char, caller: usize) -> Decision {
     let real = linker::real_dlsym();
     // SAFETY: these are the program's arguments to `dlsym`.
-    let answer = unsafe { name.as_ref().and_then(|name| answer(handle, CStr::from_ptr(name))) };
+    let answer =
+        unsafe { name.as_ref().and_then(|name| answer(handle, CStr::from_ptr(name), caller)) };
     Decision { jump: if answer.is_some() { 0 } else { real as usize }, answer: answer.unwrap_or(0) }
 }
 
 /// Our own answer, if the real one will not do.
-unsafe fn answer(handle: *mut c_void, name: &CStr) -> Option<usize> {
-    let function = route::library_function(name).filter(|_| handle != libc::RTLD_NEXT)?;
+unsafe fn answer(handle: *mut c_void, name: &CStr, caller: usize) -> Option<usize> {
+    let function = route::library_function(name)?;
+    // Only the executable comes before us, so only for it is the next definition ours.
+    let handle = match handle {
+        libc::RTLD_NEXT => linker::is_in_executable(caller).then_some(libc::RTLD_DEFAULT)?,
+        handle => handle,
+    };
     // SAFETY: the handle is the program's, or RTLD_NEXT.
     let real = |handle| unsafe { linker::real_dlsym()(handle, name.as_ptr()) } as usize;
     let address = Some(real(handle)).filter(|&address| address != 0)?;

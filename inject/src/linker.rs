@@ -55,6 +55,11 @@ fn library_of(address: usize) -> Option<&'static CStr> {
     }
 }
 
+pub fn is_in_executable(address: usize) -> bool {
+    // SAFETY: no memory is passed.
+    library_of(address) == library_of(unsafe { libc::getauxval(libc::AT_ENTRY) } as usize)
+}
+
 /// Keeps the library that holds `address` loaded, because a route is about to point into it.
 pub fn pin(address: usize) {
     if let Some(path) = library_of(address) {

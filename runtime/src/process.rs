@@ -3,7 +3,7 @@
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::ffi::CStr;
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use spin::Once;
 
@@ -28,6 +28,9 @@ pub(crate) struct Process {
     /// This process's number in the recording. It is 0 until its first record.
     number: AtomicU32,
     forked_from: AtomicU32,
+    forked_at: AtomicU64,
+    /// The ticket when this process last began a fork.
+    forking_at: AtomicU64,
     backend: &'static Backend,
 }
 
@@ -73,7 +76,7 @@ impl Process {
         // SAFETY: the library is never unloaded, so the handlers stay valid.
         let failed = unsafe {
             libc::pthread_key_create(&mut key, Some(thread::ended)) != 0
-                || libc::pthread_atfork(None, None, Some(forked)) != 0
+                || libc::pthread_atfork(Some(forking), None, Some(forked)) != 0
         };
         control.loaded.fetch_add(1, Relaxed);
         let Some(sent) = Sent::new().filter(|_| !failed) else {
@@ -87,19 +90,21 @@ impl Process {
             sent,
             number: 0.into(),
             forked_from: 0.into(),
+            forked_at: 0.into(),
+            forking_at: 0.into(),
             backend,
         })
     }
 
-    /// This process's number. The first thread to ask also learns whom it was forked from.
-    pub fn number(&self) -> (u32, Option<u32>) {
+    /// This process's number. The first thread to ask also learns whom it was forked from, and when.
+    pub fn number(&self) -> (u32, Option<(u32, u64)>) {
         let known = self.number.load(Relaxed);
         if known != 0 {
             return (known, None);
         }
         let fresh = self.control.processes.fetch_add(1, Relaxed) + 1;
         match self.number.compare_exchange(0, fresh, Relaxed, Relaxed) {
-            Ok(_) => (fresh, Some(self.forked_from.load(Relaxed))),
+            Ok(_) => (fresh, Some((self.forked_from.load(Relaxed), self.forked_at.load(Relaxed)))),
             Err(known) => (known, None),
         }
     }
@@ -137,11 +142,17 @@ fn complain(errno: Errno) {
     unsafe { libc::write(2, message.as_ptr().cast(), message.len()) };
 }
 
+extern "C" fn forking() {
+    Process::get()
+        .inspect(|process| process.forking_at.store(process.control.ticket.load(Relaxed), Relaxed));
+}
+
 extern "C" fn forked() {
     let Some(process) = Process::get() else { return };
     let parent = process.number.swap(0, Relaxed);
     if parent != 0 {
         process.forked_from.store(parent, Relaxed);
+        process.forked_at.store(process.forking_at.load(Relaxed), Relaxed);
     }
     thread::forked(process);
     (process.backend.forked)();

@@ -170,11 +170,11 @@ impl Thread {
         // SAFETY: no arguments.
         let tid = unsafe { libc::syscall(libc::SYS_gettid) } as u32;
         self.note(builtin::THREAD.id, &[number, process::pid(), tid].map(|n| u64::from(n).into()));
-        if let Some(parent) = forked_from {
+        if let Some((parent, forked_at)) = forked_from {
             let command = process::command();
             self.note(
                 builtin::PROCESS.id,
-                &[u64::from(parent).into(), self.store(&command).into()],
+                &[u64::from(parent).into(), self.store(&command).into(), forked_at.into()],
             );
         }
     }

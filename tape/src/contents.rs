@@ -37,7 +37,7 @@ impl Contents<'_> {
         match data {
             Data::Null => Ok(Cow::Borrowed(&[])),
             Data::Inline(bytes) => Ok(Cow::Borrowed(&bytes[..bytes.len().min(limit)])),
-            _ => {
+            Data::Stored(..) => {
                 let mut bytes = Vec::new();
                 while (bytes.len() as u64) < data.len().min(limit as u64) {
                     let block = self.block(data, (bytes.len() / BLOCK_LEN) as u64)?;
@@ -49,6 +49,7 @@ impl Contents<'_> {
                 bytes.truncate(limit);
                 Ok(bytes.into())
             }
+            _ => Err(MissingContents::NotRecorded),
         }
     }
 

@@ -90,15 +90,15 @@ impl Model {
         }
     }
 
-    fn parents(&self, call: &Call, class: Class, contents: Contents) -> Vec<Rc<Object>> {
+    fn parents(&mut self, call: &Call, class: Class, contents: Contents) -> Vec<Rc<Object>> {
         let owners: &[Class] = match class {
             Class::Context => {
                 let details = call.details(contents);
-                return self
-                    .objects(call.process(), details.get(CL_CONTEXT_DEVICES).unwrap_or_default())
-                    .into_iter()
-                    .filter(|device| device.class == Class::Device)
-                    .collect();
+                // A context made from a type may be the first that the program sees of its devices.
+                let handles = words(details.get(CL_CONTEXT_DEVICES).unwrap_or_default());
+                let devices =
+                    handles.filter_map(|handle| self.intern(call.process(), Class::Device, handle));
+                return devices.filter(|device| device.class == Class::Device).collect();
             }
             Class::Kernel if call.signature.id == Id::clCloneKernel => {
                 return call

@@ -25,7 +25,7 @@ pub use self::kernel::{Argument, Element, Kernel, Launch, Use};
 pub use self::object::{Detail, Memory, Name, Object, Twin};
 pub use self::program::{Code, Program, Recipe, split};
 pub(crate) use self::show::described;
-use crate::api::ask::{Answers, words};
+use crate::api::ask::Answers;
 use crate::api::schema::{self, CALLBACK, DESCRIPTION, HEADER, INCLUDES};
 use crate::api::{Class, Op, Signature, table};
 use crate::source::{File, Include};
@@ -131,6 +131,17 @@ impl Model {
             },
             Step::Gap => Event::Gap,
         })
+    }
+
+    /// Counts a step and no more, for a replay that leaves its process out.
+    pub fn skip(&mut self, step: &Step) {
+        let Step::Enter(raw) = step else { return };
+        self.calls += u64::from(raw.entry.kind.name != CALLBACK.name);
+        let launches =
+            |signature: &&Signature| signature.op == Op::Launch && !signature.is_deferred();
+        let succeeded = raw.exit().is_some_and(|exit| exit.word(0) == 0);
+        self.launches +=
+            u64::from(succeeded && self.signatures.get(&raw.entry.kind.id).is_some_and(launches));
     }
 
     /// The calls that have started and not ended, oldest first.
@@ -297,9 +308,5 @@ impl Model {
         let object = Rc::new(object);
         self.bind(&object);
         Some(object)
-    }
-
-    fn objects(&self, process: u32, handles: &[u8]) -> Vec<Rc<Object>> {
-        words(handles).filter_map(|handle| self.object(process, handle)).collect()
     }
 }

@@ -136,10 +136,9 @@ impl Checks {
         seen: &Observed,
         subject: &Subject,
     ) -> Result<(), MissingContents> {
-        let element = subject
-            .element
-            .or(subject.writer.1)
-            .or(self.tolerance.and_then(|tolerance| tolerance.element));
+        let known = subject.element.or(subject.writer.1);
+        let named = self.tolerance.and_then(|tolerance| tolerance.element);
+        let element = known.filter(|known| known.format == Format::Float).or(named).or(known);
         let element = element.unwrap_or(Element { format: Format::Hex, size: 4 });
         let tolerance = self.tolerance.filter(|_| element.format == Format::Float);
         let (mut wrong, mut exact) = (Vec::new(), true);
@@ -313,6 +312,7 @@ impl Pass<'_> {
             pointers: self.allocations.of(subject.process),
         };
         match self.checks.fill {
+            _ if !self.counting => {}
             None => self.checks.first(key, &seen, subject)?,
             Some(_) => self.checks.again(key, &seen),
         }

@@ -225,7 +225,7 @@ impl Pass<'_> {
                     recorded,
                 );
                 view.base = blocks(call.contents());
-                self.remember_untouched(job.ticket(), &mut view);
+                self.settle_view(job.ticket(), &mut view);
                 self.views.insert(job.ticket(), view);
             }
         }

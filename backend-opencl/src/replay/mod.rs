@@ -31,7 +31,7 @@ use gputape_tape::Tape;
 
 use self::checks::Checks;
 pub use self::devices::{Device, Machine, title};
-use self::pass::Pass;
+use self::pass::{Pass, Tally};
 pub use self::report::{Cause, Difference, Mismatch, Outcome, Refusal, Report, Writer};
 use self::survey::Survey;
 pub use self::tolerance::Tolerance;
@@ -89,7 +89,10 @@ pub fn replay(
     let mut run = |number: usize, checks: &mut Checks| {
         progress.pass(number + 1, survey.calls, &devices);
         checks.start_pass(number.checked_sub(1).map(|index| FILLS[index]));
-        Pass::new(tape, &survey, &targets, checks, options.scratch).run(progress)
+        let mut runs = std::iter::once(None).chain(survey.heirs.keys().copied().map(Some));
+        runs.try_fold(Tally::default(), |tally, heir| {
+            Pass::new(tape, &survey, &targets, checks, options.scratch, tally).run(heir, progress)
+        })
     };
     let tally = run(0, &mut checks)?;
     let start = Instant::now();

@@ -7,13 +7,13 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::rc::Rc;
 
-use gputape_tape::{Contents, MissingContents, Record, Tape, text};
+use gputape_tape::{Contents, MissingContents, Record, Step, Tape, text};
 
 use super::checks::Checks;
 use super::devices::Target;
 use super::issue::Issue;
 use super::library::Platform;
-use super::survey::Survey;
+use super::survey::{Part, Survey};
 use super::svm::Allocations;
 use super::transfers::Transfers;
 use super::views::View;
@@ -79,6 +79,8 @@ pub(super) struct Pass<'a> {
     pub scratch: &'a Path,
     pub model: Model,
     pub tally: Tally,
+    /// Whether this step is replayed for its own sake, and not for a child that inherits from it.
+    pub counting: bool,
     pub waits: Waits,
     pub writers: Writers,
     pub allocations: Allocations,
@@ -118,6 +120,7 @@ impl<'a> Pass<'a> {
         targets: &'a [Target],
         checks: &'a mut Checks,
         scratch: &'a Path,
+        tally: Tally,
     ) -> Self {
         Pass {
             tape,
@@ -126,7 +129,8 @@ impl<'a> Pass<'a> {
             checks,
             scratch,
             model: Model::new(&tape.schema),
-            tally: Tally::default(),
+            tally,
+            counting: true,
             waits: Waits::default(),
             writers: Writers::default(),
             allocations: Allocations::default(),
@@ -141,12 +145,14 @@ impl<'a> Pass<'a> {
         self.tape.contents()
     }
 
-    pub fn run(mut self, progress: &mut dyn Progress) -> Result<Tally, Refusal> {
-        let played = self.play(progress);
+    /// Runs the calls of one [heir](Survey::heirs), or of all the other processes.
+    pub fn run(mut self, heir: Option<u32>, progress: &mut dyn Progress) -> Result<Tally, Refusal> {
+        let played = self.play(heir, progress);
         progress.end();
-        self.tally.abandoned = played.is_err() || !self.wait_for_the_rest();
+        let abandoned = played.is_err() || !self.wait_for_the_rest();
+        self.tally.abandoned |= abandoned;
         let tally = std::mem::take(&mut self.tally);
-        if tally.abandoned {
+        if abandoned {
             // The driver may still be using this memory.
             std::mem::forget(self);
         } else {
@@ -155,8 +161,22 @@ impl<'a> Pass<'a> {
         played.map(|()| tally)
     }
 
-    fn play(&mut self, progress: &mut dyn Progress) -> Result<(), Refusal> {
+    fn play(&mut self, heir: Option<u32>, progress: &mut dyn Progress) -> Result<(), Refusal> {
         for step in self.tape.timeline() {
+            let part = match &step {
+                Step::Enter(call) | Step::Exit(call) => {
+                    self.survey.part(heir, call.origin.process, call.ticket())
+                }
+                Step::Note(origin, note) => {
+                    self.survey.part(heir, origin.process, note.stamp.ticket)
+                }
+                Step::Gap => Part::Counted,
+            };
+            if part == Part::Skipped {
+                self.model.skip(&step);
+                continue;
+            }
+            self.counting = part == Part::Counted;
             match self.model.step(step, self.contents()) {
                 Some(Event::Enter(call)) => {
                     progress.call(&call);
@@ -231,6 +251,7 @@ impl<'a> Pass<'a> {
             .iter()
             .filter(|object| object.class == Class::Context)
             .flat_map(|context| &context.parents);
+        context_devices.clone().for_each(|device| self.described(device));
         let twin = call.all_objects().chain(context_devices).find_map(|object| object.twin.get());
         // A call with no live object at all can only fail, and goes to the first device for that.
         let target_index = twin.map_or(0, |twin| twin.target);
@@ -241,6 +262,7 @@ impl<'a> Pass<'a> {
             if failed && !target.same { Err(Stop::Pointless) } else { self.dispatch(job) };
         let (index, name) = (call.index, call.signature.name);
         match outcome {
+            Ok(_) if !self.counting => {}
             Ok(status) => return self.compare(job, status),
             Err(Stop::Refused(refusal)) => return Err(refusal),
             Err(_) if failed => {
@@ -371,9 +393,12 @@ impl<'a> Pass<'a> {
         let is_stand_in = call
             .first(Class::Mem)
             .is_some_and(|memory| self.transfers.imported.contains(&memory.serial));
+        // A vendor's query may have been answered by a layer or a library that is not here.
+        let is_vendors = call.with_role(Role::Info) >= 0x4000;
         if !job.target.same
             || about_build
             || is_stand_in
+            || is_vendors
             || call.all_objects().next().is_none() && call.succeeded()
         {
             return Err(Stop::Pointless);

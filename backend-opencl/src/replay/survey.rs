@@ -1,15 +1,16 @@
 //! What a replay has to know before it gets there, from one reading of the tape.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
+use gputape_core::builtin;
 use gputape_core::record::Data;
 use gputape_tape::{Limit, Record, Tape};
 
 use crate::api::ask::Answers;
 use crate::api::schema::{COMPLETE, DEPENDS, EFFECT, SNAPSHOT, Writer};
 use crate::api::{Class, Op};
-use crate::model::{Event, Model};
+use crate::model::{Call, Event, Model};
 
 /// Calls are named by their tickets here.
 #[derive(Default)]
@@ -18,6 +19,10 @@ pub(super) struct Survey {
     pub other_calls: u64,
     /// Root devices, in the order that the program met them.
     pub devices: Vec<RecordedDevice>,
+    /// Each process that was forked from one with a context: its parent, and the ticket of the fork.
+    /// It had its own copy of every object, so it gets a run of its own, after its parent's past.
+    pub heirs: BTreeMap<u32, (u32, u64)>,
+    with_contexts: HashSet<u32>,
     pub limits: BTreeSet<Limit>,
     /// Whether a call never returned, or a user event was set to an error.
     pub unfinished: bool,
@@ -34,6 +39,14 @@ pub(super) struct Survey {
     pub groups: Vec<Group>,
     /// What GL or a native kernel did to each memory object of a call.
     pub effects: HashMap<u64, Vec<Effect>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Part {
+    Counted,
+    /// Replayed again, only to give a forked child what it inherited.
+    Inherited,
+    Skipped,
 }
 
 pub(super) struct RecordedDevice {
@@ -76,20 +89,8 @@ impl Survey {
                     survey.user_events |= call.signature.op == Op::UserEvent;
                     survey.failed_user_events |=
                         call.signature.op == Op::SetUserEvent && (call.words[1] as i64) < 0;
-                    let contexts =
-                        call.created().iter().filter(|object| object.class == Class::Context);
-                    let divided = call.object(0).filter(|_| call.signature.op == Op::SubDevices);
-                    for used in contexts.flat_map(|context| &context.parents).chain(divided) {
-                        let is_it = |device: &&mut RecordedDevice| {
-                            (device.process, device.handle) == (used.process, used.handle)
-                        };
-                        survey
-                            .devices
-                            .iter_mut()
-                            .filter(is_it)
-                            .for_each(|device| device.used = true);
-                    }
                 }
+                Some(Event::Exit(call)) => survey.exit(&call),
                 Some(Event::OtherEnter(..)) => {
                     (survey.calls, survey.other_calls) = (survey.calls + 1, survey.other_calls + 1)
                 }
@@ -104,12 +105,45 @@ impl Survey {
                         used: false,
                     });
                 }
+                Some(Event::Note(origin, record)) if record.kind.id == builtin::PROCESS.id => {
+                    let parent = record.word(0) as u32;
+                    if parent < origin.process && survey.with_contexts.contains(&parent) {
+                        survey.with_contexts.insert(origin.process);
+                        survey.heirs.insert(origin.process, (parent, record.word(2)));
+                    }
+                }
                 Some(Event::Note(_, record)) => survey.note(tape, &record),
                 Some(Event::Gap) => break,
                 _ => {}
             }
         }
         survey
+    }
+
+    fn exit(&mut self, call: &Call) {
+        let contexts = call.created().iter().filter(|object| object.class == Class::Context);
+        self.with_contexts.extend(contexts.clone().map(|context| context.process));
+        let divided = call.object(0).filter(|_| call.signature.op == Op::SubDevices);
+        for used in contexts.flat_map(|context| &context.parents).chain(divided) {
+            let is_it = |device: &&mut RecordedDevice| {
+                (device.process, device.handle) == (used.process, used.handle)
+            };
+            self.devices.iter_mut().filter(is_it).for_each(|device| device.used = true);
+        }
+    }
+
+    /// What to do with a record of `process` in the run for `heir`, or in the run for all the others.
+    pub fn part(&self, heir: Option<u32>, process: u32, ticket: u64) -> Part {
+        let Some(heir) = heir else {
+            return if self.heirs.contains_key(&process) { Part::Skipped } else { Part::Counted };
+        };
+        let mut forks =
+            std::iter::successors(self.heirs.get(&heir), |(parent, _)| self.heirs.get(parent));
+        match forks.find(|(parent, _)| *parent == process) {
+            _ if process == heir => Part::Counted,
+            Some(&(_, forked_at)) if ticket < forked_at => Part::Inherited,
+            _ => Part::Skipped,
+        }
     }
 
     fn note(&mut self, tape: &Tape, record: &Record) {

@@ -10,7 +10,7 @@ pub struct Tolerance {
     absolute: Option<f64>,
     relative: Option<f64>,
     ulps: Option<u64>,
-    /// The type of results whose own type the tape does not give.
+    /// The type to take for results that the tape does not show to be floating-point.
     pub(super) element: Option<Element>,
 }
 

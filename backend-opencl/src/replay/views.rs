@@ -45,6 +45,8 @@ pub(super) struct View {
     same: bool,
     /// The tape's last snapshot of it.
     pub base: Data<'static>,
+    /// The last one that was taken with no command in flight.
+    settled: Data<'static>,
     /// For a contested view, our bytes when the device last had nothing to do with it.
     untouched: Option<Vec<Vec<u8>>>,
 }
@@ -68,6 +70,7 @@ impl View {
             recorded,
             same: job.target.same,
             base: Data::Null,
+            settled: Data::Null,
             untouched: None,
         }
     }
@@ -170,7 +173,7 @@ impl Pass<'_> {
                 )?;
             }
             view.base = recorded;
-            pass.remember_untouched(ticket, view);
+            pass.settle_view(ticket, view);
             Ok(())
         })
     }
@@ -252,7 +255,9 @@ impl Pass<'_> {
         outcome
     }
 
-    pub fn remember_untouched(&self, ticket: u64, view: &mut View) {
+    /// Notes the view as it is now, with no command in flight.
+    pub fn settle_view(&self, ticket: u64, view: &mut View) {
+        view.settled = view.base;
         let pointers = self.allocations.of(view.subject.process);
         let read =
             || (0..view.window.blocks()).map(|index| view.window.read(index, pointers)).collect();
@@ -279,18 +284,18 @@ impl Pass<'_> {
                 // If the recorded copy did not change, its driver may not keep it up to date at all.
                 Writer::Device
                     if view.same
-                        || recorded != view.base
+                        || recorded != view.settled
                         || matches!(view.kind, Kind::FineGrained { .. }) =>
                 {
                     let mut subject = view.subject.clone().traced(&pass.writers);
-                    subject.silent = recorded == view.base;
+                    subject.silent = recorded == view.settled;
                     pass.check(note.stamp.ticket, &view.window, recorded, &subject)
                 }
                 Writer::Device | Writer::Driver => Ok(()),
             };
             view.base = recorded;
             if writer != Writer::Either {
-                pass.remember_untouched(ticket, view);
+                pass.settle_view(ticket, view);
             }
             drop(mapped);
             outcome

@@ -387,7 +387,8 @@ impl Pass<'_> {
         let status = events.iter().map(Event::wait).min().unwrap_or(CL_SUCCESS);
         // Which commands an error in a user event spreads to is up to the driver, and a poll
         // succeeds whatever it sees.
-        if Some(status) != call.status()
+        if self.counting
+            && Some(status) != call.status()
             && !self.survey.failed_user_events
             && call.signature.op != Op::Poll
         {

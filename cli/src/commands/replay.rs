@@ -44,7 +44,7 @@ pub struct Args {
     /// Accept halves, floats and doubles within any of abs=X, rel=X, ulp=N; needs a --keep-results tape
     ///
     /// A result's type is that of the kernel argument or image that it came from. Add
-    /// type=half|float|double for results whose type the tape does not give.
+    /// type=half|float|double to take every other result as that type.
     #[arg(long, value_name = "BOUNDS")]
     tolerance: Option<Tolerance>,
     /// Give up, with status 1, on a call that has run for this long

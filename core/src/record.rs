@@ -96,6 +96,7 @@ pub enum Data<'a> {
 
 impl Data<'_> {
     /// How many bytes this stands for.
+    #[inline]
     pub fn len(&self) -> u64 {
         match *self {
             Data::Null => 0,
@@ -110,7 +111,7 @@ impl Data<'_> {
         self.len() == 0
     }
 
-    #[inline]
+    #[inline(always)]
     fn parts(&self) -> (u64, &[u8]) {
         let (tag, body): (u64, &[u8]) = match self {
             Data::Null => (0, &[]),
@@ -142,45 +143,111 @@ impl<'a> From<&'a [u8]> for Value<'a> {
     }
 }
 
-/// The size of a record that holds `values`.
-#[inline]
-pub fn encoded_len(values: &[Value<'_>]) -> usize {
-    let body = |value: &Value<'_>| match value {
-        Value::Word(_) => 0,
-        Value::Data(data) => data.parts().1.len().next_multiple_of(ALIGN),
-    };
-    HEADER_LEN + values.iter().map(|value| 8 + body(value)).sum::<usize>()
+/// What follows a record's header: a slice or array of [`Value`]s, or an array of words.
+pub trait Payload {
+    /// Its size in bytes, a multiple of [`ALIGN`].
+    fn size(&self) -> usize;
+    /// Writes it over all of `out`, which has that size.
+    fn write(&self, out: &mut [u8]);
+}
+
+impl Payload for [Value<'_>] {
+    #[inline]
+    fn size(&self) -> usize {
+        let body = |value: &Value<'_>| match value {
+            Value::Word(_) => 0,
+            Value::Data(data) => data.parts().1.len().next_multiple_of(ALIGN),
+        };
+        self.iter().map(|value| 8 + body(value)).sum()
+    }
+
+    #[inline]
+    fn write(&self, mut out: &mut [u8]) {
+        for value in self {
+            let (word, body) = match value {
+                Value::Word(word) => (*word, &[][..]),
+                Value::Data(data) => data.parts(),
+            };
+            out = put(out, word.as_bytes());
+            let (whole, tail) = body.split_at(body.len() & !(ALIGN - 1));
+            if !whole.is_empty() {
+                out = put(out, whole);
+            }
+            if !tail.is_empty() {
+                out = put(out, padded(tail).as_bytes());
+            }
+        }
+    }
+}
+
+impl<const N: usize> Payload for [Value<'_>; N] {
+    #[inline]
+    fn size(&self) -> usize {
+        self[..].size()
+    }
+
+    #[inline]
+    fn write(&self, out: &mut [u8]) {
+        self[..].write(out);
+    }
+}
+
+/// Word fields, and data from [`short_data`]. The compiler turns this into plain stores.
+#[derive(Clone, Copy, Debug)]
+pub struct Words<const N: usize>(pub [u64; N]);
+
+impl<const N: usize> Payload for Words<N> {
+    #[inline(always)]
+    fn size(&self) -> usize {
+        N * 8
+    }
+
+    #[inline(always)]
+    fn write(&self, out: &mut [u8]) {
+        out.as_chunks_mut()
+            .0
+            .iter_mut()
+            .zip(self.0)
+            .for_each(|(out, word)| *out = word.to_le_bytes());
+    }
+}
+
+/// The two words of a data field that holds `bytes`, if there are one to eight of them.
+#[inline(always)]
+pub fn short_data(bytes: &[u8]) -> Option<[u64; 2]> {
+    (1..=ALIGN).contains(&bytes.len()).then(|| [Data::Inline(bytes).parts().0, padded(bytes)])
+}
+
+#[inline(always)]
+fn padded(bytes: &[u8]) -> u64 {
+    match (bytes.try_into(), bytes.try_into()) {
+        (Ok(word), _) => u64::from_le_bytes(word),
+        (_, Ok(half)) => u32::from_le_bytes(half).into(),
+        _ => bytes.iter().rev().fold(0, |word, &byte| (word << 8) | u64::from(byte)),
+    }
+}
+
+/// The size of a record with this payload.
+#[inline(always)]
+pub fn encoded_len(payload: &(impl Payload + ?Sized)) -> usize {
+    HEADER_LEN + payload.size()
 }
 
 /// Writes a record over all of `out`.
 ///
 /// # Panics
-/// If `out` is not [`encoded_len`] bytes long.
-#[inline]
-pub fn encode(out: &mut [u8], kind: u16, phase: Phase, stamp: Stamp, values: &[Value<'_>]) {
+/// If `out` is shorter than [`encoded_len`].
+#[inline(always)]
+pub fn encode(
+    out: &mut [u8],
+    kind: u16,
+    phase: Phase,
+    stamp: Stamp,
+    payload: &(impl Payload + ?Sized),
+) {
     let prefix = Prefix { len: out.len() as u32, kind, phase: phase as u8, reserved: 0 };
-    let mut out = put(put(out, prefix.as_bytes()), stamp.as_bytes());
-    for value in values {
-        match value {
-            Value::Word(word) => out = put(out, word.as_bytes()),
-            Value::Data(data) => {
-                let (word, body) = data.parts();
-                out = put(out, word.as_bytes());
-                let (whole, tail) = body.split_at(body.len() & !(ALIGN - 1));
-                out = match whole.first_chunk::<ALIGN>() {
-                    // Most arguments are one word, which needs no call to memcpy.
-                    Some(word) if whole.len() == ALIGN => put(out, word),
-                    Some(_) => put(out, whole),
-                    None => out,
-                };
-                if !tail.is_empty() {
-                    let last = tail.iter().rev().fold(0u64, |word, &b| (word << 8) | u64::from(b));
-                    out = put(out, last.as_bytes());
-                }
-            }
-        }
-    }
-    assert!(out.is_empty(), "the buffer is longer than the record");
+    let out = put(out, prefix.as_bytes());
+    payload.write(put(put(out, stamp.ticket.as_bytes()), stamp.time.as_bytes()));
 }
 
 #[inline(always)]
@@ -219,6 +286,7 @@ impl<'a> Records<'a> {
     }
 
     /// The bytes not yet walked.
+    #[inline]
     pub fn rest(&self) -> &'a [u8] {
         self.0
     }

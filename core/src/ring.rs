@@ -16,7 +16,7 @@ use core::marker::PhantomData;
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicU32, Ordering};
 
-use crate::record::{self, ALIGN, Phase, Stamp, Value};
+use crate::record::{self, ALIGN, Payload, Phase, Stamp};
 
 /// The bytes at the start of a ring's memory that hold its counters.
 pub const HEADER_LEN: usize = 256;
@@ -150,16 +150,16 @@ impl<S: Storage> Producer<S> {
     }
 
     /// Writes and publishes one record.
-    #[inline]
+    #[inline(always)]
     pub fn push(
         &mut self,
         kind: u16,
         phase: Phase,
         stamp: Stamp,
-        values: &[Value<'_>],
+        payload: &(impl Payload + ?Sized),
     ) -> Result<(), PushError> {
         let capacity = self.storage.capacity();
-        let len = record::encoded_len(values);
+        let len = record::encoded_len(payload);
         if len > capacity as usize / 2 {
             return Err(PushError::TooLong);
         }
@@ -176,7 +176,7 @@ impl<S: Storage> Producer<S> {
         if padding != 0 {
             record::encode_padding(self.advance(padding));
         }
-        record::encode(self.advance(len), kind, phase, stamp, values);
+        record::encode(self.advance(len), kind, phase, stamp, payload);
         self.storage.store(Counter::Head, self.head, Ordering::Release);
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use gputape_core::chunk::{self, ChunkHeader, ChunkKind};
 use gputape_core::content::{self, BLOCK_LEN, Builder, FANOUT, Hash};
-use gputape_core::record::{self, Data, Phase, Records, Stamp, Value, Values};
+use gputape_core::record::{self, Data, Phase, Records, Stamp, Value, Values, Words};
 use gputape_core::ring::{self, PushError};
 use gputape_core::schema::{Field, Format, Kind, Line};
 use proptest::collection::vec;
@@ -51,8 +51,8 @@ proptest! {
     ) {
         let values: Vec<_> = fields.iter().map(|(tag, word, bytes)| value(*tag, *word, bytes)).collect();
         let stamp = Stamp { ticket, time };
-        let mut bytes = vec![0xee; record::encoded_len(&values)];
-        record::encode(&mut bytes, kind, Phase::Exit, stamp, &values);
+        let mut bytes = vec![0xee; record::encoded_len(&values[..])];
+        record::encode(&mut bytes, kind, Phase::Exit, stamp, &values[..]);
 
         let records: Vec<_> = Records::new(&bytes).map(Result::unwrap).collect();
         prop_assert_eq!(records.len(), 1);
@@ -66,6 +66,14 @@ proptest! {
             prop_assert_eq!(&read, value);
         }
         prop_assert!(reader.rest().is_empty());
+    }
+
+    #[test]
+    fn short_data_is_inline_data(bytes in vec(any::<u8>(), 1..=8)) {
+        let (mut as_words, mut as_value) = ([0xee; 40], [0xdd; 40]);
+        record::encode(&mut as_words, 9, Phase::Note, Stamp::default(), &Words(record::short_data(&bytes).unwrap()));
+        record::encode(&mut as_value, 9, Phase::Note, Stamp::default(), &[Value::from(&bytes[..])]);
+        prop_assert_eq!(as_words, as_value);
     }
 
     #[test]
@@ -104,7 +112,7 @@ proptest! {
                 consumer.release(span.len());
                 continue;
             };
-            match producer.push(9, Phase::Note, Stamp::default(), &[bytes[..].into()]) {
+            match producer.push(9, Phase::Note, Stamp::default(), &[Value::from(&bytes[..])]) {
                 Ok(()) => queue.push_back(Data::Inline(bytes)),
                 Err(PushError::Full) => prop_assert!(consumer.waiting() > 0),
                 Err(_) => prop_assert!(bytes.len() > 256 - 32),
@@ -161,7 +169,7 @@ fn a_tree_covers_its_contents_once_at_each_boundary() {
 fn a_failed_drain_keeps_the_records() {
     let mut memory = [0u64; 64];
     let (mut producer, mut consumer) = ring::split(&mut memory).unwrap();
-    producer.push(9, Phase::Note, Stamp::default(), &[]).unwrap();
+    producer.push(9, Phase::Note, Stamp::default(), &Words([])).unwrap();
     assert_eq!(chunk::drain(&mut consumer, 0, &mut |_| Err("full")), Err("full"));
     assert_eq!(consumer.waiting(), record::HEADER_LEN);
 }

@@ -5,10 +5,8 @@
 
 use core::ffi::{CStr, c_char, c_void};
 
-use gputape_backend_opencl::capture::route;
+use gputape_backend_opencl::capture::{linker, route};
 use gputape_runtime::{Running, Thread};
-
-use crate::linker;
 
 /// Returned in two registers: where to jump, or else 0 and what to return.
 #[repr(C)]
@@ -62,7 +60,7 @@ unsafe fn answer(handle: *mut c_void, name: &CStr, caller: usize) -> Option<usiz
     // SAFETY: the handle is the program's, or RTLD_NEXT.
     let real = |handle| unsafe { linker::real_dlsym()(handle, name.as_ptr()) } as usize;
     let address = Some(real(handle)).filter(|&address| address != 0)?;
-    if route::is_ours(address) {
+    if linker::is_ours(address) {
         // Programs ask this way whether OpenCL is loaded. If it is not, fail as `dlsym` would have.
         return linker::in_global_scope(function.name).is_none().then(|| real(libc::RTLD_NEXT));
     }

@@ -4,13 +4,6 @@ use gputape_backend_opencl::api::{Id, Word};
 use gputape_backend_opencl::capture::{self, route::Route};
 use gputape_backend_opencl::{c_type, opencl_calls};
 
-#[inline(never)]
-unsafe fn enter(id: Id, args: &[u64]) -> u64 {
-    crate::start();
-    // SAFETY: the caller passes the program's arguments.
-    unsafe { capture::intercept(id, Route::EXPORTS, args) }
-}
-
 macro_rules! exports {
     (exported { $([$($slot:literal)?] $since:literal $op:ident $(($area:ident))?
         fn $name:ident($($param:ident: $role:ident $(($($detail:expr),*))?),*)
@@ -18,7 +11,7 @@ macro_rules! exports {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($param: c_type!($role)),*) -> c_type!($returns) {
             // SAFETY: these are the program's arguments.
-            Word::from_word(unsafe { enter(Id::$name, &[$($param.into_word()),*]) })
+            Word::from_word(unsafe { capture::intercept(Id::$name, Route::EXPORTS, &[$($param.into_word()),*]) })
         }
     )*};
 }

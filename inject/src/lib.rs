@@ -14,7 +14,6 @@ mod exports;
 #[cfg(freestanding)]
 mod freestanding;
 mod layer;
-mod linker;
 
 use gputape_backend_opencl::capture;
 
@@ -24,12 +23,5 @@ use gputape_backend_opencl::capture;
 static ON_LOAD: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
-    start();
     gputape_runtime::attach(&capture::BACKEND);
-}
-
-/// Another library's constructor can call us before ours has run.
-#[inline]
-fn start() {
-    capture::route::set_linker(linker::hidden_by_export);
 }

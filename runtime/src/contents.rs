@@ -4,7 +4,7 @@ use core::sync::atomic::{AtomicU64, Ordering::*};
 
 use gputape_core::builtin;
 use gputape_core::content::{self, BLOCK_LEN, Builder, Hash};
-use gputape_core::record::{Data, Phase};
+use gputape_core::record::Data;
 use zerocopy::IntoBytes;
 
 use crate::Thread;
@@ -69,7 +69,7 @@ impl Thread {
     fn send(&self, hash: Hash, block: &[u8]) {
         let sent = &self.process.sent;
         if !sent.contains(hash) {
-            self.write(builtin::BLOCK.id, Phase::Note, &[hash.as_bytes().into(), block.into()]);
+            self.note(builtin::BLOCK.id, &[hash.as_bytes().into(), block.into()]);
             // Only now may another thread rely on the block's being in a lane.
             sent.insert(hash);
         }

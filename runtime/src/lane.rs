@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use gputape_core::builtin;
 use gputape_core::chunk::{self, ChunkHeader, ChunkKind};
-use gputape_core::record::{Phase, Stamp, Value};
+use gputape_core::record::{Payload, Phase, Stamp};
 use gputape_core::ring::{Consumer, Memory, Producer, PushError};
 
 use crate::clock;
@@ -70,17 +70,17 @@ impl Lane {
     }
 
     /// Writes a record, however long it takes to find room.
-    #[inline]
+    #[inline(always)]
     pub fn push(
         &mut self,
         process: &Process,
         kind: u16,
         phase: Phase,
         stamp: Stamp,
-        values: &[Value],
+        payload: &(impl Payload + ?Sized),
     ) -> Result<(), Errno> {
         let before = self.producer.position();
-        while let Err(error) = self.producer.push(kind, phase, stamp, values) {
+        while let Err(error) = self.producer.push(kind, phase, stamp, payload) {
             self.make_room(process, error)?;
         }
         if (before ^ self.producer.position()) >= DOORBELL_BYTES {

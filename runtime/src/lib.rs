@@ -10,6 +10,7 @@ extern crate alloc;
 pub mod clock;
 mod contents;
 mod lane;
+mod local;
 mod lock;
 mod probe;
 mod process;

@@ -48,7 +48,7 @@ impl Thread {
     ///
     /// # Safety
     /// The program passed this memory to the running call, and the result does not outlive that.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn peek<'a>(&self, address: usize, len: usize) -> Option<&'a [u8]> {
         if len == 0 {
             return Some(&[]);

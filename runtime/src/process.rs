@@ -154,7 +154,7 @@ extern "C" fn forked() {
         process.forked_from.store(parent, Relaxed);
         process.forked_at.store(process.forking_at.load(Relaxed), Relaxed);
     }
-    thread::forked(process);
+    thread::forked();
     (process.backend.forked)();
 }
 

@@ -11,7 +11,7 @@ pub struct Errno(pub c_int);
 
 impl Errno {
     #[inline]
-    fn location() -> *mut c_int {
+    pub(crate) fn location() -> *mut c_int {
         cfg_if::cfg_if! {
             if #[cfg(target_os = "android")] {
                 use libc::__errno as location;

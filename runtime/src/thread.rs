@@ -2,16 +2,18 @@
 
 use alloc::boxed::Box;
 use core::cell::{Cell, UnsafeCell};
-use core::ffi::c_void;
+use core::ffi::{c_int, c_void};
 use core::ptr;
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::*};
 
 use gputape_core::builtin;
-use gputape_core::record::{Phase, Stamp, Value};
+use gputape_core::record::{Payload, Phase, Stamp, Value};
 
 use crate::lane::Lane;
+use crate::local;
 use crate::probe::ReadablePages;
 use crate::process::{self, Process};
+use crate::shared::Control;
 use crate::sys::{self, Errno, Mapping};
 
 /// Shorter waits for room are added up, and reported together.
@@ -35,12 +37,14 @@ pub struct Thread {
     /// Kept by the backend, to tell the program's calls from the driver's and its own.
     pub running: Cell<Running>,
     pub(crate) process: &'static Process,
+    control: &'static Control,
     pub(crate) scratch: Cell<Option<Mapping>>,
     pub(crate) pages: ReadablePages,
     lane: UnsafeCell<Option<Lane>>,
     /// Whether the lane has been told which thread this is.
     introduced: Cell<bool>,
     usual_signals: Cell<u64>,
+    errno: Cell<*mut c_int>,
     // Other threads touch only the fields below.
     taken: AtomicBool,
     /// The lane's start and size, for [`Thread::sync`].
@@ -52,10 +56,17 @@ impl Thread {
     /// The calling thread's handle, or `None` if nothing is being recorded.
     #[inline]
     pub fn current() -> Option<&'static Thread> {
-        let process = Process::get().filter(|process| process.control.is_recording())?;
-        // SAFETY: the key holds null or a `Thread`, and those are never freed.
-        let known = unsafe { libc::pthread_getspecific(process.key).cast::<Thread>().as_ref() };
-        Some(known.unwrap_or_else(|| Thread::take(process)))
+        Thread::known().or_else(|| {
+            Process::get().filter(|process| process.control.is_recording()).map(Thread::take)
+        })
+    }
+
+    /// The same, if the thread has made a call before. It makes no call itself.
+    #[inline(always)]
+    pub fn known() -> Option<&'static Thread> {
+        // SAFETY: the slot holds null or a `Thread`, and those are never freed.
+        unsafe { local::get().cast::<Thread>().as_ref() }
+            .filter(|thread| thread.control.is_recording())
     }
 
     #[cold]
@@ -67,6 +78,7 @@ impl Thread {
         thread.introduced.set(false);
         thread.pages.clear();
         thread.usual_signals.set(sys::blocked_signals());
+        thread.errno.set(Errno::location());
         thread.make_current();
         errno.restore();
         thread
@@ -76,11 +88,13 @@ impl Thread {
         let thread: &Thread = Box::leak(Box::new(Thread {
             running: Running::Program.into(),
             process,
+            control: &process.control,
             scratch: None.into(),
             pages: ReadablePages::new(),
             lane: None.into(),
             introduced: false.into(),
             usual_signals: 0.into(),
+            errno: ptr::null_mut::<c_int>().into(),
             taken: true.into(),
             mapped: Default::default(),
             next: Default::default(),
@@ -93,8 +107,14 @@ impl Thread {
     }
 
     fn make_current(&self) {
-        // SAFETY: the key is valid, and `self` is never freed.
-        unsafe { libc::pthread_setspecific(self.process.key, ptr::from_ref(self).cast()) };
+        local::set(self.process.key, ptr::from_ref(self).cast());
+    }
+
+    /// This thread's `errno`, which the program must find as the driver left it.
+    #[inline]
+    pub fn errno(&self) -> &Cell<c_int> {
+        // SAFETY: it is the location of the thread that has taken `self`, and a `Cell` adds nothing.
+        unsafe { &*self.errno.get().cast() }
     }
 
     /// Whether a signal handler is running, going by the signal that it blocks while it does.
@@ -112,24 +132,26 @@ impl Thread {
     }
 
     /// Records the start of a call, and returns the ticket by which notes refer to it.
-    #[inline]
-    pub fn entry(&self, kind: u16, values: &[Value]) -> u64 {
+    #[inline(always)]
+    pub fn entry(&self, kind: u16, values: &(impl Payload + ?Sized)) -> u64 {
         self.write(kind, Phase::Entry, values)
     }
 
     /// Records the end of the innermost open call.
-    #[inline]
-    pub fn exit(&self, kind: u16, values: &[Value]) {
+    #[inline(always)]
+    pub fn exit(&self, kind: u16, values: &(impl Payload + ?Sized)) {
         self.write(kind, Phase::Exit, values);
     }
 
+    #[inline(never)]
     pub fn note(&self, kind: u16, values: &[Value]) {
         self.write(kind, Phase::Note, values);
     }
 
-    pub(crate) fn write(&self, kind: u16, phase: Phase, values: &[Value]) -> u64 {
-        let control = &self.process.control;
-        if !self.introduced.replace(true) {
+    #[inline(always)]
+    fn write(&self, kind: u16, phase: Phase, values: &(impl Payload + ?Sized)) -> u64 {
+        let control = self.control;
+        if !self.introduced.get() {
             self.introduce();
         }
         // Relaxed is enough: whatever orders two calls in the program also orders their accesses
@@ -153,6 +175,7 @@ impl Thread {
 
     #[cold]
     fn introduce(&self) {
+        self.introduced.set(true);
         let control = &self.process.control;
         // SAFETY: as in `write`; the borrow ends before the notes below.
         let slot = unsafe { &mut *self.lane.get() };
@@ -204,13 +227,14 @@ fn all() -> impl Iterator<Item = &'static Thread> {
 /// The destructor of the thread key.
 pub(crate) unsafe extern "C" fn ended(thread: *mut c_void) {
     // SAFETY: the key holds a `Thread`.
-    unsafe { &*thread.cast::<Thread>() }.taken.store(false, Release);
+    let thread = unsafe { &*thread.cast::<Thread>() };
+    local::set(thread.process.key, ptr::null());
+    thread.taken.store(false, Release);
 }
 
 /// Lets go of the parent's lanes in the child of a fork.
-pub(crate) fn forked(process: &Process) {
-    // SAFETY: the key is valid.
-    let current = unsafe { libc::pthread_getspecific(process.key) }.cast::<Thread>();
+pub(crate) fn forked() {
+    let current = local::get().cast::<Thread>();
     for thread in all() {
         // SAFETY: the child has one thread, and it is in `fork`, not in `write`. A lane that is not
         // in `mapped` may be half made, so it is not dropped.

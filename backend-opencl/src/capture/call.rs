@@ -4,7 +4,6 @@ use alloc::vec::Vec;
 use core::cell::Cell;
 
 use gputape_core::record::{Data, Value};
-use gputape_runtime::sys::Errno;
 use gputape_runtime::{Keep, Running, Source, Thread};
 use zerocopy::FromBytes;
 
@@ -56,7 +55,8 @@ pub(super) unsafe fn record(
     next: usize,
     args: &[u64],
 ) -> u64 {
-    let errno = Errno::get();
+    let errno = thread.errno();
+    let before = errno.get();
     thread.running.set(Running::Recorder);
     let spare = Spare::default();
     let mut call = Call {
@@ -78,10 +78,10 @@ pub(super) unsafe fn record(
     hooks::prepare(&mut call, &mut work);
 
     thread.running.set(Running::Driver);
-    errno.restore();
+    errno.set(before);
     // SAFETY: these are the program's arguments, with valid stand-ins for a few.
     call.result = unsafe { (signature.invoke)(next, &call.passed) };
-    let errno = Errno::get();
+    let after = errno.get();
     thread.running.set(Running::Recorder);
 
     call.status = match (signature.returns, signature.find(Role::Errcode)) {
@@ -94,7 +94,7 @@ pub(super) unsafe fn record(
     call.write_exit();
     hooks::last(&mut call);
     thread.running.set(Running::Program);
-    errno.restore();
+    errno.set(after);
     call.result
 }
 
@@ -203,7 +203,7 @@ impl<'a> Call<'a> {
                 _ => arg.into(),
             });
         }
-        self.ticket = self.thread.entry(schema::kind(self.signature.id), &values);
+        self.ticket = self.thread.entry(schema::kind(self.signature.id), &values[..]);
     }
 
     fn wants_count(&self, index: usize) -> bool {
@@ -278,7 +278,7 @@ impl<'a> Call<'a> {
                 if self.details.is_empty() { Data::Null } else { self.thread.store(&self.details) };
             values.extend([self.contents, details].into_iter().skip(2 - extras).map(Value::from));
         }
-        self.thread.exit(schema::kind(self.signature.id), &values);
+        self.thread.exit(schema::kind(self.signature.id), &values[..]);
     }
 
     /// Whether a handle that the driver has not checked yet is safe to ask about: it dispatches to

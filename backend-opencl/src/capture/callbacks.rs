@@ -8,6 +8,7 @@
 use alloc::boxed::Box;
 use core::ptr;
 
+use gputape_core::record::Words;
 use gputape_runtime::sys::Errno;
 use gputape_runtime::{self as runtime, Thread};
 
@@ -67,14 +68,14 @@ impl Registered {
         let Some(thread) = Thread::current() else { return callback() };
         let errno = Errno::get();
         let outer = thread.running.replace(runtime::Running::Recorder);
-        thread.entry(CALLBACK.id, &[self.ticket.into(), object.into(), (status as u64).into()]);
+        thread.entry(CALLBACK.id, &Words([self.ticket, object, status as u64]));
         pending::settle(thread, self.api, false);
         thread.running.set(runtime::Running::Program);
         errno.restore();
         callback();
         let errno = Errno::get();
         thread.running.set(runtime::Running::Recorder);
-        thread.exit(CALLBACK.id, &[]);
+        thread.exit(CALLBACK.id, &Words([]));
         thread.running.set(outer);
         errno.restore();
     }

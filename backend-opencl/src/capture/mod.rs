@@ -11,9 +11,11 @@ mod extensions;
 mod foreign;
 mod hooks;
 mod includes;
+pub mod linker;
 mod pending;
 mod reach;
 pub mod route;
+mod set_arg;
 mod shadow;
 mod transfers;
 mod views;
@@ -31,7 +33,21 @@ pub static BACKEND: Backend = Backend { schema: schema::text, forked: shadow::fo
 ///
 /// # Safety
 /// `args` are the arguments that the program passed to the function.
+#[inline(always)]
 pub unsafe fn intercept(id: Id, route: Route, args: &[u64]) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match (id, args) {
+            (Id::clSetKernelArg, &[kernel, index, size, value]) => {
+                set_arg::intercept(route, [kernel, index, size, value])
+            }
+            _ => intercept_any(id, route, args),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn intercept_any(id: Id, route: Route, args: &[u64]) -> u64 {
     let signature = id.signature();
     let Some(next) = route.next(id) else {
         // SAFETY: the caller's promise.

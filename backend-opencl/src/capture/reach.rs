@@ -41,7 +41,7 @@ fn recent_arg(kernel: u64, index: u64) -> Option<u64> {
 }
 
 #[inline]
-fn remember(kernel: u64, index: u64, word: u64) {
+pub(super) fn remember(kernel: u64, index: u64, word: u64) {
     let (slot, tag) = recent(kernel, index);
     slot[0].store(tag, Relaxed);
     slot[1].store(word, Relaxed);

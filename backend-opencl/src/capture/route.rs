@@ -3,11 +3,10 @@
 //! A process can hold several loaders at once, and one extension function can have an address for
 //! each platform. So each function has one thunk for each route, and each route its own targets.
 
-use core::ffi::{CStr, c_void};
+use core::ffi::CStr;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
 
-use spin::Once;
-
+use super::linker;
 use crate::api::ask::Api;
 use crate::api::table::COUNT;
 use crate::api::{Id, Signature, TABLE, Word};
@@ -28,7 +27,6 @@ static OWNER: [AtomicUsize; ROUTES] = [const { AtomicUsize::new(0) }; ROUTES];
 static IS_LAYER: [AtomicBool; ROUTES] = [const { AtomicBool::new(false) }; ROUTES];
 static DISPATCH: [[AtomicUsize; SLOTS]; ROUTES] =
     [const { [const { AtomicUsize::new(0) }; SLOTS] }; ROUTES];
-static LINKED: Once<fn(&str) -> Option<usize>> = Once::new();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Route(u8);
@@ -40,11 +38,12 @@ impl Route {
     /// The real function.
     #[inline]
     pub(super) fn next(self, id: Id) -> Option<usize> {
-        match self.target(id).load(Acquire) {
-            0 if self == Route::EXPORTS => link(id),
-            0 => None,
-            next => Some(next),
-        }
+        self.known_next(id).or_else(|| (self == Route::EXPORTS).then(|| link(id))?)
+    }
+
+    #[inline(always)]
+    pub(super) fn known_next(self, id: Id) -> Option<usize> {
+        Some(self.target(id).load(Acquire)).filter(|&next| next != 0)
     }
 
     #[inline]
@@ -52,6 +51,7 @@ impl Route {
         &NEXT[usize::from(self.0)][id as usize]
     }
 
+    #[inline]
     pub(super) fn is_layer(self) -> bool {
         IS_LAYER[usize::from(self.0)].load(Relaxed)
     }
@@ -82,15 +82,10 @@ impl Api for Route {
     }
 }
 
-/// Says how to find the function that an export hides.
-pub fn set_linker(find: fn(&str) -> Option<usize>) {
-    LINKED.call_once(|| find);
-}
-
 #[cold]
 fn link(id: Id) -> Option<usize> {
     let signature = Some(id.signature()).filter(|signature| signature.exported)?;
-    let next = LINKED.get()?(signature.name)?;
+    let next = linker::hidden_by_export(signature.name)?;
     Route::EXPORTS.target(id).store(next, Release);
     Some(next)
 }
@@ -144,19 +139,6 @@ pub(super) fn wrap_function(function: &Signature, address: usize) -> Option<usiz
         Route::all().skip(first).rev().find(is_ours)
     };
     known.or_else(free).map(|route| thunk(id, route))
-}
-
-/// Whether `address` is in the injected library.
-pub fn is_ours(address: usize) -> bool {
-    let library = |address: usize| {
-        // SAFETY: all zeros is a valid `Dl_info`, and the call writes only to that.
-        unsafe {
-            let mut info = core::mem::zeroed::<libc::Dl_info>();
-            libc::dladdr(address as *const c_void, &mut info);
-            info.dli_fbase
-        }
-    };
-    library(address) == library(is_ours as *const () as usize)
 }
 
 /// The dispatch table of a layer in front of `target`. With no route left, it is `None`.

@@ -265,7 +265,7 @@ impl<'a> Pass<'a> {
             Ok(_) if !self.counting => {}
             Ok(status) => return self.compare(job, status),
             Err(Stop::Refused(refusal)) => return Err(refusal),
-            Err(_) if failed => {
+            Err(_) if failed && self.counting => {
                 self.tally.failures_skipped +=
                     u64::from(!matches!(call.signature.op, Op::Query | Op::Poll | Op::Enumerate))
             }

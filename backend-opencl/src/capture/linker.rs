@@ -1,13 +1,10 @@
 //! Finds real functions through the dynamic linker, past our own exports.
 
-extern crate alloc;
-
 use alloc::ffi::CString;
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use gputape_backend_opencl::capture::route::is_ours;
 use gputape_runtime::sys::Errno;
 
 type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
@@ -55,6 +52,19 @@ fn library_of(address: usize) -> Option<&'static CStr> {
     }
 }
 
+/// Whether `address` is in the injected library.
+pub fn is_ours(address: usize) -> bool {
+    let library = |address: usize| {
+        // SAFETY: all zeros is a valid `Dl_info`, and the call writes only to that.
+        unsafe {
+            let mut info = core::mem::zeroed::<libc::Dl_info>();
+            libc::dladdr(address as *const c_void, &mut info);
+            info.dli_fbase
+        }
+    };
+    library(address) == library(is_ours as *const () as usize)
+}
+
 pub fn is_in_executable(address: usize) -> bool {
     // SAFETY: no memory is passed.
     library_of(address) == library_of(unsafe { libc::getauxval(libc::AT_ENTRY) } as usize)
@@ -86,7 +96,7 @@ fn with_library<R>(
 }
 
 /// The function that a call to one of our exports would have reached without us.
-pub fn hidden_by_export(name: &str) -> Option<usize> {
+pub(super) fn hidden_by_export(name: &str) -> Option<usize> {
     let errno = Errno::get();
     let found =
         in_global_scope(name).or_else(|| in_private_scope(name)).inspect(|&address| pin(address));

@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::fs;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -65,6 +65,10 @@ fn extract_in(place: &Path) -> io::Result<PathBuf> {
         let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
         draft.write_all(BYTES)?;
         draft.persist(&path)?;
+    }
+    // The dynamic linker complains in a child that has changed its user and cannot read the library.
+    for (path, mode) in [(&folder, 0o755), (&path, 0o644)] {
+        let _ = fs::set_permissions(path, fs::Permissions::from_mode(mode));
     }
     Ok(path)
 }

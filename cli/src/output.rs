@@ -3,11 +3,17 @@
 use std::ffi::{CString, OsStr, OsString};
 use std::fs::{self, File, OpenOptions};
 use std::io;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use gputape_tape::text;
+
+use crate::session::signals;
+use crate::terminal;
 
 /// Where MPI launchers and job schedulers put a process's rank and the number of ranks.
 const RANKS: [[&str; 2]; 5] = [
@@ -81,6 +87,45 @@ fn host() -> String {
 /// Whether it is a pipe or a device, which is written to and never replaced.
 fn is_stream(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
+        || standard_stream(path).is_some()
+}
+
+pub fn is_same_file(one: io::Result<fs::Metadata>, other: io::Result<fs::Metadata>) -> bool {
+    matches!((one, other), (Ok(a), Ok(b)) if (a.dev(), a.ino()) == (b.dev(), b.ino()))
+}
+
+/// Our standard error or output, if that is the file at `path`.
+pub fn standard_stream(path: &Path) -> Option<File> {
+    [io::stderr().as_fd(), io::stdout().as_fd()]
+        .into_iter()
+        .filter_map(|stream| stream.try_clone_to_owned().ok().map(File::from))
+        .find(|stream| is_same_file(stream.metadata(), fs::metadata(path)))
+}
+
+pub fn is_pipe(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|found| found.file_type().is_fifo())
+}
+
+/// Opens a pipe or a device. A signal ends the wait for a reader, and after it, the process.
+fn open_stream(path: &Path) -> io::Result<File> {
+    let mut naps = 0u64;
+    let stream = loop {
+        match OpenOptions::new().write(true).custom_flags(libc::O_NONBLOCK).open(path) {
+            Err(error) if error.raw_os_error() == Some(libc::ENXIO) && is_pipe(path) => {}
+            opened => break opened?,
+        }
+        naps += 1;
+        if naps >= 100 && signals::received() {
+            return Err(io::Error::other("nothing reads the pipe"));
+        } else if naps == 100 {
+            terminal::remark(format_args!("waiting for a reader of {}", text::path(path)));
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    };
+    // SAFETY: no memory is passed.
+    unsafe { libc::fcntl(stream.as_raw_fd(), libc::F_SETFL, 0) };
+    signals::release();
+    Ok(stream)
 }
 
 pub fn cannot_write(path: &Path) -> String {
@@ -138,7 +183,7 @@ impl Destination {
     pub fn accept(&self, finished: &Path) -> io::Result<()> {
         let copy = |to: &mut File| io::copy(&mut File::open(finished)?, to).map(drop);
         match &self.file {
-            None => copy(&mut OpenOptions::new().write(true).open(&self.name)?),
+            None => copy(&mut open_stream(&self.name)?),
             Some(file) => match fs::rename(finished, file) {
                 Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
                     self.replace(|mut draft| copy(&mut draft))

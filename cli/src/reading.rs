@@ -1,15 +1,42 @@
 //! What every command that reads a tape does alike.
 
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use gputape_backend_opencl::model::{Event, Model};
+use gputape_runtime::shared;
 use gputape_tape::{Tape, text};
 
 use crate::terminal::{self, Progress};
 
 pub fn open(path: &Path) -> Result<Tape> {
-    Tape::open(path).map_err(|error| anyhow!("cannot read {}: {error}", text::path(path)))
+    let tape =
+        Tape::open(path).map_err(|error| anyhow!("cannot read {}: {error}", text::path(path)))?;
+    if let Some(folder) = (!tape.recovered()).then(|| newer_recording(path)).flatten() {
+        terminal::remark(format_args!(
+            "a newer recording than {} is unfinished; to read that one, name {}",
+            text::path(path),
+            text::path(&folder)
+        ));
+    }
+    Ok(tape)
+}
+
+/// The folder of the latest recording that was to replace this tape, and has not.
+fn newer_recording(tape: &Path) -> Option<PathBuf> {
+    let written = |path: &Path| path.metadata().and_then(|found| found.modified()).ok();
+    let prefix = [tape.file_name()?.as_bytes(), b"."].concat();
+    let is_parts = |entry: &std::fs::DirEntry| {
+        let name = entry.file_name();
+        let middle =
+            name.as_bytes().strip_prefix(&*prefix).and_then(|rest| rest.strip_suffix(b".parts"));
+        middle.is_some_and(|middle| !middle.contains(&b'.'))
+    };
+    let folders = tape.canonicalize().ok()?.parent()?.read_dir().ok()?.flatten().filter(is_parts);
+    let newest =
+        folders.map(|folder| (written(&folder.path().join(shared::TAPE)), folder.path())).max()?;
+    (newest.0 > written(tape)).then_some(newest.1)
 }
 
 /// Gives `see` each event until it returns false, and returns the model as it is then.

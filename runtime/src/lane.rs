@@ -15,6 +15,9 @@ use crate::sys::{self, Errno, File};
 /// Ring sizes to try in turn. The smallest still holds a whole block.
 const CAPACITIES: [usize; 3] = [2 << 20, 512 << 10, 256 << 10];
 
+/// A process's lanes after this many start with the second size, so that many threads need less room.
+const LARGE_LANES: u32 = 32;
+
 /// The recorder is woken each time that this much more has been written.
 const DOORBELL_BYTES: u32 = 256 << 10;
 
@@ -37,7 +40,8 @@ impl Lane {
         // The recorder must never map a file that does not have its full size yet.
         let draft = lane_name(number, "new");
         let file = folder.create(&draft)?;
-        let made = Self::prepare(&file).and_then(|lane| {
+        let is_late = process.lanes.fetch_add(1, Relaxed) >= LARGE_LANES;
+        let made = Self::prepare(&file, &CAPACITIES[is_late.into()..]).and_then(|lane| {
             sys::rename(&folder.path(&draft), &folder.path(&lane_name(number, shared::LANE)))?;
             Ok(lane)
         });
@@ -47,14 +51,16 @@ impl Lane {
             folder.open(".", libc::O_RDONLY)?.sync()?;
         }
         control.lanes_ready.fetch_add(1, Release);
+        // Once the recorder has mapped the lane, nothing that happens to the folder can lose it.
+        control.ring_doorbell();
         // SAFETY: the file is new, and the lane keeps its mapping for as long as the producer.
         let producer = unsafe { Producer::new(lane.ring()) };
         Ok(Lane { number, producer, file: lane, stalled: 0 })
     }
 
-    fn prepare(file: &File) -> Result<LaneFile, Errno> {
+    fn prepare(file: &File, capacities: &[usize]) -> Result<LaneFile, Errno> {
         let mut allocated = Ok(());
-        for capacity in CAPACITIES {
+        for &capacity in capacities {
             allocated = file.allocate(LaneFile::size_for(capacity));
             if allocated.is_ok() {
                 break;
@@ -108,6 +114,10 @@ impl Lane {
                 return Err(Errno(libc::ECANCELED));
             }
             if nap == 0 && !has_recorder(process) {
+                if process.control.log_only.load(Relaxed) != 0 {
+                    process.control.finish();
+                    return Err(Errno(libc::ECANCELED));
+                }
                 self.spill(process, &mut ring())?;
                 break;
             }

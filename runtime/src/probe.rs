@@ -1,29 +1,75 @@
 //! Reads memory that a program names without faulting where the driver would have returned an error.
 
 use core::cell::Cell;
-use core::ffi::c_void;
 
 use crate::Thread;
-use crate::sys::Errno;
+use crate::sys::{self, Errno};
 
 /// No supported machine has smaller pages.
 const PAGE: usize = 4096;
 
+/// A stack with no limit is said to reach down to the next mapping, and others may appear there.
+const MAX_STACK: usize = 128 << 20;
+
 /// The pages that this thread found readable lately, so that an ordinary call asks the kernel nothing.
-pub(crate) struct ReadablePages([Cell<usize>; 256]);
+/// Any other mapping can go without our knowing, so it serves only the thread's stack, the program's
+/// static data and the `brk` heap.
+pub(crate) struct ReadablePages {
+    pages: [Cell<usize>; 256],
+    /// The lowest address of the thread's stack, and the end of it.
+    stack: Cell<(usize, usize)>,
+    /// Where the executable starts. Its data follows, and then the `brk` heap.
+    executable: Cell<usize>,
+}
 
 impl ReadablePages {
     pub fn new() -> Self {
-        ReadablePages([const { Cell::new(usize::MAX) }; 256])
+        ReadablePages {
+            pages: [const { Cell::new(usize::MAX) }; 256],
+            stack: (0, 0).into(),
+            executable: usize::MAX.into(),
+        }
     }
 
     pub fn clear(&self) {
-        self.0.iter().for_each(|page| page.set(usize::MAX));
+        self.pages.iter().for_each(|page| page.set(usize::MAX));
+        self.stack.set((0, 0));
+    }
+
+    /// Learns where the calling thread's lasting memory is. It may allocate.
+    #[cold]
+    pub fn find_lasting(&self) {
+        let errno = Errno::get();
+        let (mut start, mut len) = (core::ptr::null_mut(), 0);
+        // SAFETY: the attributes are used only once they are filled, and the calls write only to locals.
+        let headers = unsafe {
+            let mut attributes = core::mem::zeroed();
+            if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
+                libc::pthread_attr_getstack(&attributes, &mut start, &mut len);
+                libc::pthread_attr_destroy(&mut attributes);
+            }
+            libc::getauxval(libc::AT_PHDR) as usize
+        };
+        let end = start as usize + len;
+        self.stack.set((end - len.min(MAX_STACK), end));
+        self.executable.set(if headers == 0 { usize::MAX } else { headers });
+        errno.restore();
+    }
+
+    /// Whether the bytes from `first` to `last` lie where memory is not unmapped.
+    #[inline(always)]
+    fn is_lasting(&self, first: usize, last: usize) -> bool {
+        let marker = 0u8;
+        let (here, (bottom, top)) = (&raw const marker as usize, self.stack.get());
+        // A coroutine or a signal handler may be on another stack, which says nothing about this one.
+        (bottom <= here && here <= first && last < top)
+            // SAFETY: with 0 it changes nothing, and the C library answers without the kernel.
+            || (self.executable.get() <= first && (last as isize) < unsafe { libc::sbrk(0) } as isize)
     }
 
     #[inline]
     fn check(&self, page: usize) -> bool {
-        let slot = &self.0[page % self.0.len()];
+        let slot = &self.pages[page % self.pages.len()];
         if slot.get() != page {
             if !is_readable(page * PAGE) {
                 return false;
@@ -44,7 +90,8 @@ fn is_readable(address: usize) -> bool {
 }
 
 impl Thread {
-    /// The `len` bytes at `address`, if they can be read. It costs a system call for each new page.
+    /// The `len` bytes at `address`, if they can be read. It costs a system call for each page, but
+    /// only once for those of the stack, static data and the `brk` heap.
     ///
     /// # Safety
     /// The program passed this memory to the running call, and the result does not outlive that.
@@ -55,8 +102,8 @@ impl Thread {
         }
         let last = address.checked_add(len - 1)?;
         // A long range is likely to be a wrong size, and may cover pages that have gone since.
-        let check =
-            |page| if len > PAGE { is_readable(page * PAGE) } else { self.pages.check(page) };
+        let cached = len <= PAGE && self.pages.is_lasting(address, last);
+        let check = |page| if cached { self.pages.check(page) } else { is_readable(page * PAGE) };
         let readable = (address / PAGE..last / PAGE + 1).all(check);
         // SAFETY: every page is readable, and the program keeps it so during its call.
         readable.then(|| unsafe { core::slice::from_raw_parts(address as *const u8, len) })
@@ -73,13 +120,24 @@ impl Thread {
         size: usize,
         stride: usize,
     ) -> Option<&'a [u8]> {
-        let mut len = 0;
-        // SAFETY: the caller's promise.
+        // Everything from `address` up to `checked` is readable.
+        let (mut item, mut checked) = (address, address);
+        // SAFETY: the caller's promise, and only bytes below `checked` are read.
         unsafe {
-            while self.peek(address.checked_add(len)?, size)?.iter().any(|&byte| byte != 0) {
-                len += size * stride;
+            loop {
+                let end = item.checked_add(size)?;
+                if end > checked {
+                    self.peek(checked, end - checked)?;
+                    checked = end.checked_next_multiple_of(PAGE)?;
+                }
+                if core::slice::from_raw_parts(item as *const u8, size)
+                    .iter()
+                    .all(|&byte| byte == 0)
+                {
+                    return Some(core::slice::from_raw_parts(address as *const u8, item - address));
+                }
+                item = item.checked_add(size * stride)?;
             }
-            self.peek(address, len)
         }
     }
 }
@@ -89,10 +147,9 @@ pub fn is_mapped(address: usize, len: usize) -> bool {
     // SAFETY: no memory is passed.
     let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
     let start = address & !(page - 1);
-    // SAFETY: an asynchronous `msync` only checks the range.
-    let status =
-        unsafe { libc::msync(start as *mut c_void, address - start + len, libc::MS_ASYNC) };
+    // An asynchronous `msync` only checks the range.
+    let status = sys::sync_memory(start, address - start + len, libc::MS_ASYNC);
     // An allocator may also give freed memory back by taking its permissions away.
-    (status == 0 || Errno::get().0 != libc::ENOMEM)
+    status != Err(Errno(libc::ENOMEM))
         && (len == 0 || [address, address + len - 1].iter().all(|at| is_readable(at & !7)))
 }

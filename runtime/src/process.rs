@@ -25,6 +25,8 @@ pub(crate) struct Process {
     pub control: ControlFile,
     pub key: libc::pthread_key_t,
     pub sent: Sent,
+    /// How many lanes this process has made.
+    pub lanes: AtomicU32,
     /// This process's number in the recording. It is 0 until its first record.
     number: AtomicU32,
     forked_from: AtomicU32,
@@ -62,15 +64,19 @@ impl Process {
     #[cold]
     fn join(backend: &'static Backend) -> Option<Process> {
         let (folder, control) = match variable(shared::PARTS_VARIABLE) {
-            // If the folder is gone, the recorder has finished, and has named those left running.
             Some(path) => {
                 let folder = Folder::new(path.to_bytes());
-                let control = ControlFile::open(&folder, true).ok()?;
-                (folder, control)
+                match ControlFile::open(&folder, true) {
+                    Ok(control) => (folder, control),
+                    // The recorder has finished, and has named those left running.
+                    Err(Errno(libc::ENOENT)) => return None,
+                    Err(errno) => return complain(shared::PARTS_VARIABLE, errno),
+                }
             }
-            None => {
-                start_alone(variable(shared::FOLDER_VARIABLE)?, backend).map_err(complain).ok()?
-            }
+            None => match start_alone(variable(shared::FOLDER_VARIABLE)?, backend) {
+                Ok(started) => started,
+                Err(errno) => return complain(shared::FOLDER_VARIABLE, errno),
+            },
         };
         let mut key = 0;
         // SAFETY: the library is never unloaded, so the handlers stay valid.
@@ -88,6 +94,7 @@ impl Process {
             control,
             key,
             sent,
+            lanes: 0.into(),
             number: 0.into(),
             forked_from: 0.into(),
             forked_at: 0.into(),
@@ -135,11 +142,16 @@ fn start_alone(path: &CStr, backend: &Backend) -> Result<(Folder, ControlFile), 
     Ok((folder, control?))
 }
 
-/// With no recorder and no folder, standard error is the only place to say that nothing is kept.
-fn complain(errno: Errno) {
-    let message = alloc::format!("gputape: cannot record into $GPUTAPE_DIR (errno {})\n", errno.0);
-    // SAFETY: the call reads within `message`.
-    unsafe { libc::write(2, message.as_ptr().cast(), message.len()) };
+/// With no way into the folder, standard error is the only place to say that nothing is kept.
+fn complain(variable: &CStr, errno: Errno) -> Option<Process> {
+    let message = alloc::format!(
+        "gputape: cannot record into ${} (errno {}), so process {} is not recorded\n",
+        variable.to_str().unwrap_or_default(),
+        errno.0,
+        pid()
+    );
+    let _ = sys::write(2, message.as_bytes());
+    None
 }
 
 extern "C" fn forking() {
@@ -154,6 +166,7 @@ extern "C" fn forked() {
         process.forked_from.store(parent, Relaxed);
         process.forked_at.store(process.forking_at.load(Relaxed), Relaxed);
     }
+    process.lanes.store(0, Relaxed);
     thread::forked();
     (process.backend.forked)();
 }

@@ -57,7 +57,9 @@ pub struct Control {
     pub doorbell: AtomicU32,
     /// The recorder's pid, or 0.
     pub recorder: AtomicU32,
-    _own_cache_line: [u32; 18],
+    /// Not 0 if the recorder keeps no tape, so that the recording ends with it.
+    pub log_only: AtomicU32,
+    _own_cache_line: [u32; 17],
     /// The next ticket.
     pub ticket: AtomicU64,
 }
@@ -254,6 +256,11 @@ pub fn fact(kind: u16, stamp: Stamp, values: &[Value]) -> Vec<u8> {
 
 /// A [`builtin::CLOCK`] record for this moment.
 pub fn clock_fact(clock: Clock) -> Vec<u8> {
-    let (time, nanoseconds) = clock.pair();
-    fact(builtin::CLOCK.id, Stamp { ticket: 0, time }, &[nanoseconds.into()])
+    horizon_fact(clock.pair(), 0)
+}
+
+/// A [`builtin::CLOCK`] record that also says how far a tape that ends here can be trusted: whatever
+/// led to a record below `ticket` is on it. A tape's last such record counts, and 0 sets no bound.
+pub fn horizon_fact((time, nanoseconds): (u64, u64), ticket: u64) -> Vec<u8> {
+    fact(builtin::CLOCK.id, Stamp { ticket, time }, &[nanoseconds.into()])
 }

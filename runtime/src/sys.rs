@@ -1,4 +1,7 @@
 //! The few system calls that the runtime makes, behind safe interfaces.
+//!
+//! Those that the C library makes cancellation points go through `syscall`, so that a thread of the
+//! program is never cancelled where it could not have been without us.
 
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_int};
@@ -53,8 +56,12 @@ pub struct File(c_int);
 impl File {
     /// Opens `path`. A file that this creates is for its owner alone.
     pub fn open(path: &CStr, flags: c_int) -> Result<File, Errno> {
+        let flags = flags | libc::O_CLOEXEC;
         // SAFETY: the path ends with a zero.
-        retry(|| unsafe { libc::open(path.as_ptr(), flags | libc::O_CLOEXEC, 0o600) }).map(File)
+        retry(|| unsafe {
+            libc::syscall(libc::SYS_openat, libc::AT_FDCWD, path.as_ptr(), flags, 0o600)
+        })
+        .map(|descriptor| File(descriptor as c_int))
     }
 
     /// The file's size, or `None` if it is not a regular file.
@@ -74,7 +81,9 @@ impl File {
             bytes.try_reserve(4096).map_err(|_| Errno(libc::ENOMEM))?;
             let room = bytes.spare_capacity_mut();
             // SAFETY: the call writes within the spare capacity.
-            match retry(|| unsafe { libc::read(self.0, room.as_mut_ptr().cast(), room.len()) })? {
+            match retry(|| unsafe {
+                libc::syscall(libc::SYS_read, self.0, room.as_mut_ptr(), room.len())
+            })? {
                 0 => return Ok(bytes),
                 // SAFETY: that many more bytes are now initialised.
                 count => unsafe { bytes.set_len(bytes.len() + count as usize) },
@@ -85,10 +94,7 @@ impl File {
     pub fn append(&self, mut bytes: &[u8]) -> Result<(), Errno> {
         check_size_limit(self.size().unwrap_or(0) + bytes.len() as u64)?;
         while !bytes.is_empty() {
-            // SAFETY: the call reads within `bytes`.
-            let count =
-                retry(|| unsafe { libc::write(self.0, bytes.as_ptr().cast(), bytes.len()) })?;
-            bytes = &bytes[count as usize..];
+            bytes = &bytes[write(self.0, bytes)?..];
         }
         Ok(())
     }
@@ -119,7 +125,7 @@ impl File {
 
     pub fn sync(&self) -> Result<(), Errno> {
         // SAFETY: no memory is passed.
-        retry(|| unsafe { libc::fsync(self.0) }).map(drop)
+        retry(|| unsafe { libc::syscall(libc::SYS_fsync, self.0) }).map(drop)
     }
 
     pub fn map(&self, len: usize, writable: bool) -> Result<Mapping, Errno> {
@@ -131,8 +137,19 @@ impl File {
 impl Drop for File {
     fn drop(&mut self) {
         // SAFETY: the descriptor is ours.
-        unsafe { libc::close(self.0) };
+        unsafe { libc::syscall(libc::SYS_close, self.0) };
     }
+}
+
+pub(crate) fn write(descriptor: c_int, bytes: &[u8]) -> Result<usize, Errno> {
+    // SAFETY: the call reads within `bytes`.
+    retry(|| unsafe { libc::syscall(libc::SYS_write, descriptor, bytes.as_ptr(), bytes.len()) })
+        .map(|count| count as usize)
+}
+
+pub(crate) fn sync_memory(start: usize, len: usize, flags: c_int) -> Result<(), Errno> {
+    // SAFETY: the call changes no memory.
+    retry(|| unsafe { libc::syscall(libc::SYS_msync, start, len, flags) }).map(drop)
 }
 
 /// Growing a file past the process's limit would kill the program with SIGXFSZ.

@@ -57,7 +57,10 @@ impl Thread {
     #[inline]
     pub fn current() -> Option<&'static Thread> {
         Thread::known().or_else(|| {
-            Process::get().filter(|process| process.control.is_recording()).map(Thread::take)
+            let process = Process::get().filter(|process| process.control.is_recording())?;
+            let thread = Thread::take(process);
+            thread.pages.find_lasting();
+            Some(thread)
         })
     }
 
@@ -211,8 +214,7 @@ impl Thread {
         for [start, size] in all().map(|thread| &thread.mapped) {
             let start = start.load(Acquire);
             if start != 0 {
-                // SAFETY: the call changes no memory.
-                unsafe { libc::msync(start as *mut c_void, size.load(Relaxed), libc::MS_SYNC) };
+                let _ = sys::sync_memory(start, size.load(Relaxed), libc::MS_SYNC);
             }
         }
     }

@@ -20,7 +20,9 @@ pub struct Facts {
     pub limits: Vec<Limit>,
     pub(crate) parts: Vec<u8>,
     /// The earliest and latest pair of ticks and nanoseconds.
-    clock: Option<[(u64, u64); 2]>,
+    pub(crate) clock: Option<[(u64, u64); 2]>,
+    /// From this ticket on, some lanes may have records while others lack earlier ones.
+    pub(crate) horizon: Option<u64>,
 }
 
 /// How the recorded command ended.
@@ -77,6 +79,7 @@ impl Facts {
             let pair = (record.stamp.time, record.word(0));
             let [first, last] = self.clock.unwrap_or([pair; 2]);
             self.clock = Some([first.min(pair), last.max(pair)]);
+            self.horizon = Some(record.stamp.ticket).filter(|&ticket| ticket != 0);
         } else if is(builtin::ENDED) {
             self.ending = Some(match record.word(1) {
                 0 => Ending::Exited(record.word(0) as u8),

@@ -27,9 +27,14 @@ impl Entry {
 
     /// The payload, or `None` if it is damaged.
     pub fn read(&self, source: &Source) -> Option<Vec<u8>> {
+        codec::decompress(&self.header, self.stored(source)?)
+    }
+
+    /// The same, still compressed.
+    pub fn stored(&self, source: &Source) -> Option<Vec<u8>> {
         let mut stored = vec![0; self.header.stored_len()];
         source.read_at(&mut stored, self.offset + HEADER_LEN as u64).ok()?;
-        self.header.matches(&stored).then(|| codec::decompress(&self.header, stored))?
+        self.header.matches(&stored).then_some(stored)
     }
 }
 

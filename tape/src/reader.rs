@@ -10,7 +10,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use gputape_core::builtin;
-use gputape_core::chunk::{ChunkKind, Codec, FileHeader};
+use gputape_core::chunk::{ChunkKind, FileHeader};
 use gputape_core::content::Hash;
 use gputape_core::record::{Records, Stamp};
 use gputape_runtime::shared;
@@ -102,9 +102,24 @@ impl Tape {
         }
         if leftovers.live {
             self.report("the recording is still going on".into());
+            self.drop_overtaken();
+        } else {
+            self.facts.horizon = None;
         }
         self.recovered = true;
         Ok(())
+    }
+
+    /// A ring that was drained while we read does not follow on from what we saw of its lane.
+    fn drop_overtaken(&mut self) {
+        for spans in self.lanes.values_mut() {
+            let mut position = 0;
+            let overtaken = spans.iter().position(|place| {
+                let [start, end] = place.entry.header.key;
+                std::mem::replace(&mut position, end) != start && place.source != 0
+            });
+            spans.truncate(overtaken.unwrap_or(spans.len()));
+        }
     }
 
     /// Takes in the chunks of one source, and says whether it ends with an end marker.
@@ -193,7 +208,13 @@ impl Tape {
 
     /// Every call and note, in order.
     pub fn timeline(&self) -> Timeline<'_> {
-        Timeline::new(self)
+        Timeline::new(self, None)
+    }
+
+    /// The same, as far as no lane lacks a record that another's may depend on. That is all of it,
+    /// unless the tape has several lanes, and was truncated or is still being written.
+    pub fn consistent_timeline(&self) -> Timeline<'_> {
+        Timeline::new(self, self.facts.horizon)
     }
 
     pub fn contents(&self) -> Contents<'_> {
@@ -248,6 +269,14 @@ impl Tape {
         for place in &self.heading {
             writer.add(place.entry.header.kind, &self.read(place).unwrap_or_default());
         }
+        let horizon = |ticket| {
+            self.facts.clock.map(|[_, last]| shared::horizon_fact(last, ticket)).unwrap_or_default()
+        };
+        // Lanes are written one after another, so a part of this file is whole only until a second starts.
+        let starts = self.lanes.values().skip(1).filter_map(|spans| spans.first());
+        if let Some(second) = starts.map(|place| place.entry.header.ticket).min() {
+            writer.add(ChunkKind::FACTS, &horizon(second.max(1)));
+        }
         for &hash in self.blocks.keys().collect::<BTreeSet<_>>() {
             self.block(hash).inspect(|block| writer.add_block(hash, 0, block));
             writer.flush()?;
@@ -256,7 +285,8 @@ impl Tape {
             let header = place.entry.header;
             let Some(span) = self.read(place) else { continue };
             if header.kind == ChunkKind::RECORDS {
-                writer.compressed(header, Codec::LZ4, &span);
+                let stored = place.entry.stored(&self.sources[place.source]);
+                writer.chunk(header, &stored.ok_or(io::ErrorKind::InvalidData)?);
             } else {
                 let mut done = 0;
                 let at = |done| (header.key[0] as u32).wrapping_add(done as u32);
@@ -266,10 +296,10 @@ impl Tape {
             }
             writer.flush()?;
         }
-        let mut facts = Vec::new();
+        let mut facts = horizon(self.facts.horizon.unwrap_or(0));
         if let Some(cut) = self.facts.cut {
             let stamp = Stamp { ticket: cut.ticket, time: 0 };
-            facts = shared::fact(builtin::CUT.id, stamp, &[(cut.errno as u64).into()]);
+            facts.extend(shared::fact(builtin::CUT.id, stamp, &[(cut.errno as u64).into()]));
         }
         for problem in self.problems.borrow().iter() {
             let what = format!("some records: when it was packed, {problem}");

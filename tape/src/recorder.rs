@@ -1,10 +1,11 @@
 //! The recorder's side of a live recording: drains the lanes into the tape.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::OpenOptions;
+use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
 
@@ -39,6 +40,18 @@ struct Lane {
     open: Vec<OpenCall>,
 }
 
+impl Lane {
+    /// The ticket of the first record that waits.
+    fn first_waiting(&self) -> Option<u64> {
+        Records::new(self.ring.read()).flatten().next().map(|record| record.stamp.ticket)
+    }
+
+    /// The owner's pid and the kind of each open call.
+    fn unfinished(&self) -> impl Iterator<Item = (u32, u16)> {
+        self.open.iter().map(|call| (self.file.owner().load(Relaxed), call.kind))
+    }
+}
+
 pub struct Recorder {
     path: PathBuf,
     folder: Folder,
@@ -48,6 +61,12 @@ pub struct Recorder {
     writer: Writer,
     lanes: BTreeMap<u32, Lane>,
     lanes_seen: u32,
+    /// How many lanes have been mapped, including those that have ended since.
+    lanes_found: u32,
+    /// What [`Lane::unfinished`] gave for the lanes that have ended.
+    abandoned: BTreeSet<(u32, u16)>,
+    /// Whether records have been written since the tape last got a horizon.
+    unmarked: bool,
     doorbell: u32,
     /// The drained records in order, if someone watches them.
     watched: Option<(Merge, Schema)>,
@@ -77,6 +96,9 @@ impl Recorder {
             writer: Writer::resume(tape)?,
             lanes: BTreeMap::new(),
             lanes_seen: 0,
+            lanes_found: 0,
+            abandoned: BTreeSet::new(),
+            unmarked: false,
             doorbell: 0,
             watched: None,
             horizon: 0,
@@ -90,6 +112,12 @@ impl Recorder {
     pub fn watch(&mut self, schema: &str, keep: bool) {
         self.watched = Some((Merge::default(), Schema::parse(schema.as_bytes())));
         self.writer.blocks_only = !keep;
+        self.control.log_only.store((!keep).into(), Relaxed);
+    }
+
+    /// The tape, which stays readable if its folder is removed.
+    pub fn file(&self) -> Rc<File> {
+        self.writer.file.clone()
     }
 
     pub fn control(&self) -> &Control {
@@ -111,7 +139,7 @@ impl Recorder {
         // Whatever led to a ticket below this one is in a lane by now, so it is drained below.
         let ticket = self.control.ticket.load(Acquire);
         std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
-        if let Err(error) = self.find_lanes().and_then(|()| self.drain_lanes(all)) {
+        if let Err(error) = self.drain_up_to(ticket, all) {
             self.give_up(&error);
         }
         if all {
@@ -119,19 +147,54 @@ impl Recorder {
         }
     }
 
+    /// Lanes are drained unevenly, so with several, the tape is told how far all of them are whole.
+    fn drain_up_to(&mut self, ticket: u64, all: bool) -> io::Result<()> {
+        let was_single = self.lanes_found < 2;
+        self.find_lanes()?;
+        let is_single = self.lanes_found < 2;
+        if was_single && !is_single {
+            let others =
+                self.lanes.values().skip((self.lanes.len() == self.lanes_found as usize).into());
+            self.mark(others.filter_map(Lane::first_waiting).fold(ticket, u64::min))?;
+        }
+        self.drain_lanes(all)?;
+        if all && !is_single && std::mem::take(&mut self.unmarked) {
+            self.mark(ticket)?;
+        }
+        Ok(())
+    }
+
+    fn mark(&mut self, ticket: u64) -> io::Result<()> {
+        if self.writer.blocks_only || self.full.is_some() {
+            return Ok(());
+        }
+        let fact = shared::horizon_fact(self.control.clock().pair(), ticket.max(1));
+        self.writer.add(ChunkKind::FACTS, &fact);
+        self.writer.flush()
+    }
+
     fn find_lanes(&mut self) -> io::Result<()> {
         let ready = self.control.lanes_ready.load(Acquire);
         if std::mem::replace(&mut self.lanes_seen, ready) == ready {
             return Ok(());
         }
-        for number in lanes_in(&self.path, shared::LANE)? {
+        let numbers = match lanes_in(&self.path, shared::LANE) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            numbers => numbers?,
+        };
+        for number in numbers {
             if let std::collections::btree_map::Entry::Vacant(slot) = self.lanes.entry(number) {
                 let file = self.folder.open(&shared::lane_name(number, shared::LANE), libc::O_RDWR);
                 let file = file.and_then(|file| LaneFile::map(&file, true)).map_err(os_error)?;
                 // SAFETY: owners do not drain while we hold the lock, and the lane keeps its file.
                 let ring = unsafe { Consumer::new(file.ring()) };
                 slot.insert(Lane { ring, file, open: Vec::new() });
+                self.lanes_found += 1;
             }
+        }
+        if self.lanes_found < ready {
+            // A lane was removed before we saw it, and may have started at any time since the last drain.
+            self.control.cut(Errno(libc::ENOENT), self.horizon / 2);
         }
         Ok(())
     }
@@ -172,6 +235,7 @@ impl Recorder {
                     self.writer.sync()?;
                 }
                 lane.ring.release(len);
+                self.unmarked = true;
                 left = left.saturating_sub(len);
                 if let Some((merge, schema)) = &mut self.watched {
                     let mut records = Vec::new();
@@ -185,11 +249,9 @@ impl Recorder {
 
     /// Cuts the tape before the earliest record that is not on it, and lets the program run on.
     fn give_up(&mut self, error: &io::Error) {
-        let first =
-            |lane: &Lane| Records::new(lane.ring.read()).flatten().next().map(|r| r.stamp.ticket);
         // A span of padding alone hides the records behind it, which came after the last full drain.
         let earliest = self.lanes.values().filter(|lane| lane.ring.waiting() != 0);
-        let earliest = earliest.map(|lane| first(lane).unwrap_or(self.horizon / 2)).min();
+        let earliest = earliest.map(|lane| lane.first_waiting().unwrap_or(self.horizon / 2)).min();
         let errno = Errno(error.raw_os_error().unwrap_or(libc::EIO));
         let ticket = earliest.unwrap_or(self.horizon / 2);
         self.control.cut(errno, ticket);
@@ -209,6 +271,13 @@ impl Recorder {
             .flat_map(|lane| lane.open.iter().copied())
     }
 
+    /// After [`Recorder::stop`], the kinds of the calls of one process that never returned.
+    pub fn unfinished(&self, pid: u32) -> BTreeSet<u16> {
+        let all =
+            self.abandoned.iter().copied().chain(self.lanes.values().flat_map(Lane::unfinished));
+        all.filter(|call| call.0 == pid).map(|call| call.1).collect()
+    }
+
     /// Removes the drained lanes of processes that have ended, and returns the pids of the others.
     pub fn sweep(&mut self) -> BTreeSet<u32> {
         let mut alive = BTreeSet::new();
@@ -221,13 +290,16 @@ impl Recorder {
                 alive.insert(pid);
                 return true;
             }
+            if lane.ring.waiting() != 0 {
+                return true;
+            }
             // After an exec the process lives on, and its calls will never return.
+            self.abandoned.extend(lane.unfinished());
             lane.open.clear();
-            let done = !running && lane.ring.waiting() == 0;
-            if done {
+            if !running {
                 sys::remove(&self.folder.path(&name));
             }
-            !done
+            running
         });
         alive
     }
@@ -242,6 +314,8 @@ impl Recorder {
 
     /// Stops the recording and drains what is left.
     pub fn stop(&mut self) {
+        // A lane that turns out to be lost can cut only a recording that is still going on.
+        self.drain(false);
         self.control.finish();
         self.lanes_seen = self.control.lanes_ready.load(Acquire).wrapping_sub(1);
         self.drain(true);

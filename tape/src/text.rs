@@ -25,6 +25,16 @@ pub fn escape(bytes: impl AsRef<[u8]>) -> String {
     out
 }
 
+/// Serialized JSON, with escapes for the characters that JSON allows and a terminal acts on.
+pub fn json(serialized: String) -> String {
+    let is_unsafe = |c: char| c >= '\x7f' && is_invisible(c);
+    if !serialized.contains(is_unsafe) {
+        return serialized;
+    }
+    let show = |c| if is_unsafe(c) { format!("\\u{:04x}", c as u32) } else { c.into() };
+    serialized.chars().map(show).collect()
+}
+
 /// Controls, line separators, and the marks that turn the direction of text.
 fn is_invisible(c: char) -> bool {
     c.is_control()
@@ -100,6 +110,11 @@ mod tests {
     #[test]
     fn nothing_reaches_the_terminal() {
         assert_eq!(escape(b"a\x1b[2J\n\xff\xc2\x9b\xc3\xa9"), "a\\x1b[2J\\n\\xff\\u{9b}é");
+    }
+
+    #[test]
+    fn json_has_no_raw_controls() {
+        assert_eq!(json("[\n\"\u{9b}é\x7f\"]".into()), "[\n\"\\u009bé\\u007f\"]");
     }
 
     #[test]

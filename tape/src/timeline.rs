@@ -181,10 +181,12 @@ impl Merge {
 pub struct Timeline<'a> {
     tape: &'a Tape,
     merge: Merge,
+    /// The order at which it ends.
+    end: u64,
 }
 
 impl<'a> Timeline<'a> {
-    pub(crate) fn new(tape: &'a Tape) -> Self {
+    pub(crate) fn new(tape: &'a Tape, horizon: Option<u64>) -> Self {
         let mut merge = Merge::default();
         for (&number, places) in &tape.lanes {
             // A lane is not read until its turn, so thousands of short ones need little memory.
@@ -192,7 +194,10 @@ impl<'a> Timeline<'a> {
             merge.next.push(Reverse((first, number)));
             merge.lanes.insert(number, Lane { places: places.clone().into(), ..Lane::default() });
         }
-        Timeline { tape, merge }
+        let cut = tape.facts.cut.map_or(u64::MAX, |cut| cut.ticket.saturating_mul(2));
+        // An exit that holds the horizon's ticket comes before the entry that does.
+        let horizon = horizon.map_or(u64::MAX, |ticket| ticket.saturating_mul(2) | 1);
+        Timeline { tape, merge, end: cut.min(horizon) }
     }
 
     /// How many chunks have been read, and how many there are.
@@ -207,7 +212,6 @@ impl Iterator for Timeline<'_> {
     type Item = Step;
 
     fn next(&mut self) -> Option<Step> {
-        let horizon = self.tape.facts.cut.map_or(u64::MAX, |cut| cut.ticket.saturating_mul(2));
-        self.merge.step(Some(self.tape), horizon)
+        self.merge.step(Some(self.tape), self.end)
     }
 }

@@ -23,7 +23,7 @@ const RECORDS_LEN: usize = 192 << 10;
 const SAMPLE_LEN: usize = 2048;
 
 pub struct Writer {
-    file: Rc<File>,
+    pub(crate) file: Rc<File>,
     /// The length of the file up to the end of its last whole chunk.
     len: u64,
     entries: Vec<Entry>,

@@ -162,7 +162,7 @@ impl<'a> Pass<'a> {
     }
 
     fn play(&mut self, heir: Option<u32>, progress: &mut dyn Progress) -> Result<(), Refusal> {
-        for step in self.tape.timeline() {
+        for step in self.tape.consistent_timeline() {
             let part = match &step {
                 Step::Enter(call) | Step::Exit(call) => {
                     self.survey.part(heir, call.origin.process, call.ticket())

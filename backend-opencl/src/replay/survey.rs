@@ -81,7 +81,7 @@ pub(super) fn blocks(data: Data) -> Data<'static> {
 impl Survey {
     pub fn of(tape: &Tape) -> Survey {
         let (mut survey, mut model) = (Survey::default(), Model::new(&tape.schema));
-        for step in tape.timeline() {
+        for step in tape.consistent_timeline() {
             match model.step(step, tape.contents()) {
                 Some(Event::Enter(call)) => {
                     survey.calls += 1;

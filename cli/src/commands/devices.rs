@@ -35,11 +35,8 @@ pub fn run(args: Args) -> Result<u8> {
                 "memory_bytes": device.answers.number(CL_DEVICE_GLOBAL_MEM_SIZE),
             })
         };
-        writeln!(
-            out,
-            "{:#}",
-            json!({ "devices": devices.iter().map(device).collect::<Vec<_>>(), "missing": Vec::from_iter(missing) })
-        )?;
+        let all = json!({ "devices": devices.iter().map(device).collect::<Vec<_>>(), "missing": Vec::from_iter(missing) });
+        writeln!(out, "{}", gputape_tape::text::json(format!("{all:#}")))?;
     } else {
         writeln!(out, "{}", paint.with(BOLD, "OpenCL"))?;
         for device in devices {

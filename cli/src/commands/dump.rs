@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use gputape_backend_opencl::model::Event;
 use gputape_core::schema::Kind;
-use gputape_tape::{Line, Origin, Record, Shown, Tape};
+use gputape_tape::{Line, Origin, Record, Shown, Tape, text};
 use serde_json::{Value, json};
 
 use crate::filter::Filter;
@@ -28,6 +28,9 @@ pub struct Args {
     /// Print JSON Lines
     #[arg(long)]
     json: bool,
+    /// Decode command streams, if the tape has any
+    #[arg(long)]
+    disasm: bool,
     /// Also print the recorder's own notes: results, snapshots, headers, callbacks
     #[arg(long)]
     notes: bool,
@@ -47,9 +50,12 @@ struct Place<'a> {
 
 pub fn run(args: Args) -> Result<u8> {
     let tape = reading::open(&args.file)?;
+    if args.disasm {
+        terminal::remark("an OpenCL tape has no command streams, so --disasm adds nothing");
+    }
     let (mut out, paint, filter) = (terminal::stdout(), Paint::stdout(), &args.filter);
     let mut print = |place: Place, line: &Line| match args.json {
-        true => writeln!(out, "{}", to_json(&tape, &place, line)),
+        true => writeln!(out, "{}", text::json(to_json(&tape, &place, line).to_string())),
         false => write_text(&mut out, &tape, &place, line, paint),
     };
     // On a terminal, or in a pager, the lines themselves show the progress.

@@ -19,7 +19,7 @@ pub struct Args {
     file: PathBuf,
     #[arg(long, value_name = "FORMAT")]
     to: Format,
-    /// The folder to write; an earlier export in it is replaced, and other files are left alone
+    /// The folder to write; files that the export has too are replaced, and all others are left alone
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
 }
@@ -46,8 +46,7 @@ pub fn run(args: Args) -> Result<u8> {
         .permissions(fs::Permissions::from_mode(0o700))
         .tempdir_in(beside);
     let draft = draft.map_err(|error| std::io::Error::from(error.kind())).with_context(failed)?;
-    let (new, old) = (draft.path().join("new"), draft.path().join("old"));
-    fs::create_dir(&new).and_then(|()| fs::create_dir(&old)).with_context(failed)?;
+    let new = draft.path();
     let programs = export::sources(&tape, |path, bytes| {
         let path = new.join(path);
         path.parent()
@@ -56,7 +55,7 @@ pub fn run(args: Args) -> Result<u8> {
             .map_err(anyhow::Error::from)
     })
     .with_context(failed)?;
-    move_in(&new, &out, &old).with_context(failed)?;
+    move_in(new, &out).with_context(failed)?;
     reading::warn_of_problems(&tape, &args.file);
     terminal::remark(format_args!(
         "wrote {} to {}",
@@ -66,16 +65,26 @@ pub fn run(args: Args) -> Result<u8> {
     Ok(0)
 }
 
-/// Moves each entry of `new` into `out`, and whatever had its name there into `old`.
-fn move_in(new: &Path, out: &Path, old: &Path) -> std::io::Result<()> {
+/// Moves each entry of `new` into `out`, merging folders. A link in the way is replaced, not followed.
+fn move_in(new: &Path, out: &Path) -> std::io::Result<()> {
     fs::create_dir_all(out)?;
     for entry in fs::read_dir(new)? {
-        let name = entry?.file_name();
-        if out.join(&name).symlink_metadata().is_ok() {
-            fs::rename(out.join(&name), old.join(&name))?;
+        let entry = entry?;
+        let (from, to) = (entry.path(), out.join(entry.file_name()));
+        let is_folder = entry.file_type()?.is_dir();
+        match to.symlink_metadata() {
+            Ok(found) if is_folder && found.is_dir() => {
+                move_in(&from, &to)?;
+                continue;
+            }
+            Ok(_) if is_folder => fs::remove_file(&to)?,
+            _ => {}
         }
-        fs::set_permissions(new.join(&name), fs::Permissions::from_mode(0o700))?;
-        fs::rename(new.join(&name), out.join(&name))?;
+        fs::set_permissions(
+            &from,
+            fs::Permissions::from_mode(if is_folder { 0o700 } else { 0o600 }),
+        )?;
+        fs::rename(from, to)?;
     }
     Ok(())
 }

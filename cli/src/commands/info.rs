@@ -61,7 +61,7 @@ pub fn run(args: Args) -> Result<u8> {
     let info = Info::gather(&tape, args.json)?;
     let mut out = terminal::stdout();
     let written = if args.json {
-        writeln!(out, "{:#}", info.to_json(&tape))
+        writeln!(out, "{}", text::json(format!("{:#}", info.to_json(&tape))))
     } else {
         info.write_text(&mut out, &tape, &args.file)
     };

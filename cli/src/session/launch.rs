@@ -17,6 +17,7 @@ use gputape_runtime::shared::{Control, PARTS_VARIABLE};
 use gputape_tape::{Ending, text};
 
 use super::signals;
+use super::witness::Witness;
 use crate::injected;
 
 /// The program and its descendants.
@@ -24,6 +25,9 @@ pub struct Family {
     pub pid: u32,
     pub ending: Option<Ending>,
     ended_at: Option<Instant>,
+    /// Our children from before the program, such as a shell's `>(tee log)`.
+    strangers: BTreeSet<u32>,
+    _witness: Option<Witness>,
 }
 
 impl Family {
@@ -47,6 +51,8 @@ impl Family {
             joined([b"verify_asan_link_order=0".to_vec()].into_iter().chain(asan)),
         );
 
+        let witness = Witness::start();
+        let strangers = children();
         let restore = signals::install();
         // SAFETY: `restore` only calls `signal`, which is safe between fork and exec. `prctl` passes no
         // memory, and makes orphans our children, so that we know when the last has ended.
@@ -56,7 +62,7 @@ impl Family {
         };
         let pid = child.map_err(|error| cannot_run(&words[0], &error))?.id();
         signals::forward_to(pid);
-        Ok(Family { pid, ending: None, ended_at: None })
+        Ok(Family { pid, ending: None, ended_at: None, strangers, _witness: witness })
     }
 
     /// Collects the processes that have ended, and says whether any are left.
@@ -65,13 +71,18 @@ impl Family {
             let mut status = 0;
             // SAFETY: the call writes only to `status`.
             match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) } {
-                0 => return true,
+                0 if self.ending.is_none() => return true,
+                0 => {
+                    // An empty list means that the system will not show it.
+                    let children = children();
+                    return children.is_empty() || !children.is_subset(&self.strangers);
+                }
                 ..0 => return false,
                 pid if pid as u32 == self.pid && self.ending.is_none() => {
                     signals::stop_forwarding();
                     (self.ending, self.ended_at) = (Some(ending(status)), Some(Instant::now()));
                 }
-                _ => {}
+                pid => _ = self.strangers.remove(&(pid as u32)),
             }
         }
     }
@@ -82,14 +93,7 @@ impl Family {
 
     /// The pids and names of our children, and of those that are `recording`.
     pub fn survivors(&self, recording: &BTreeSet<u32>) -> String {
-        let children =
-            fs::read_to_string(format!("/proc/self/task/{}/children", std::process::id()))
-                .unwrap_or_default();
-        let pids: BTreeSet<u32> = children
-            .split_whitespace()
-            .filter_map(|pid| pid.parse().ok())
-            .chain(recording.iter().copied())
-            .collect();
+        let pids = &(&children() - &self.strangers) | recording;
         let describe = |pid| {
             format!(
                 "{} {pid}",
@@ -100,6 +104,21 @@ impl Family {
         };
         pids.into_iter().take(8).map(describe).collect::<Vec<_>>().join(", ")
     }
+}
+
+fn children() -> BTreeSet<u32> {
+    let own = std::process::id();
+    if let Ok(list) = fs::read_to_string(format!("/proc/self/task/{own}/children")) {
+        return list.split_whitespace().filter_map(|pid| pid.parse().ok()).collect();
+    }
+    // Not every kernel is built with that list.
+    let parent = |pid: &u32| {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()
+    };
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    pids.filter(|pid| parent(pid) == Some(own)).collect()
 }
 
 pub fn ending(status: libc::c_int) -> Ending {
@@ -147,7 +166,7 @@ fn cannot_run(program: &OsStr, error: &io::Error) -> anyhow::Error {
     anyhow!("cannot run {name}: {}{advice}", text::cause(error))
 }
 
-fn locate(program: &OsStr) -> Option<PathBuf> {
+pub fn locate(program: &OsStr) -> Option<PathBuf> {
     if program.as_bytes().contains(&b'/') {
         return Some(PathBuf::from(program)).filter(|path| path.is_file());
     }

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use gputape_backend_opencl::api::info::{CL_PLATFORM_NAME, CL_PLATFORM_VERSION};
 use gputape_backend_opencl::api::{Class, schema};
 use gputape_backend_opencl::model::{Event, Model};
@@ -15,7 +15,7 @@ use gputape_tape::{Origin, Recorder, Schema, text};
 
 use crate::filter::Filter;
 use crate::lines::{self, AnyCall};
-use crate::output::{Destination, Template, cannot_write};
+use crate::output::{self, Destination, Template, cannot_write};
 use crate::terminal::{BOLD, DIM, Paint};
 
 /// A write of up to this many bytes to a pipe is not mixed with the program's own.
@@ -35,6 +35,8 @@ pub struct Live {
 /// Standard error, one file, or with `%pid%` in its name, one for each process.
 struct Output {
     name: Option<Template>,
+    /// What `name` stands for, if that is a pipe or one of our standard streams.
+    stream: Option<File>,
     paint: Paint,
     program: u32,
     open: HashMap<u32, File>,
@@ -53,11 +55,12 @@ impl Live {
             .or_else(|| std::env::var_os("CL_TRACE_OUTPUT"))
             .filter(|name| !name.is_empty());
         let name = name.map(|name| Template::new(name).per_rank());
-        name.as_ref().map(|name| Destination::new(name.expand(std::process::id()))).transpose()?;
+        let stream = name.as_ref().map(open_early).transpose()?.flatten();
         let schema = Schema::parse(schema::text().as_bytes());
         let paint = if name.is_some() { Paint::default() } else { Paint::stderr() };
         let out = Output {
             name,
+            stream,
             paint,
             program: 0,
             open: HashMap::new(),
@@ -67,6 +70,10 @@ impl Live {
             closed: false,
         };
         Ok(Live { filter, show_threads, model: Model::new(&schema), schema, out })
+    }
+
+    pub fn name(&self) -> Option<&Template> {
+        self.out.name.as_ref()
     }
 
     /// Empties the log's file, now that there is a program to fill it.
@@ -126,6 +133,21 @@ impl Live {
         self.out.flush();
     }
 
+    /// Prints the calls that are still open when the recording has ended.
+    pub fn print_unfinished(&mut self, recorder: &Recorder) {
+        let events: Vec<_> = self.model.open_calls().collect();
+        let mut calls: Vec<_> = events.iter().filter_map(AnyCall::of).collect();
+        calls.sort_by_key(|call| call.index);
+        for call in calls {
+            if let Some(line) =
+                call.chosen(&self.filter, &self.model, &self.schema, recorder.contents())
+            {
+                self.say(call.raw.origin, lines::finished(&line, self.out.paint));
+            }
+        }
+        self.out.flush();
+    }
+
     fn say(&mut self, origin: Origin, line: impl Display) {
         match self.show_threads {
             true => self.out.line(
@@ -143,6 +165,18 @@ impl Live {
     pub fn finish(self) -> Option<String> {
         self.out.error
     }
+}
+
+/// Checks an output, and opens it if it is a stream. A pipe waits for its reader here, where a signal
+/// still ends us, and a standard stream is shared, so that nothing in it is written over.
+fn open_early(name: &Template) -> Result<Option<File>> {
+    let path = name.expand(std::process::id());
+    if let Some(stream) = output::standard_stream(&path) {
+        return Ok(Some(stream));
+    }
+    Destination::new(path.clone())?;
+    let pipe = output::is_pipe(&path).then(|| OpenOptions::new().write(true).open(&path));
+    pipe.transpose().with_context(|| cannot_write(&path))
 }
 
 impl Output {
@@ -171,6 +205,7 @@ impl Output {
             return;
         };
         let pid = if name.has("%pid%") { pid } else { self.program };
+        self.open.extend(self.stream.take().map(|stream| (pid, stream)));
         if self.open.len() == MAX_OPEN {
             self.open.clear();
         }

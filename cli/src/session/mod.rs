@@ -2,12 +2,17 @@
 
 pub mod launch;
 pub mod live;
+mod outcome;
 mod parts;
 pub mod signals;
 mod watchdog;
+mod witness;
 
 use std::ffi::OsString;
+use std::fs;
+use std::io::IsTerminal;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -19,7 +24,7 @@ use self::launch::Family;
 use self::live::Live;
 use self::parts::Parts;
 use self::watchdog::Watchdog;
-use crate::output::{Destination, Template, cannot_write};
+use crate::output::{self, Destination, Template, cannot_write};
 use crate::terminal;
 
 /// How often every lane is drained, when someone reads along and when not.
@@ -46,6 +51,7 @@ pub struct Session {
 impl Session {
     /// Returns the program's status.
     pub fn run(mut self) -> Result<u8> {
+        self.check_outputs()?;
         let mut destination = self
             .tape
             .as_ref()
@@ -74,22 +80,49 @@ impl Session {
         {
             destination = Some(named);
         }
+        let earlier = destination.as_ref().and_then(|named| named.file.as_ref()?.metadata().ok());
+        let would_replace = earlier.is_some_and(|file| file.len() != 0);
         destination.as_ref().inspect(|destination| parts.show_at(destination));
         self.live.iter_mut().for_each(|live| live.start(family.pid));
 
         let ending = self.follow(&mut recorder, &mut family, &parts);
         let calls = recorder.entries.iter().sum::<u64>()
             - recorder.entries[usize::from(schema::CALLBACK.id)];
-        if calls == 0 && recorder.control().cut_at().is_none() {
+        let is_cut = recorder.control().cut_at().is_some();
+        if parts.was_removed() {
+            terminal::warn(format_args!(
+                "the working folder {} was removed while the program ran",
+                text::path(parts.path())
+            ));
+            recorder.unrecorded(
+                "the calls of any process that started after its working folder was removed",
+            );
+        } else if calls == 0 && !is_cut {
             terminal::warn(launch::explain_silence(&self.command[0], recorder.control()));
+        } else if self.tape.is_some() {
+            outcome::no_platform(parts.path(), calls).iter().for_each(terminal::warn);
         }
+        // After a cut, a call lacks its exit whether or not it returned.
+        if !is_cut {
+            self.live.iter_mut().for_each(|live| live.print_unfinished(&recorder));
+            outcome::fatal_calls(&recorder, family.pid, ending).iter().for_each(terminal::warn);
+        }
+        drop(family);
         recorder.limits.iter().for_each(terminal::warn);
+        let tape = recorder.file();
         let finished = recorder.finish(Some(ending));
         let log_error = self.live.take().and_then(Live::finish);
         match destination {
+            Some(destination) if calls == 0 && would_replace => {
+                drop(parts);
+                terminal::warn(format_args!(
+                    "{} is left as it was, because this run recorded no call",
+                    text::path(&destination.name)
+                ));
+            }
             Some(destination) => {
                 let (size, cut) = parts
-                    .deliver(finished, &destination)
+                    .deliver(finished, &tape, &destination)
                     .with_context(|| cannot_write(&destination.name))?;
                 let name = text::path(&destination.name);
                 cut.inspect(|cut| terminal::warn(format_args!("{name} is incomplete: {cut}")));
@@ -102,6 +135,7 @@ impl Session {
                 }
             }
             None => {
+                drop(parts);
                 _ = finished?
                     .1
                     .inspect(|cut| terminal::warn(format_args!("the log is incomplete: {cut}")))
@@ -110,10 +144,37 @@ impl Session {
         if let Some(error) = log_error {
             bail!("{error}; the program {ending}");
         }
+        if ending == Ending::Killed(libc::SIGINT as u8) {
+            signals::die_of_ctrl_c();
+        }
         Ok(match ending {
             Ending::Exited(code) => code,
             Ending::Killed(signal) => 128 + signal,
         })
+    }
+
+    /// Refuses an output that would destroy the program, or mix a tape with what the program prints.
+    fn check_outputs(&self) -> Result<()> {
+        let expand = |name: &Template| name.expand(std::process::id());
+        let program = launch::locate(&self.command[0]).unwrap_or_default();
+        for name in self.tape.iter().chain(self.live.iter().filter_map(Live::name)).map(expand) {
+            if output::is_same_file(fs::metadata(&name), fs::metadata(&program)) {
+                bail!("{}: it is the program itself; name another file", cannot_write(&name));
+            }
+        }
+        let Some(tape) = self.tape.as_ref().map(expand) else { return Ok(()) };
+        let is_shared = output::standard_stream(&tape).is_some_and(|stream| {
+            // Anything may share /dev/null.
+            stream.is_terminal()
+                || !stream.metadata().is_ok_and(|found| found.file_type().is_char_device())
+        });
+        if is_shared || tape.as_os_str() == "-" {
+            bail!(
+                "{}: standard output and error are the program's; name a file",
+                cannot_write(&tape)
+            );
+        }
+        Ok(())
     }
 
     /// Drains the recording until the program and its children have ended.

@@ -1,7 +1,7 @@
 //! The folder that holds a recording until it is finished.
 
 use std::ffi::OsString;
-use std::fs;
+use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::PermissionsExt;
@@ -74,9 +74,24 @@ impl Parts {
             .map(|file| fs::hard_link(self.path().join(shared::TAPE), file));
     }
 
-    /// Puts the tape in its place, if `finished` says that it has been ended.
-    pub fn deliver<T>(self, finished: io::Result<T>, destination: &Destination) -> io::Result<T> {
+    /// Whether someone, such as the program, has deleted the tape from the folder.
+    pub fn was_removed(&self) -> bool {
+        !self.path().join(shared::TAPE).exists()
+    }
+
+    /// Puts the tape in its place, if `finished` says that it has been ended. `tape` is the open file.
+    pub fn deliver<T>(
+        self,
+        finished: io::Result<T>,
+        mut tape: &File,
+        destination: &Destination,
+    ) -> io::Result<T> {
         let finished = finished?;
+        if self.was_removed() {
+            return destination
+                .replace(|mut copy| io::copy(&mut tape, &mut copy))
+                .map(|_| finished);
+        }
         if let Err(error) = destination.accept(&self.path().join(shared::TAPE)) {
             terminal::warn(format_args!(
                 "the recording is kept as {}",

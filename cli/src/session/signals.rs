@@ -4,6 +4,10 @@ use std::ffi::{c_int, c_void};
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
 
+use gputape_runtime::sys::Errno;
+
+use super::witness;
+
 const FORWARDED: [c_int; 7] = [
     libc::SIGHUP,
     libc::SIGINT,
@@ -21,6 +25,8 @@ const ENDED: i32 = -1;
 /// A signal that came before the program had started.
 static EARLY: AtomicI32 = AtomicI32::new(0);
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+static RECEIVED: AtomicBool = AtomicBool::new(false);
+static CTRL_C: AtomicBool = AtomicBool::new(false);
 static PIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
 
 /// Rust ignores SIGPIPE before `main`, which hides how we were started.
@@ -46,11 +52,12 @@ fn is_ignored(signal: c_int) -> bool {
 
 /// A handler, unlike ignoring, is not inherited by the program.
 pub fn handle(signal: c_int, handler: Handler) {
-    // SAFETY: all zeros is a valid `sigaction`, and each handler only uses atomics and `kill`.
+    // SAFETY: all zeros is a valid `sigaction`, and each handler uses only atomics and system calls.
     unsafe {
         let mut action = std::mem::zeroed::<libc::sigaction>();
         (action.sa_sigaction, action.sa_flags) =
             (handler as usize, libc::SA_SIGINFO | libc::SA_RESTART);
+        libc::sigfillset(&mut action.sa_mask);
         libc::sigaction(signal, &action, std::ptr::null_mut());
     }
 }
@@ -71,7 +78,11 @@ pub fn survive_size_limit() {
 }
 
 extern "C" fn forward(signal: c_int, info: &libc::siginfo_t, _: *mut c_void) {
+    let errno = Errno::get();
+    let group_got_it = witness::group_got(signal);
     let program = PROGRAM.load(SeqCst);
+    RECEIVED.store(true, SeqCst);
+    CTRL_C.fetch_or(signal == libc::SIGINT && info.si_code > 0, SeqCst);
     // A terminal signals the whole group, so the program has its own copy. It tells only the leader
     // of its session about a hang-up.
     // SAFETY: a signal that a process sent has a sender, and the other calls pass no memory.
@@ -79,7 +90,7 @@ extern "C" fn forward(signal: c_int, info: &libc::siginfo_t, _: *mut c_void) {
         if info.si_code > 0 {
             signal != libc::SIGHUP || libc::getsid(0) != libc::getpid()
         } else {
-            info.si_pid() == program
+            info.si_pid() == program || (group_got_it && libc::getpgid(program) == libc::getpgrp())
         }
     };
     match program {
@@ -89,6 +100,7 @@ extern "C" fn forward(signal: c_int, info: &libc::siginfo_t, _: *mut c_void) {
         _ if !has_it => _ = unsafe { libc::kill(program, signal) },
         _ => {}
     }
+    errno.restore();
 }
 
 /// Installs the handlers, and returns what gives the program the settings that we were started with.
@@ -123,4 +135,26 @@ pub fn stop_forwarding() {
 /// Whether a signal has come since the program ended.
 pub fn interrupted() -> bool {
     INTERRUPTED.load(SeqCst)
+}
+
+/// Whether a signal has come at any time.
+pub fn received() -> bool {
+    RECEIVED.load(SeqCst)
+}
+
+/// Lets signals end this process again.
+pub fn release() {
+    for signal in FORWARDED.into_iter().filter(|&signal| !is_ignored(signal)) {
+        // SAFETY: no memory is passed.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+}
+
+/// Dies of SIGINT if the terminal sent one. A shell stops its loop or script only if its child did.
+pub fn die_of_ctrl_c() {
+    if CTRL_C.load(SeqCst) {
+        release();
+        // SAFETY: no memory is passed.
+        unsafe { libc::raise(libc::SIGINT) };
+    }
 }

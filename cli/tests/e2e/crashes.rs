@@ -1,6 +1,8 @@
 //! Nothing is lost when the program, the recorder or the disk gives out.
 
-use crate::harness::{Case, Fault, Lab, Outcome, Run, TAPE, compile, number, settings, texts};
+use crate::harness::{
+    Case, Fault, Lab, Outcome, Run, TAPE, compile, line_with, number, settings, texts,
+};
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
@@ -156,4 +158,45 @@ fn tape_cut_anywhere_opens_or_is_refused() {
         most = found;
     }
     assert_eq!(most, calls, "only the end marker was missing");
+}
+
+#[test]
+fn truncated_tape_of_two_threads_replays_without_differences_even_when_packed() {
+    let lab = Lab::with_tape("turns");
+    let whole = fs::read(lab.path(TAPE)).unwrap();
+    lab.gputape(&["pack", TAPE, "-o", "packed"]).run().ok();
+    let packed = fs::read(lab.path("packed")).unwrap();
+    assert!(packed.len() < whole.len() * 11 / 10, "packing made it larger");
+    for tape in [whole, packed] {
+        fs::write(lab.path(TAPE), &tape[..tape.len() * 8 / 10]).unwrap();
+        let calls = lab.info()["calls"].clone();
+        assert!(number(&calls) > 10_000, "intact records must stay readable");
+        lab.assert_replays(1);
+        lab.gputape(&["pack", TAPE, "-o", TAPE]).run().ok();
+        assert_eq!(lab.info()["calls"], calls);
+        lab.assert_replays(1);
+    }
+}
+
+#[test]
+fn pointer_that_was_readable_once_is_not_trusted() {
+    let lab = Lab::new();
+    lab.record_faithfully(&mut lab.program("mishaps unmapped"));
+}
+
+#[test]
+fn call_that_the_program_died_in_is_named() {
+    let lab = Lab::new();
+    let said = lab.record(&["--log"], &lab.program("mishaps crash")).run().exits(139).stderr;
+    line_with(&said, &["clGetPlatformInfo(", "= (never returned)"]);
+    line_with(&said, &["killed by SIGSEGV inside clGetPlatformInfo"]);
+}
+
+#[test]
+fn tape_survives_the_removal_of_its_folder() {
+    let lab = Lab::new();
+    let mut script = lab.command("sh");
+    script.args(["-c", r#""$0"; rm -r run.tape*"#]).arg(compile::program("simple"));
+    line_with(&lab.record(&[], &script).run().ok().stderr, &[".parts was removed"]);
+    lab.assert_replays(1);
 }

@@ -112,3 +112,15 @@ fn file_in_the_way_is_left_as_it_was() {
     lab.gputape(&["export", TAPE, "--to", "sources", "-o", "taken"]).run().refuses(2, &["taken"]);
     assert_eq!(text(lab.path("taken")), "precious");
 }
+
+#[test]
+fn second_export_leaves_other_files_alone() {
+    let lab = Lab::with_tape("simple");
+    let program = &export(&lab)[0];
+    for name in ["notes.txt", "source.cl"] {
+        fs::write(program.join(name), "mine").unwrap();
+    }
+    export(&lab);
+    assert_eq!(text(program.join("notes.txt")), "mine");
+    assert_contains(&text(program.join("source.cl")), &["advance"]);
+}

@@ -1,7 +1,8 @@
 //! The live log, and calls that hang.
 
 use crate::harness::{
-    Lab, Run, Running, TAPE, assert_contains, assert_printable, line_with, list, texts,
+    Lab, Run, Running, TAPE, assert_contains, assert_printable, compile, line_with, list, settings,
+    texts,
 };
 use std::time::Duration;
 use std::{fs, thread};
@@ -162,4 +163,13 @@ fn call_that_never_returned_is_listed_as_unfinished() {
     assert!(last["name"] == "clFinish" && last["result"].is_null(), "{last}");
     // The replay does not wait for a user event that nobody will set.
     lab.assert_replays(2);
+}
+
+#[test]
+fn log_to_a_standard_stream_writes_over_nothing() {
+    let lab = Lab::new();
+    let mut shell = lab.command("sh");
+    shell.args(["-c", r#"echo before >&2; "$0" log -o /dev/stderr -- "$1""#]);
+    shell.arg(settings::gputape()).arg(compile::program("simple"));
+    assert_contains(&shell.run().ok().stderr, &["before\n", "clCreateBuffer("]);
 }

@@ -189,3 +189,51 @@ fn sync_makes_the_same_tape() {
     lab.assert_complete(1);
     lab.assert_replays(1);
 }
+
+#[test]
+fn child_that_the_recorder_inherited_is_not_waited_for() {
+    let lab = Lab::new();
+    let mut shell = script(&lab, r#"sleep 60 & exec "$1" record -o run.tape -- "$0""#);
+    shell.arg(settings::gputape()).run().ok();
+    lab.assert_complete(1);
+}
+
+#[test]
+fn signal_sent_to_the_group_reaches_the_program_once() {
+    let lab = Lab::new();
+    let running = lab.record(&[], &lab.program("mishaps signals")).start();
+    running.wait_for_pause();
+    for target in [-running.pid(), running.pid(), -running.pid()] {
+        running.signal(target, libc::SIGTERM);
+        // Signals that are pending together count as one.
+        std::thread::sleep(std::time::Duration::from_millis(500));
+    }
+    assert_contains(&running.finish().ok().stdout, &["signals: 3"]);
+}
+
+#[test]
+fn outputs_that_would_do_harm_are_refused() {
+    let lab = Lab::new();
+    fs::copy(compile::program("simple"), lab.path("simple")).unwrap();
+    for (output, cause) in [("-", "standard"), ("/dev/stdout", "standard"), ("simple", "itself")] {
+        lab.gputape(&["record", "-o", output, "--", "./simple"]).run().refuses(125, &[cause]);
+    }
+}
+
+#[test]
+fn run_with_no_call_spares_an_earlier_tape() {
+    let lab = Lab::with_tape("simple");
+    assert_contains(&lab.record(&[], &lab.command("true")).run().ok().stderr, &["left as it was"]);
+    lab.assert_complete(1);
+}
+
+#[test]
+fn signal_ends_the_wait_for_a_reader() {
+    let lab = Lab::new();
+    lab.command("mkfifo").arg(TAPE).run().ok();
+    let mut command = lab.record(&[], &lab.program("simple"));
+    let running = command.env("TMPDIR", lab.path("")).start();
+    running.wait_until("the wait", |run| run.stderr().contains("waiting for a reader"));
+    running.signal(running.pid(), libc::SIGTERM);
+    assert_contains(&running.finish().exits(125).stderr, &["kept as"]);
+}

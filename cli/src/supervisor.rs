@@ -5,6 +5,8 @@ use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -17,6 +19,9 @@ use gputape_tape::{Ending, text};
 
 use crate::session::{launch, signals};
 use crate::terminal::{self, Progress};
+
+/// Internal: names the file through which a replay asks a new process for one more pass.
+pub const PASS_VARIABLE: &str = "GPUTAPE_LATER_PASS";
 
 /// A call that has run for this long is mentioned.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -54,6 +59,7 @@ pub enum Outcome {
 pub struct Reporter {
     shared: &'static Shared,
     kernel: Option<Rc<str>>,
+    scratch: PathBuf,
 }
 
 impl replay::Progress for Reporter {
@@ -98,6 +104,22 @@ impl replay::Progress for Reporter {
     fn end(&mut self) {
         self.shared.steps.fetch_add(1, Relaxed);
         self.shared.function.store(0, Relaxed);
+    }
+
+    fn elsewhere(&mut self, request: &[u8]) -> Option<Vec<u8>> {
+        let path = self.scratch.join("pass");
+        std::fs::write(&path, request).ok()?;
+        let mut again = Command::new(std::env::current_exe().ok()?);
+        let mut child =
+            again.args(std::env::args_os().skip(1)).env(PASS_VARIABLE, &path).spawn().ok()?;
+        loop {
+            // That process has a supervisor of its own to time it.
+            self.shared.steps.fetch_add(1, Relaxed);
+            match child.try_wait().ok()? {
+                Some(status) => return std::fs::read(path).ok().filter(|_| status.success()),
+                None => std::thread::sleep(Duration::from_millis(5)),
+            }
+        }
     }
 }
 
@@ -147,6 +169,7 @@ pub fn interruption() -> Option<u8> {
 /// Runs `work` in a child, and gives what it returns. Call it before any thread has been started.
 pub fn run(
     timeout: Option<Duration>,
+    scratch: &Path,
     work: impl FnOnce(&mut Reporter) -> Vec<u8>,
 ) -> Result<Outcome> {
     let (reader, mut writer) = io::pipe().context("cannot make a pipe")?;
@@ -177,7 +200,7 @@ pub fn run(
             libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
             libc::dup2(2, 1);
             let report = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-                work(&mut Reporter { shared, kernel: None })
+                work(&mut Reporter { shared, kernel: None, scratch: scratch.into() })
             }));
             libc::fflush(std::ptr::null_mut());
             libc::_exit(i32::from(!report.is_ok_and(|report| writer.write_all(&report).is_ok())));

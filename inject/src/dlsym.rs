@@ -5,7 +5,7 @@
 
 use core::ffi::{CStr, c_char, c_void};
 
-use gputape_backend_opencl::capture::{linker, route};
+use gputape_backend_opencl::capture::{self, linker, route};
 use gputape_runtime::{Running, Thread};
 
 /// Returned in two registers: where to jump, or else 0 and what to return.
@@ -64,7 +64,7 @@ unsafe fn answer(handle: *mut c_void, name: &CStr, caller: usize) -> Option<usiz
         // Programs ask this way whether OpenCL is loaded. If it is not, fail as `dlsym` would have.
         return linker::in_global_scope(function.name).is_none().then(|| real(libc::RTLD_NEXT));
     }
-    crate::on_load();
+    gputape_runtime::attach(&capture::BACKEND);
     // A loader that looks into its drivers does so within a call that is being recorded.
     if handle == libc::RTLD_DEFAULT || Thread::current()?.running.get() != Running::Program {
         return None;

@@ -2,14 +2,16 @@
 //!
 //! Three ways lead into it, and any one is enough: its [`exports`] hide a linked loader's, its
 //! [`dlsym`] covers a library that the program opens, and as a [`layer`] it covers a loader that is
-//! linked statically or bound deeply.
+//! linked statically or bound deeply. [`exec`] carries it into child processes.
 
 #![no_std]
 
+extern crate alloc;
 #[cfg(not(freestanding))]
 extern crate std;
 
 mod dlsym;
+mod exec;
 mod exports;
 #[cfg(freestanding)]
 mod freestanding;
@@ -24,4 +26,5 @@ static ON_LOAD: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
     gputape_runtime::attach(&capture::BACKEND);
+    exec::prepare();
 }

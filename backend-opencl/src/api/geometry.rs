@@ -62,6 +62,11 @@ impl Region {
         self.rows == 1 && self.slices == 1
     }
 
+    /// Whether it has no padding, and holds every byte of `other`.
+    pub fn covers(&self, other: &Region) -> bool {
+        self.is_packed() && self.start <= other.start && other.span().end <= self.span().end
+    }
+
     /// The same shape somewhere else.
     pub fn at(&self, start: u64) -> Region {
         Region { start, ..*self }

@@ -53,8 +53,8 @@ pub const INCLUDES: Kind =
 /// that can be checked.
 pub const RESULT: Kind = Kind::note(0x104, "opencl.result", &[CALL, CONTENTS]);
 
-/// The upload `call` takes some of its bytes from the unfinished `read`. Each has a range of the
-/// program's memory.
+/// The transfer `call` shares the program's memory with `read`: an unfinished read, or a call that
+/// made a [`SNAPSHOT`]'s memory. Each has a range of addresses.
 pub const DEPENDS: Kind = Kind::note(
     0x105,
     "opencl.depends",

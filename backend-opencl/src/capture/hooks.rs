@@ -9,7 +9,11 @@ use super::{
     transfers, views,
 };
 use crate::api::geometry::Arguments;
+use crate::api::info::*;
 use crate::api::{Class, Op, Role};
+
+const COUNTS: [u32; 3] =
+    [CL_CONTEXT_REFERENCE_COUNT, CL_QUEUE_REFERENCE_COUNT, CL_MEM_REFERENCE_COUNT];
 
 /// What a call's hooks hand on to each other.
 #[derive(Default)]
@@ -49,6 +53,12 @@ fn waits(call: &Call) -> bool {
 pub(super) fn before(call: &Call) -> Work {
     let mut work = Work::default();
     match call.signature.op {
+        // An event that we still hold would show in the count of its queue or context.
+        Op::Query
+            if shadow::has_pending() && COUNTS.contains(&(call.with_role(Role::Info) as u32)) =>
+        {
+            pending::settle(call.thread, call.api, false)
+        }
         Op::SetArg | Op::Query | Op::Plain | Op::Retain => {}
         Op::Build => includes::capture(call),
         Op::SetUserEvent => {

@@ -8,8 +8,8 @@ use zerocopy::IntoBytes;
 
 use super::call::Call;
 use crate::api::Id;
-use crate::api::ask::Question;
-use crate::api::info::CL_PROGRAM_SOURCE;
+use crate::api::ask::{self, Question};
+use crate::api::info::{CL_DEVICE_EXTENSIONS, CL_PROGRAM_DEVICES, CL_PROGRAM_SOURCE};
 use crate::api::schema::{HEADER, INCLUDES};
 use crate::source::{self, File};
 
@@ -19,8 +19,8 @@ pub(super) fn capture(call: &Call) {
     if call.signature.id == Id::clLinkProgram || call.peek(program, 8).is_none() {
         return;
     }
-    // SAFETY: the handle is the call's first argument, or dispatches as that does.
     let source_of = |program| {
+        // SAFETY: the handle is the call's first argument, or dispatches as that does.
         unsafe { Question::new(&call.api, Id::clGetProgramInfo, program) }.text(CL_PROGRAM_SOURCE)
     };
     let Some(text) = source_of(program) else { return };
@@ -39,7 +39,12 @@ pub(super) fn capture(call: &Call) {
         }
     }
     let mut read = |path: &[u8]| sys::read_file(&CString::new(path).ok()?);
-    let includes = source::find_includes(&text, options, &embedded, &mut read);
+    let includes = source::find_includes(
+        &text,
+        &[&device_macros(call)[..], options].concat(),
+        &embedded,
+        &mut read,
+    );
     if includes.files.is_empty() {
         return;
     }
@@ -55,4 +60,20 @@ pub(super) fn capture(call: &Call) {
     };
     let edges: Vec<_> = includes.edges.iter().map(edge).collect();
     thread.note(INCLUDES.id, &[program.into(), thread.store(edges.as_bytes()).into()]);
+}
+
+/// The macros of the program's first device that a source may choose its headers by, as options.
+fn device_macros(call: &Call) -> Vec<u8> {
+    // SAFETY: the driver has just answered for the program, and names the device itself.
+    let extensions = unsafe {
+        let devices = Question::new(&call.api, Id::clGetProgramInfo, call.args[0])
+            .bytes(CL_PROGRAM_DEVICES)
+            .unwrap_or_default();
+        ask::words(&devices).next().and_then(|device| {
+            Question::new(&call.api, Id::clGetDeviceInfo, device).text(CL_DEVICE_EXTENSIONS)
+        })
+    };
+    let extensions = extensions.unwrap_or_default();
+    let names = extensions.split(u8::is_ascii_whitespace).filter(|name| !name.is_empty());
+    names.flat_map(|name| [b"-D", name, b" "].concat()).collect()
 }

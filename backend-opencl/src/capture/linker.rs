@@ -43,7 +43,8 @@ pub unsafe fn find(handle: *mut c_void, name: &str) -> Option<usize> {
     Some(address).filter(|&address| address != 0 && !is_ours(address))
 }
 
-fn library_of(address: usize) -> Option<&'static CStr> {
+/// The path of the library or executable that holds `address`.
+pub fn library_of(address: usize) -> Option<&'static CStr> {
     // SAFETY: all zeros is a valid `Dl_info`. The name lasts while the library is loaded.
     unsafe {
         let mut info = core::mem::zeroed::<libc::Dl_info>();

@@ -6,6 +6,7 @@
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::ops::Range;
 use core::sync::atomic::{AtomicBool, AtomicU8, Ordering::*};
 
 use gputape_core::record::Data;
@@ -16,10 +17,10 @@ use super::route::Route;
 use super::views::{self, Touch, View};
 use super::{callbacks, shadow};
 use crate::api::ask::{Api, Question};
-use crate::api::geometry::Region;
+use crate::api::geometry::{Region, overlap};
 use crate::api::info::*;
 use crate::api::names::*;
-use crate::api::schema::{COMPLETE, REFILL, RESULT};
+use crate::api::schema::{COMPLETE, DEPENDS, REFILL, RESULT};
 use crate::api::{Class, Id, Role};
 
 #[derive(Default)]
@@ -34,6 +35,8 @@ pub(super) struct Pending {
     pub touches: Vec<Touch>,
     /// Set when a later read is aimed at the same memory, so that the program never sees this one.
     pub overwritten: AtomicBool,
+    /// The later reads, by ticket, that are aimed at part of the same memory.
+    pub overlapped_by: Lock<Vec<u64>>,
     pub event: Event,
 }
 
@@ -58,6 +61,11 @@ impl Pending {
             || self.map.is_some()
             || self.upload.is_some()
             || !self.touches.is_empty()
+    }
+
+    /// Whether it runs before whatever is added to `queue` now.
+    pub fn precedes(&self, queue: u64) -> bool {
+        self.event.in_order == Some(queue)
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -87,7 +95,13 @@ impl Pending {
         }
         self.event.handle = event;
         let pending = Arc::new(self);
-        shadow::with(|shadow| shadow.pending.push(pending));
+        shadow::with(|shadow| {
+            let known = shadow.filling.clone().filter(|_| !shadow.pending.is_empty());
+            let hull = |a: Range<u64>, b: Range<u64>| a.start.min(b.start)..a.end.max(b.end);
+            shadow.filling =
+                known.into_iter().chain(pending.read.map(|read| read.span())).reduce(hull);
+            shadow.pending.push(pending);
+        });
     }
 
     /// Records the results of a command that has ended, exactly once.
@@ -159,8 +173,9 @@ fn settle_all(thread: &Thread, api: Route, waited: bool) {
     if callbacks::driver_may_hold_locks(thread) {
         return;
     }
-    let mut unfinished_queues = Vec::new();
-    for pending in shadow::with(|shadow| shadow.pending.clone()) {
+    let (all, mut unfinished_queues, mut ended) =
+        (shadow::with(|shadow| shadow.pending.clone()), Vec::new(), Vec::new());
+    for pending in &all {
         if pending.event.in_order.is_some_and(|queue| unfinished_queues.contains(&queue)) {
             continue;
         }
@@ -168,9 +183,25 @@ fn settle_all(thread: &Thread, api: Route, waited: bool) {
             Some(status) if status > CL_COMPLETE => {
                 unfinished_queues.extend(pending.event.in_order)
             }
-            Some(status) => pending.take(thread, status == CL_COMPLETE, waited),
+            Some(status) => ended.push((pending, status == CL_COMPLETE)),
             None => {}
         }
+    }
+    for &(pending, succeeded) in &ended {
+        // What is left of a read can be hashed once the reads over it are complete, and noted so.
+        let later = pending.overlapped_by.lock().clone();
+        for ticket in later {
+            match ended.iter().find(|(other, _)| other.ticket == ticket) {
+                Some((other, succeeded)) => other.take(thread, *succeeded, waited),
+                None => {
+                    _ = pending.overwritten.fetch_or(
+                        all.iter().any(|other| other.ticket == ticket && other.is_waiting()),
+                        Relaxed,
+                    )
+                }
+            }
+        }
+        pending.take(thread, succeeded, waited);
     }
     let done: Vec<_> = shadow::with(|shadow| {
         let is_free = |event: &Event| {
@@ -194,16 +225,36 @@ pub(super) fn reads_into(region: &Region) -> Vec<Arc<Pending>> {
     let overlaps = |pending: &&Arc<Pending>| {
         pending.read.is_some_and(|read| read.overlaps(region)) && pending.is_waiting()
     };
-    shadow::with(|shadow| shadow.pending.iter().filter(overlaps).cloned().collect())
+    shadow::with(|shadow| {
+        let is_near =
+            shadow.filling.as_ref().is_some_and(|filling| overlap(filling, &region.span()));
+        shadow.pending.iter().take_while(|_| is_near).filter(overlaps).cloned().collect()
+    })
 }
 
-/// A snapshot of a view that a read is still filling is stale.
-pub(super) fn check_not_filling(thread: &Thread, view: &View) {
-    if !reads_into(&view.region).is_empty() {
-        super::unreplayable(
-            thread,
-            "a kernel that uses shared host memory while a read into that memory is unfinished",
-        );
+/// Notes that the transfer `call` shares the program's memory with the read or the view `on`.
+pub(super) fn depends(thread: &Thread, (call, own): (u64, &Region), (on, other): (u64, &Region)) {
+    let words = [call, own.span().start, own.span().end, on, other.span().start, other.span().end];
+    thread.note(DEPENDS.id, &words.map(Into::into));
+}
+
+/// A command is about to use a view that reads are still filling. A snapshot would be stale, so a
+/// replay has to aim those reads at the view, and their bytes show in what comes of it.
+pub(super) fn aim_reads_at(thread: &Thread, view: &View) {
+    for pending in reads_into(&view.region)
+        .iter()
+        .filter(|pending| pending.touches.iter().all(|touch| !touch.is_of(view)))
+    {
+        match pending.read.as_ref().filter(|read| view.region.covers(read)) {
+            Some(read) if !pending.overwritten.swap(true, Relaxed) => {
+                depends(thread, (pending.ticket, read), (view.ticket, &view.region))
+            }
+            Some(_) => {}
+            None => super::unreplayable(
+                thread,
+                "a command that uses shared host memory while a read across its edge is unfinished",
+            ),
+        }
     }
 }
 

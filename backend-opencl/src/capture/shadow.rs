@@ -15,6 +15,8 @@ use super::views::View;
 pub(super) struct Shadow {
     /// Commands whose completion matters, oldest first.
     pub pending: Vec<Arc<Pending>>,
+    /// Covers the target of every pending read.
+    pub filling: Option<core::ops::Range<u64>>,
     /// By root, then by the ticket of the call that made the view.
     pub views: BTreeMap<(u64, u64), Arc<View>>,
     /// The memory objects that have a parent or use the program's memory.
@@ -41,6 +43,7 @@ pub(super) struct Memory {
 impl Shadow {
     const EMPTY: Shadow = Shadow {
         pending: Vec::new(),
+        filling: None,
         views: BTreeMap::new(),
         memories: BTreeMap::new(),
         allocations: BTreeMap::new(),

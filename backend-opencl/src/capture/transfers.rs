@@ -17,7 +17,7 @@ use super::{foreign, keeps_contents, shadow};
 use crate::api::ask::{self, Api};
 use crate::api::geometry::{Arguments, Region};
 use crate::api::names::*;
-use crate::api::schema::{DEPENDS, Writer};
+use crate::api::schema::Writer;
 use crate::api::{Area, Id, Op, Role};
 
 /// Whether we have to know when the command completes.
@@ -47,8 +47,8 @@ fn follow(call: &mut Call, touches: Vec<Touch>) {
         describe(call, &mut command, blocking);
     }
     if blocking {
-        pending::settle(call.thread, call.api, true);
         command.take(call.thread, true, true);
+        pending::settle(call.thread, call.api, true);
     } else if command.is_needed() {
         command.keep(call);
     } else if let Some((event, false)) = call.event() {
@@ -80,9 +80,15 @@ fn describe(call: &mut Call, command: &mut Pending, blocking: bool) {
         upload(call, source, command, blocking);
     }
     if let Some(target) = target.flatten().filter(|_| keeps_contents()) {
-        pending::reads_into(&target)
-            .iter()
-            .for_each(|earlier| earlier.overwritten.store(true, Relaxed));
+        for earlier in pending::reads_into(&target) {
+            let Some(read) = &earlier.read else { continue };
+            if earlier.precedes(call.args[0]) && target.covers(read) {
+                earlier.overwritten.store(true, Relaxed);
+            } else {
+                earlier.overlapped_by.lock().push(call.ticket);
+                pending::depends(call.thread, (call.ticket, &target), (earlier.ticket, read));
+            }
+        }
         command.read = Some(target);
         refreshes(call, &target, command);
     }
@@ -105,14 +111,10 @@ pub(super) fn source_contents(call: &Call, region: &Region, steady: bool) -> Dat
 
 /// Records an upload's bytes, and where those will come from that are not there yet.
 fn upload(call: &mut Call, source: Region, command: &mut Pending, blocking: bool) {
-    let span = source.span();
     let depends = |on: u64, region: &Region| {
-        let words = [call.ticket, span.start, span.end, on, region.span().start, region.span().end];
-        call.thread.note(DEPENDS.id, &words.map(Into::into));
+        pending::depends(call.thread, (call.ticket, &source), (on, region))
     };
-    let covers = |region: &Region| {
-        region.is_packed() && region.start <= span.start && span.end <= region.span().end
-    };
+    let covers = |region: &Region| region.covers(&source);
     let mut reads = pending::reads_into(&source);
     // A read that a later one covers contributes nothing.
     if let Some(last) = reads.iter().rposition(|read| read.read.as_ref().is_some_and(covers)) {
@@ -211,6 +213,7 @@ pub(super) fn before_unmap(call: &Call) -> Option<Arc<View>> {
         .iter()
         .filter(is_named)
         .min_by_key(|view| (view.host_writes, view.region.size(), view.ticket))?;
+    pending::aim_reads_at(call.thread, view);
     pending::abandon_map(call.thread, view);
     view.close().then(|| view.clone())
 }

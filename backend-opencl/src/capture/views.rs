@@ -178,6 +178,10 @@ impl View {
 }
 
 impl Touch {
+    pub fn is_of(&self, view: &View) -> bool {
+        self.0.ticket == view.ticket
+    }
+
     /// Ends the use by a command that was never queued.
     pub fn cancel(&self) {
         let state = &mut *self.0.state.lock();
@@ -222,8 +226,8 @@ pub(super) fn before_command(call: &Call) -> Vec<Touch> {
             touches.extend(view.touch(call.thread, writes.then_some(Writer::Device)));
             if is_kernel {
                 roots.extend(view.state.lock().points_to.iter().map(|&root| (root, true)));
-                super::pending::check_not_filling(call.thread, view);
             }
+            super::pending::aim_reads_at(call.thread, view);
         }
     }
     touches

@@ -53,6 +53,8 @@ pub struct Launch {
 pub struct Use {
     pub object: Rc<Object>,
     pub writes: bool,
+    /// Whether the object itself forbids that, and not only the parameter.
+    pub read_only: bool,
     pub element: Option<Element>,
 }
 
@@ -272,9 +274,9 @@ pub(super) fn launch(object: &Object) -> Option<Launch> {
             parameter.and_then(|parameter| Element::parse(parameter.base_type.strip_suffix('*')?));
         for object in objects.iter().filter_map(Weak::upgrade) {
             let Some(memory) = object.memory() else { continue };
-            let writes = memory.flags & CL_MEM_READ_ONLY == 0
-                && parameter.is_none_or(|parameter| !parameter.read_only);
-            uses.push(Use { object, writes, element: element.map(|element| element.0) });
+            let read_only = memory.flags & CL_MEM_READ_ONLY != 0;
+            let writes = !read_only && parameter.is_none_or(|parameter| !parameter.read_only);
+            uses.push(Use { object, writes, read_only, element: element.map(|element| element.0) });
         }
     }
     Some(Launch { kernel: kernel.name(), uses })

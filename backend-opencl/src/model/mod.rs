@@ -133,6 +133,11 @@ impl Model {
         })
     }
 
+    /// The number of calls that have started.
+    pub fn calls(&self) -> u64 {
+        self.calls
+    }
+
     /// Counts a step and no more, for a replay that leaves its process out.
     pub fn skip(&mut self, step: &Step) {
         let Step::Enter(raw) = step else { return };

@@ -1,7 +1,8 @@
 //! Compares results with the tape, and tells a wrong result from an unstable one.
 //!
 //! A result that differs in the first pass is a suspect, and later passes look at it again. It
-//! *differs* if some part of it is wrong in the same way every time, and is *unstable* otherwise.
+//! is *unstable* if it changes between two passes that are alike, or if all that is wrong in it
+//! changes with what fresh memory holds. Otherwise it *differs*.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -11,6 +12,7 @@ use gputape_core::schema::Format;
 use gputape_tape::{Contents, MissingContents, Shown};
 
 use super::host::Window;
+use super::observation::{Observation, Wanted};
 use super::pass::{MAX_LISTED, Pass};
 use super::svm::Pointers;
 use super::writers::{Span, Writers};
@@ -38,6 +40,16 @@ pub(super) struct Subject {
 }
 
 impl Subject {
+    fn difference(&self, outcome: Outcome) -> Difference {
+        Difference {
+            call: self.call,
+            name: self.name,
+            object: self.object,
+            writer: self.writer.0.clone(),
+            outcome,
+        }
+    }
+
     /// Notes who could have written it by now.
     pub fn traced(mut self, writers: &Writers) -> Subject {
         self.writer = self.span.as_ref().map(|span| writers.last(span)).unwrap_or_default();
@@ -99,6 +111,11 @@ pub(super) struct Checks {
     tolerance: Option<Tolerance>,
     /// What this pass puts in fresh memory. The first pass leaves it alone.
     pub fill: Option<u8>,
+    /// What a later pass is to look at, and what it has seen.
+    wanted: Wanted,
+    pub observations: Vec<Observation>,
+    /// Views in which words were taken to be the program's, by the ticket of the call that made each.
+    contested: BTreeMap<u64, Difference>,
     matched: u64,
     within_tolerance: u64,
     /// By the ticket of the note that gave the result.
@@ -111,6 +128,9 @@ impl Checks {
         Checks {
             tolerance,
             fill: None,
+            wanted: Wanted::new(),
+            observations: Vec::new(),
+            contested: BTreeMap::new(),
             matched: 0,
             within_tolerance: 0,
             suspects: BTreeMap::new(),
@@ -118,8 +138,30 @@ impl Checks {
         }
     }
 
-    pub fn start_pass(&mut self, fill: Option<u8>) {
-        self.fill = fill;
+    pub fn start_later_pass(&mut self, fill: u8, wanted: Wanted) {
+        (self.fill, self.wanted) = (Some(fill), wanted);
+    }
+
+    pub fn wanted(&self) -> Wanted {
+        let blocks = |suspect: &Suspect| {
+            suspect
+                .wrong
+                .iter()
+                .filter(|block| block.elements.is_some())
+                .map(|block| block.index)
+                .collect()
+        };
+        self.suspects.iter().map(|(&key, suspect)| (key, blocks(suspect))).collect()
+    }
+
+    /// Words of a view had changed on the tape while a kernel could write them, and not here. Either
+    /// the program wrote them or this device failed to, and nothing says which.
+    pub fn contest(&mut self, view: u64, subject: &Subject) {
+        if self.fill.is_none() {
+            self.contested
+                .entry(view)
+                .or_insert_with(|| subject.difference(Outcome::Unstable(Cause::Shared)));
+        }
     }
 
     /// Whether another pass could still change an outcome, or its cause.
@@ -181,14 +223,7 @@ impl Checks {
             self.within_tolerance += u64::from(!subject.silent && !exact);
             return Ok(());
         }
-        let outcome = Outcome::Unstable(Cause::Uninitialised);
-        let difference = Difference {
-            call: subject.call,
-            name: subject.name,
-            object: subject.object,
-            writer: subject.writer.0.clone(),
-            outcome,
-        };
+        let difference = subject.difference(Outcome::Unstable(Cause::Uninitialised));
         let size = seen.recorded.len();
         self.suspects.insert(
             key,
@@ -208,23 +243,35 @@ impl Checks {
 
     /// A later look, which matters only for a suspect.
     fn again(&mut self, key: u64, seen: &Observed) {
-        let Some(suspect) = self.suspects.get_mut(&key) else { return };
-        let mut hashes = Vec::new();
+        let Some(wanted) = self.wanted.get(&key) else { return };
+        let mut observation = Observation { key, hashes: Vec::new(), blocks: BTreeMap::new() };
         for index in 0..seen.window.blocks() {
             let ours = seen.window.read(index, seen.pointers);
-            let hash = Hash::of(&ours);
-            hashes.push(hash);
-            let Ok(at) = suspect.wrong.binary_search_by_key(&index, |block| block.index) else {
-                continue;
-            };
-            let block = &mut suspect.wrong[at];
+            observation.hashes.push(Hash::of(&ours));
+            observation
+                .blocks
+                .extend(wanted.binary_search(&index).is_ok().then_some((index, ours)));
+        }
+        self.observations.push(observation);
+    }
+
+    /// Clears each suspect of what a later pass has seen change.
+    pub fn learn(&mut self, Observation { key, hashes, blocks }: Observation) {
+        let Some(suspect) = self.suspects.get_mut(&key) else { return };
+        for block in &mut suspect.wrong {
             let size = suspect.element.size;
             let now = |offset: u32| {
-                ours[offset as usize..].chunks(size).next().map_or(0, crate::api::ask::number)
+                Some(crate::api::ask::number(
+                    blocks.get(&block.index)?.get(offset as usize..)?.chunks(size).next()?,
+                ))
             };
             match &mut block.elements {
-                Some(elements) => elements.retain(|&(offset, _, replayed)| now(offset) == replayed),
-                elements if block.hash != hash => *elements = Some(Vec::new()),
+                Some(elements) => {
+                    elements.retain(|&(offset, _, replayed)| now(offset) == Some(replayed))
+                }
+                elements if hashes.get(block.index as usize) != Some(&block.hash) => {
+                    *elements = Some(Vec::new())
+                }
                 None => {}
             }
         }
@@ -240,6 +287,8 @@ impl Checks {
 
     pub fn add_to(self, report: &mut Report) {
         (report.matched, report.within_tolerance) = (self.matched, self.within_tolerance);
+        report.unstable = self.contested.len() as u64;
+        report.differences.extend(self.contested.into_values().take(MAX_LISTED));
         for suspect in self.suspects.into_values() {
             let (outcome, count) = match suspect.mismatch() {
                 Some(mismatch) => (Outcome::Differs(mismatch), &mut report.differed),

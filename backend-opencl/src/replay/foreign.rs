@@ -136,11 +136,8 @@ impl Pass<'_> {
         let (platform, queue) = (job.platform(), queue_of(call)?);
         let waits = marker.signature.find(Role::Waits).map_or(&[][..], |index| marker.list(index));
         // SAFETY: these are the call's own queue and events.
-        let mut chain = Chain {
-            platform,
-            queue,
-            last: unsafe { Event::marker(platform, queue, waits) }.map_err(failed)?,
-        };
+        let last = unsafe { Event::marker(platform, queue, waits) }.map_err(failed)?;
+        let mut chain = Chain { platform, queue, last };
         let list = call
             .signature
             .params

@@ -1,5 +1,6 @@
 //! Memory that stands for the program's own.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use gputape_core::content::BLOCK_LEN;
@@ -102,6 +103,19 @@ impl Window {
         data: Data,
         pointers: Pointers,
     ) -> Result<(), MissingContents> {
+        self.fill_around(contents, data, pointers, &self.region, Vec::new())
+    }
+
+    /// The same, but leaves alone each byte whose place in `like`, a region of the same size, is in a hole.
+    pub fn fill_around(
+        &self,
+        contents: Contents,
+        data: Data,
+        pointers: Pointers,
+        like: &Region,
+        mut holes: Vec<Range<u64>>,
+    ) -> Result<(), MissingContents> {
+        holes.sort_by_key(|hole| hole.start);
         if matches!(data, Data::Omitted(_)) {
             return Ok(());
         }
@@ -111,18 +125,30 @@ impl Window {
         for index in 0..self.blocks() {
             let mut block = contents.block(data, index)?;
             pointers.to_real(&mut block, self.region.start);
-            self.write(index * BLOCK_LEN as u64, &block);
+            let (start, mut done) = (index * BLOCK_LEN as u64, 0);
+            for piece in like.pieces(start..start + block.len() as u64) {
+                let mut at = piece.start;
+                let end = piece.end..piece.end;
+                for hole in holes.iter().take_while(|hole| hole.start < piece.end).chain([&end]) {
+                    let run = block.get(
+                        (done + at.min(piece.end) - piece.start) as usize
+                            ..(done + hole.start.saturating_sub(piece.start)) as usize,
+                    );
+                    run.inspect(|run| {
+                        self.write(start + done + at.min(piece.end) - piece.start, run)
+                    });
+                    at = at.max(hole.end);
+                }
+                done += piece.end - piece.start;
+            }
         }
         Ok(())
     }
 }
 
 /// The runs of 4-byte words below `len` for which `changed` holds.
-pub(super) fn runs(
-    len: usize,
-    mut changed: impl FnMut(std::ops::Range<usize>) -> bool,
-) -> Vec<std::ops::Range<usize>> {
-    let mut runs: Vec<std::ops::Range<usize>> = Vec::new();
+pub(super) fn runs(len: usize, mut changed: impl FnMut(Range<usize>) -> bool) -> Vec<Range<usize>> {
+    let mut runs: Vec<Range<usize>> = Vec::new();
     for word in (0..len)
         .step_by(4)
         .map(|start| start..len.min(start + 4))

@@ -122,6 +122,11 @@ impl Issue {
                     words(&bytes).map(real).collect::<Result<Vec<_>, _>>()?.as_bytes(),
                 );
             }
+            Role::Bytes(_) if self.signature.params[index].name == "pattern" => {
+                let mut pattern = bytes.into_owned();
+                pointers.to_real(&mut pattern, 0);
+                self.point(index, &pattern);
+            }
             _ => self.point(index, &bytes),
         }
         Ok(())

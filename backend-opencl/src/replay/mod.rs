@@ -7,11 +7,13 @@ mod checks;
 mod creation;
 mod devices;
 mod foreign;
+mod headers;
 mod host;
 mod issue;
 mod kernels;
 mod lacks;
 mod library;
+mod observation;
 mod pass;
 mod programs;
 mod report;
@@ -41,7 +43,11 @@ use crate::model::Call;
 /// A repeated byte tells a race from a read of uninitialised memory.
 const FILLS: [u8; 11] = [0xa5, 0x5a, 0xa5, 0x00, 0xff, 0xa5, 0x5a, 0x00, 0xff, 0xa5, 0x5a];
 
-/// The first three of those always run. The rest run while they have taken less than this.
+/// The fill whose pass runs in a new process. What a kernel leaves in padding comes from its stack
+/// or from an address, and is the same in every pass of one process.
+const ELSEWHERE: usize = 2;
+
+/// The passes up to that one always run. The rest run while they have taken less than this.
 const TIME_FOR_MORE_PASSES: Duration = Duration::from_secs(2);
 
 pub struct Options<'a> {
@@ -60,6 +66,8 @@ pub trait Progress {
     fn call(&mut self, call: &Call);
     /// It is about to wait for what is still running after the last call.
     fn end(&mut self);
+    /// Has a newly started process run [`later_pass`] on the same tape, and returns what that gave.
+    fn elsewhere(&mut self, request: &[u8]) -> Option<Vec<u8>>;
 }
 
 pub fn replay(
@@ -78,36 +86,82 @@ pub fn replay(
     if survey.calls == survey.other_calls {
         return if survey.calls == 0 { Ok(report) } else { Err(Refusal::NotOpenCl) };
     }
-    // Never dropped, because a driver's threads may outlive a replay that gave up waiting for them.
-    let machine: &Machine = Box::leak(Box::new(Machine::open()?));
-    let targets = machine.choose(&survey, options.device)?;
-    let mut devices: Vec<_> = targets.iter().map(|target| target.device).collect();
-    devices.sort_by_key(|device| device.index);
-    devices.dedup_by_key(|device| device.index);
-
+    let stage = Stage::new(tape, &survey, options)?;
     let mut checks = Checks::new(options.tolerance);
-    let mut run = |number: usize, checks: &mut Checks| {
-        progress.pass(number + 1, survey.calls, &devices);
-        checks.start_pass(number.checked_sub(1).map(|index| FILLS[index]));
-        let mut runs = std::iter::once(None).chain(survey.heirs.keys().copied().map(Some));
-        runs.try_fold(Tally::default(), |tally, heir| {
-            Pass::new(tape, &survey, &targets, checks, options.scratch, tally).run(heir, progress)
-        })
-    };
-    let tally = run(0, &mut checks)?;
+    let tally = stage.run(1, &mut checks, progress)?;
     let start = Instant::now();
-    for number in 1..=FILLS.len() {
+    for (index, fill) in FILLS.into_iter().enumerate() {
         if !checks.has_suspects()
             || tally.abandoned
-            || number > 3 && start.elapsed() > TIME_FOR_MORE_PASSES
+            || index > ELSEWHERE && start.elapsed() > TIME_FOR_MORE_PASSES
         {
             break;
         }
-        run(number, &mut checks)?;
+        let wanted = checks.wanted();
+        let request = (index == ELSEWHERE).then(|| observation::encode_request(fill, &wanted));
+        checks.start_later_pass(fill, wanted);
+        match request.and_then(|request| observation::decode(progress.elsewhere(&request)?)) {
+            Some(observations) => checks.observations = observations,
+            None => drop(stage.run(index + 2, &mut checks, progress)?),
+        }
+        std::mem::take(&mut checks.observations).into_iter().for_each(|seen| checks.learn(seen));
     }
-    report.devices = devices.iter().map(|device| device.title()).collect();
+    report.devices = stage.devices.iter().map(|device| device.title()).collect();
     tally.add_to(&mut report);
     checks.add_to(&mut report);
     report.differences.sort_by_key(|difference| difference.call);
     Ok(report)
+}
+
+/// Runs the pass that [`Progress::elsewhere`] asks for.
+pub fn later_pass(
+    tape: &Tape,
+    options: &Options,
+    request: Vec<u8>,
+    progress: &mut dyn Progress,
+) -> Option<Vec<u8>> {
+    let (fill, wanted) = observation::decode_request(request)?;
+    let (survey, mut checks) = (Survey::of(tape), Checks::new(None));
+    checks.start_later_pass(fill, wanted);
+    Stage::new(tape, &survey, options).ok()?.run(ELSEWHERE + 2, &mut checks, progress).ok()?;
+    Some(observation::encode(&checks.observations))
+}
+
+/// What every pass shares.
+struct Stage<'a> {
+    tape: &'a Tape,
+    survey: &'a Survey,
+    scratch: &'a Path,
+    targets: Vec<devices::Target<'a>>,
+    devices: Vec<&'a Device>,
+}
+
+impl<'a> Stage<'a> {
+    fn new(
+        tape: &'a Tape,
+        survey: &'a Survey,
+        options: &Options<'a>,
+    ) -> Result<Stage<'a>, Refusal> {
+        // Never dropped, because a driver's threads may outlive a replay that gave up waiting for them.
+        let machine: &Machine = Box::leak(Box::new(Machine::open()?));
+        let targets = machine.choose(survey, options.device)?;
+        let mut devices: Vec<_> = targets.iter().map(|target| target.device).collect();
+        devices.sort_by_key(|device| device.index);
+        devices.dedup_by_key(|device| device.index);
+        Ok(Stage { tape, survey, scratch: options.scratch, targets, devices })
+    }
+
+    fn run(
+        &self,
+        number: usize,
+        checks: &mut Checks,
+        progress: &mut dyn Progress,
+    ) -> Result<Tally, Refusal> {
+        progress.pass(number, self.survey.calls, &self.devices);
+        let mut runs = std::iter::once(None).chain(self.survey.heirs.keys().copied().map(Some));
+        runs.try_fold(Tally::default(), |tally, heir| {
+            Pass::new(self.tape, self.survey, &self.targets, checks, self.scratch, tally)
+                .run(heir, progress)
+        })
+    }
 }

@@ -59,12 +59,14 @@ impl Stop {
 pub(super) struct Tally {
     calls: u64,
     launches: u64,
+    launches_left_out: u64,
     statuses: u64,
     differences: Vec<Difference>,
     /// Calls that failed when recorded, and that were not tried again.
     failures_skipped: u64,
     orphans: (u64, Option<(u64, &'static str)>),
-    pub words_from_host: u64,
+    /// Reads whose bytes the program never got to see.
+    pub unseen_reads: u64,
     pub rebuilt_binaries: u64,
     stopped_at_gap: bool,
     /// Whether commands were still running when it gave up waiting.
@@ -238,7 +240,7 @@ impl<'a> Pass<'a> {
             _ => Ok(()),
         };
         outcome.map_err(|missing| Refusal::Cannot {
-            call: self.tally.calls,
+            call: self.model.calls().saturating_sub(1),
             name,
             cause: missing.to_string(),
         })
@@ -272,6 +274,7 @@ impl<'a> Pass<'a> {
             Err(Stop::Pointless) => {}
             Err(_) if !call.succeeded() || matches!(call.signature.op, Op::Query | Op::Poll) => {}
             Err(Stop::Orphan) => {
+                self.tally.launches_left_out += call.launches().len() as u64;
                 self.tally.orphans =
                     (self.tally.orphans.0 + 1, self.tally.orphans.1.or(Some((index, name))))
             }
@@ -364,6 +367,10 @@ impl<'a> Pass<'a> {
         let is_courtesy =
             job.call.signature.params.iter().any(|param| matches!(param.role, Role::Callback(_)))
                 && id != Id::clSetEventCallback;
+        // Most drivers have no such function, and a loader calls it all the same.
+        if id == Id::clSetCommandQueueProperty && !job.target.same {
+            return Err(Stop::Pointless);
+        }
         let mut issue = match self.issue(job) {
             Err(Stop::Lacks(_)) if is_courtesy => return Err(Stop::Pointless),
             issue => issue?,
@@ -523,7 +530,9 @@ impl<'a> Pass<'a> {
                 }
                 Class::Platform | Class::Device => continue,
             };
-            for _ in (0..object.references.get()).filter(|_| self.checks.has_suspects()) {
+            for _ in (0..object.references.get())
+                .filter(|_| self.checks.has_suspects() || !self.survey.heirs.is_empty())
+            {
                 // SAFETY: the twin has as many references as the program had.
                 unsafe { self.targets[twin.target].device.platform.call(release, &[twin.handle]) };
             }
@@ -535,6 +544,7 @@ impl Tally {
     pub fn add_to(mut self, report: &mut Report) {
         (report.calls, report.launches, report.statuses) =
             (self.calls, self.launches, self.statuses);
+        report.launches_left_out = self.launches_left_out;
         report.differences.append(&mut self.differences);
         let mut remark = |count: u64, noun, rest: &str| {
             report
@@ -561,9 +571,9 @@ impl Tally {
             "that the tape loads as binaries had to be built from source",
         );
         remark(
-            self.words_from_host,
-            "word",
-            "of shared memory changed while the device was using it, and this device left them alone, so they were taken to be the program's writes",
+            self.unseen_reads,
+            "read",
+            "went unchecked, because the memory was reused or gone before the program could see it",
         );
         if self.stopped_at_gap {
             report.remarks.push("the replay stopped where the tape is damaged".into());

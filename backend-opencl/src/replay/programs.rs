@@ -1,24 +1,21 @@
 //! Creates and builds programs, with their headers from the tape and not from the disk.
 
 use std::collections::HashSet;
-use std::os::unix::ffi::OsStrExt;
 
-use gputape_core::content::Hash;
 use gputape_core::record::Data;
 use zerocopy::IntoBytes;
 
-use super::Refusal;
 use super::devices::title;
 use super::issue::Issue;
 use super::library::Platform;
 use super::pass::{Job, Pass, Stop};
+use super::{Refusal, headers};
 use crate::api::ask::{self, Api, Question, input};
 use crate::api::geometry::Arguments;
 use crate::api::info::*;
 use crate::api::names::*;
 use crate::api::{Class, Id};
 use crate::model::{self, Code, Object, Recipe};
-use crate::source;
 
 #[derive(Default)]
 pub(super) struct Programs {
@@ -186,7 +183,7 @@ impl Pass<'_> {
             unsafe { issue.set("context", context) };
             Ok::<_, Stop>(issue)
         };
-        let (text, options) = self.with_own_headers(recipe)?;
+        let (text, options) = headers::write(self.scratch, recipe)?;
         let made = match &*recipe.code {
             Code::Source(original) => {
                 or_status!(Made::from_source(platform, context, text.as_ref().unwrap_or(original)))
@@ -262,49 +259,6 @@ impl Pass<'_> {
         })
     }
 
-    /// Writes a recipe's headers to the scratch folder. Returns its source with each `#include`
-    /// turned to one of those, if it has any, and the options that find them.
-    fn with_own_headers(&self, recipe: &Recipe) -> Result<(Option<Vec<u8>>, Vec<u8>), Stop> {
-        let source::Includes { files, edges } = &recipe.includes;
-        let (Code::Source(text), false) = (&*recipe.code, files.is_empty()) else {
-            return Ok((None, recipe.options.clone()));
-        };
-        // Named after all that decides their contents, since a driver may cache by name.
-        let mut all: Vec<_> = files.iter().map(|file| Hash::of(&file.text)).collect();
-        all.extend(edges.iter().map(|edge| {
-            Hash([
-                edge.from.map_or(0, |from| from as u64 + 1) << 32 | u64::from(edge.line),
-                edge.file as u64,
-            ])
-        }));
-        let set = Hash::of(all.as_bytes()).0[0];
-        let names: Vec<_> =
-            (0..files.len()).map(|index| format!("gputape-{set:016x}-{index}.h")).collect();
-        let redirected = |from, text: &[u8]| {
-            let targets: Vec<_> = edges
-                .iter()
-                .filter(|edge| edge.from == from)
-                .map(|edge| (edge.line, names[edge.file].as_str()))
-                .collect();
-            source::redirect_includes(text, &targets)
-        };
-        for (index, file) in files.iter().enumerate() {
-            std::fs::write(self.scratch.join(&names[index]), redirected(Some(index), &file.text))
-                .map_err(|error| {
-                Stop::Cannot(format!(
-                    "its headers cannot be written to {}: {error}",
-                    self.scratch.display()
-                ))
-            })?;
-        }
-        let folder = self.scratch.as_os_str().as_bytes();
-        let quote: &[u8] = if folder.contains(&b' ') { b"\"" } else { b"" };
-        Ok((
-            Some(redirected(None, text)),
-            [b"-I ", quote, folder, quote, b" ", &recipe.options].concat(),
-        ))
-    }
-
     pub fn build(&mut self, job: Job) -> Result<i64, Stop> {
         let (call, platform) = (job.call, job.platform());
         let program = call.object(0).filter(|object| object.class == Class::Program);
@@ -314,7 +268,7 @@ impl Pass<'_> {
         let mut issue = self.issue(job)?;
         if let (Some(program), Some(recipe)) =
             (program, call.recipe(self.contents()).filter(|_| call.reached_compiler()))
-            && let (Some(text), options) = self.with_own_headers(&recipe)?
+            && let (Some(text), options) = headers::write(self.scratch, &recipe)?
         {
             let made = Made::from_source(platform, context_of(program)?, &text);
             let made = made.map_err(|status| {

@@ -13,6 +13,8 @@ pub struct Report {
     /// The calls that were issued, and the launches among them that succeeded.
     pub calls: u64,
     pub launches: u64,
+    /// Launches that could not be replayed.
+    pub launches_left_out: u64,
     /// Results in memory, by outcome. Those within the tolerance are among the matches.
     pub matched: u64,
     pub within_tolerance: u64,
@@ -80,6 +82,8 @@ pub enum Cause {
     Race,
     /// It changed with what fresh memory held.
     Uninitialised,
+    /// The program and a kernel could both write it at once.
+    Shared,
 }
 
 #[derive(Debug, thiserror::Error)]

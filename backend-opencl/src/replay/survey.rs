@@ -8,6 +8,8 @@ use gputape_core::record::Data;
 use gputape_tape::{Limit, Record, Tape};
 
 use crate::api::ask::Answers;
+use crate::api::geometry::Arguments;
+use crate::api::names::CL_MAP_READ;
 use crate::api::schema::{COMPLETE, DEPENDS, EFFECT, SNAPSHOT, Writer};
 use crate::api::{Class, Op};
 use crate::model::{Call, Event, Model};
@@ -32,6 +34,8 @@ pub(super) struct Survey {
     pub followed: HashSet<u64>,
     /// Views that the program wrote while the device was using them.
     pub contested: HashSet<u64>,
+    /// The memory that is read or mapped for reading, by the index of the call that made it.
+    pub read_back: HashSet<u64>,
     /// For each upload, the unfinished reads or the view that its bytes come from.
     pub sources: HashMap<u64, Vec<u64>>,
     /// The group of each upload or read that has to share host memory with others.
@@ -123,6 +127,15 @@ impl Survey {
     fn exit(&mut self, call: &Call) {
         let contexts = call.created().iter().filter(|object| object.class == Class::Context);
         self.with_contexts.extend(contexts.clone().map(|context| context.process));
+        if matches!(call.signature.op, Op::Read(_))
+            || matches!(call.signature.op, Op::Map(_)) && call.map_flags() & CL_MAP_READ != 0
+        {
+            self.read_back.extend(
+                call.all_objects()
+                    .filter(|object| object.memory().is_some())
+                    .filter_map(|object| object.span(None).0.made_by),
+            );
+        }
         let divided = call.object(0).filter(|_| call.signature.op == Op::SubDevices);
         for used in contexts.flat_map(|context| &context.parents).chain(divided) {
             let is_it = |device: &&mut RecordedDevice| {

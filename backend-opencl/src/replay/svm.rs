@@ -140,6 +140,8 @@ impl Pass<'_> {
         });
         let Space([by_recorded, by_real]) = self.allocations.0.entry(call.process()).or_default();
         by_recorded.insert(recorded.start, allocation.clone());
+        by_real
+            .retain(|_, old| old.real + old.size <= region.start || region.span().end <= old.real);
         by_real.insert(region.start, allocation);
 
         let is_fine_grained = if is_usm {
@@ -211,8 +213,8 @@ impl Pass<'_> {
     fn forget_allocation(&mut self, object: &Object) -> Option<Rc<Allocation>> {
         self.views.retain(|_, view| view.span().root != object.serial);
         self.writers.forget(object.serial);
-        let Space([by_recorded, by_real]) = self.allocations.0.get_mut(&object.process)?;
-        by_real.remove(&by_recorded.remove(&object.handle)?.real)
+        // Its real address stays known until it is reused, since memory may still hold pointers to it.
+        self.allocations.0.get_mut(&object.process)?.0[0].remove(&object.handle)
     }
 
     /// Frees an allocation that the program never did.

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use gputape_core::content::BLOCK_LEN;
 use gputape_core::record::Data;
 use gputape_tape::{MissingContents, Record};
 
@@ -15,7 +14,7 @@ use super::waits::Event;
 use super::writers::Span;
 use crate::api::ask;
 use crate::api::geometry::{Arguments, Region};
-use crate::api::names::CL_SUCCESS;
+use crate::api::names::{CL_MEM_COPY_OVERLAP, CL_SUCCESS};
 use crate::api::{Op, Role};
 
 /// A staging pointer is as aligned as the program's was, up to this.
@@ -49,6 +48,10 @@ impl Pass<'_> {
         let call = job.call;
         let mut issue = self.issue(job)?;
         super::svm::check_ranges(call)?;
+        // A copy fails when its two sides overlap, and ours would not.
+        if call.status() == Some(CL_MEM_COPY_OVERLAP) {
+            return Err(Stop::Pointless);
+        }
         let on_host = |role| {
             call.signature
                 .find(role)
@@ -60,8 +63,15 @@ impl Pass<'_> {
             _ => (on_host(Role::Svm), on_host(Role::SvmTarget)),
         };
         let source = source.map(|index| self.stage_source(job, &mut issue, index)).transpose()?;
-        let target =
-            target.map(|index| self.stage(job, &mut issue, index, source.is_none())).transpose()?;
+        let in_view = target
+            .filter(|_| source.is_none())
+            .map(|index| self.aim_at_view(job, &mut issue, index))
+            .transpose()?
+            .flatten();
+        let target = target
+            .filter(|_| in_view.is_none())
+            .map(|index| self.stage(job, &mut issue, index, source.is_none()))
+            .transpose()?;
 
         let from = call.signature.params.iter().position(|param| {
             matches!(param.role, Role::Object(crate::api::Class::Mem) | Role::Svm)
@@ -160,16 +170,31 @@ impl Pass<'_> {
         Ok((window, recorded))
     }
 
+    /// Points parameter `index` into the view that the program's pointer was in, if that mattered.
+    fn aim_at_view(
+        &self,
+        job: Job,
+        issue: &mut Issue,
+        index: usize,
+    ) -> Result<Option<Window>, Stop> {
+        let mut sources = self.survey.sources.get(&job.ticket()).into_iter().flatten();
+        let Some(view) = sources.find_map(|ticket| self.views.get(ticket)) else { return Ok(None) };
+        let (window, shift) =
+            view.part(&self.host_region(job, index)?).ok_or(MissingContents::Damaged)?;
+        // SAFETY: the range is within the view, which the program kept until the command had ended.
+        unsafe {
+            issue.set(
+                job.call.signature.params[index].name,
+                job.call.words[index].wrapping_add(shift),
+            )
+        };
+        Ok(Some(window))
+    }
+
     fn stage_source(&mut self, job: Job, issue: &mut Issue, index: usize) -> Result<Window, Stop> {
         let call = job.call;
         let sources = self.survey.sources.get(&job.ticket()).map_or(&[][..], Vec::as_slice);
-        if let Some(view) = sources.iter().find_map(|ticket| self.views.get(ticket)) {
-            let (window, shift) =
-                view.part(&self.host_region(job, index)?).ok_or(MissingContents::Damaged)?;
-            // SAFETY: the source is within the view, which the program kept until the upload had ended.
-            unsafe {
-                issue.set(call.signature.params[index].name, call.words[index].wrapping_add(shift))
-            };
+        if let Some(window) = self.aim_at_view(job, issue, index)? {
             return Ok(window);
         }
         let (window, recorded) = self.stage(job, issue, index, true)?;
@@ -181,19 +206,14 @@ impl Pass<'_> {
                 // Bytes that an unfinished read will fill are stale on the tape, and are left to that read.
                 let reads =
                     sources.iter().filter_map(|ticket| self.transfers.shared_reads.get(ticket));
-                let mut filled: Vec<_> = reads.flat_map(|read| read.pieces(0..u64::MAX)).collect();
-                filled.sort_by_key(|piece| piece.start);
-                for block_index in 0..window.blocks() {
-                    let mut block = self.contents().block(call.contents(), block_index)?;
-                    pointers.to_real(&mut block, window.region().start);
-                    write_around(
-                        &window,
-                        &recorded,
-                        block_index * BLOCK_LEN as u64,
-                        &block,
-                        &filled,
-                    );
-                }
+                let filled = reads.flat_map(|read| read.pieces(0..u64::MAX)).collect();
+                window.fill_around(
+                    self.contents(),
+                    call.contents(),
+                    pointers,
+                    &recorded,
+                    filled,
+                )?;
             }
         }
         Ok(window)
@@ -224,6 +244,7 @@ impl Pass<'_> {
         recorded: Data,
     ) -> Result<(), MissingContents> {
         if recorded == Data::Null {
+            self.tally.unseen_reads += 1;
             read.event
                 .into_iter()
                 .for_each(|event| self.waits.hold(event, Some(read.window.clone())));
@@ -231,38 +252,5 @@ impl Pass<'_> {
         }
         read.event.as_ref().map(Event::wait);
         self.check(key, &read.window, recorded, &read.subject)
-    }
-}
-
-/// Writes the packed bytes at `offset`, except where the program's address is in one of `holes`,
-/// which are sorted.
-fn write_around(
-    window: &Window,
-    recorded: &Region,
-    mut offset: u64,
-    mut bytes: &[u8],
-    holes: &[std::ops::Range<u64>],
-) {
-    for piece in recorded.pieces(offset..offset + bytes.len() as u64) {
-        let mut at = piece.start;
-        let write_until = |end: u64, at: u64| {
-            if at < end {
-                window.write(
-                    offset + (at - piece.start),
-                    &bytes[(at - piece.start) as usize..(end - piece.start) as usize],
-                );
-            }
-        };
-        for hole in holes
-            .iter()
-            .take_while(|hole| hole.start < piece.end)
-            .filter(|hole| hole.end > piece.start)
-        {
-            write_until(hole.start, at);
-            at = at.max(hole.end);
-        }
-        write_until(piece.end, at);
-        offset += piece.end - piece.start;
-        bytes = &bytes[(piece.end - piece.start) as usize..];
     }
 }

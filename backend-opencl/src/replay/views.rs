@@ -15,7 +15,7 @@ use super::host::{Window, runs};
 use super::library::Platform;
 use super::pass::{Job, Pass, Stop};
 use super::survey::blocks;
-use super::waits::{Event, PATIENTLY};
+use super::waits::Event;
 use super::writers::Span;
 use crate::api::ask::{self, Api, input, output};
 use crate::api::geometry::{Arguments, Region};
@@ -24,7 +24,9 @@ use crate::api::schema::Writer;
 use crate::api::{Area, Id, Role};
 use crate::model::Object;
 
-/// A kernel that uses SVM atomics may be waiting for the very write that we are about to make.
+/// How long to let a kernel finish with a view. One that uses SVM atomics may be waiting for the very
+/// write that we are about to make.
+const PATIENCE: Duration = Duration::from_secs(120);
 const PATIENCE_WITH_ATOMICS: Duration = Duration::from_secs(1);
 
 pub(super) enum Kind {
@@ -157,7 +159,8 @@ impl Pass<'_> {
                 return Ok(());
             }
             event.take().as_ref().map(Event::wait);
-            let by_device = pass.writers.by_device(&view.span);
+            let by_device =
+                pass.writers.by_device(&view.span) || pass.writers.by_doubtful(&view.span);
             let to_fill = flags != CL_MAP_READ && !pass.writers.by_anyone(&view.span);
             view.subject.silent = flags & CL_MAP_READ == 0;
             if by_device || !to_fill && !view.subject.silent {
@@ -165,12 +168,24 @@ impl Pass<'_> {
             }
             // The program's writes show only where they changed something. Where nothing was
             // computed, starting from the recorded bytes makes the others come out right too.
-            if flags != CL_MAP_READ && !by_device && matches!(recorded, Data::Stored(..)) {
-                view.window.fill(
-                    pass.contents(),
-                    recorded,
-                    pass.allocations.of(view.subject.process),
-                )?;
+            if flags != CL_MAP_READ
+                && !pass.writers.by_doubtful(&view.span)
+                && matches!(recorded, Data::Stored(..))
+            {
+                let place = Region::linear(view.span.bytes.start, recorded.len())
+                    .filter(|place| place.span() == view.span.bytes);
+                let pointers = pass.allocations.of(view.subject.process);
+                match place {
+                    _ if !by_device => view.window.fill(pass.contents(), recorded, pointers)?,
+                    Some(place) => view.window.fill_around(
+                        pass.contents(),
+                        recorded,
+                        pointers,
+                        &place,
+                        pass.writers.computed(&view.span),
+                    )?,
+                    None => {}
+                }
             }
             view.base = recorded;
             pass.settle_view(ticket, view);
@@ -261,7 +276,8 @@ impl Pass<'_> {
         let pointers = self.allocations.of(view.subject.process);
         let read =
             || (0..view.window.blocks()).map(|index| view.window.read(index, pointers)).collect();
-        view.untouched = self.survey.contested.contains(&ticket).then(read);
+        let is_fine_grained = matches!(view.kind, Kind::FineGrained { .. });
+        view.untouched = (is_fine_grained || self.survey.contested.contains(&ticket)).then(read);
     }
 
     pub fn snapshot(&mut self, ticket: u64, note: &Record) -> Result<(), MissingContents> {
@@ -272,26 +288,33 @@ impl Pass<'_> {
             if let Kind::Map { event, .. } = &mut view.kind {
                 event.take().as_ref().map(Event::wait);
             }
-            if writer == Writer::Either {
-                let atomics = matches!(view.kind, Kind::FineGrained { atomics: true });
-                pass.waits.drain(Some(if atomics { PATIENCE_WITH_ATOMICS } else { PATIENTLY }));
-            }
+            let is_fine_grained = matches!(view.kind, Kind::FineGrained { .. });
+            let atomics = matches!(view.kind, Kind::FineGrained { atomics: true });
+            let ran = writer == Writer::Device
+                || writer == Writer::Either
+                    && pass.waits.catch_up(if atomics { PATIENCE_WITH_ATOMICS } else { PATIENCE });
             let mapped = pass.map_for_access(view);
+            // Another thread may have written while this one waited.
+            let contested = writer == Writer::Either || writer == Writer::Device && is_fine_grained;
+            let supplied =
+                (contested || writer == Writer::Host) && pass.apply(view, recorded, contested)?;
+            if supplied && contested && ran && pass.counting && pass.writers.by_device(&view.span) {
+                pass.checks.contest(ticket, &view.subject.clone().traced(&pass.writers));
+            }
             let outcome = match writer {
-                Writer::Host | Writer::Either => {
-                    pass.apply(view, recorded, writer == Writer::Either)
-                }
                 // If the recorded copy did not change, its driver may not keep it up to date at all.
-                Writer::Device
-                    if view.same
-                        || recorded != view.settled
-                        || matches!(view.kind, Kind::FineGrained { .. }) =>
-                {
+                Writer::Device if view.same || recorded != view.settled || is_fine_grained => {
                     let mut subject = view.subject.clone().traced(&pass.writers);
-                    subject.silent = recorded == view.settled;
+                    // Where the program asks for its results by a call, those are what count.
+                    let asks = view
+                        .object
+                        .upgrade()
+                        .and_then(|object| object.made_by)
+                        .is_some_and(|call| pass.survey.read_back.contains(&call));
+                    subject.silent = recorded == view.settled || asks;
                     pass.check(note.stamp.ticket, &view.window, recorded, &subject)
                 }
-                Writer::Device | Writer::Driver => Ok(()),
+                _ => Ok(()),
             };
             view.base = recorded;
             if writer != Writer::Either {
@@ -303,20 +326,21 @@ impl Pass<'_> {
     }
 
     /// Writes the words that the program changed. In a `contested` snapshot, those are the changed
-    /// words that this device has left alone.
+    /// words that this device has left alone. Says whether there were any.
     fn apply(
         &mut self,
         view: &mut View,
         recorded: Data,
         contested: bool,
-    ) -> Result<(), MissingContents> {
+    ) -> Result<bool, MissingContents> {
         let (contents, pointers) = (self.contents(), self.allocations.of(view.subject.process));
         if recorded.len() != view.window.region().size() {
             return Err(MissingContents::Damaged);
         }
         if !matches!(view.base, Data::Stored(len, _) if len == recorded.len()) {
-            return view.window.fill(contents, recorded, pointers);
+            return view.window.fill(contents, recorded, pointers).map(|()| true);
         }
+        let mut any = false;
         for index in 0..view.window.blocks() {
             if contents.leaf(view.base, index)? == contents.leaf(recorded, index)? {
                 continue;
@@ -347,15 +371,13 @@ impl Pass<'_> {
                 changed
                     .iter()
                     .for_each(|run| untouched[run.clone()].copy_from_slice(&after[run.clone()]));
-                self.tally.words_from_host +=
-                    changed.iter().map(|run| run.len().div_ceil(4) as u64).sum::<u64>()
-                        * u64::from(self.writers.by_device(&view.span));
             }
+            any |= !changed.is_empty();
             for run in changed {
                 view.window.write(index * BLOCK_LEN as u64 + run.start as u64, &real[run]);
             }
         }
-        Ok(())
+        Ok(any)
     }
 
     /// Another device may keep its own copy of a host pointer's memory, which only a map brings back.

@@ -1,6 +1,6 @@
 //! Commands, and every way of waiting for them.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -118,6 +118,9 @@ impl Drop for Event {
     }
 }
 
+/// The serials of user events.
+type Gates = BTreeSet<u64>;
+
 /// Calls are named by their tickets here.
 #[derive(Default)]
 pub(super) struct Waits {
@@ -125,7 +128,9 @@ pub(super) struct Waits {
     /// What is complete once the callback that a call registered runs.
     pub for_callback: HashMap<u64, Event>,
     /// Commands whose completion the tape notes.
-    followed: HashMap<u64, Event>,
+    followed: HashMap<u64, (Event, Gates)>,
+    /// The unset user events that each queue and each event is behind, by serial.
+    gates: HashMap<u64, Gates>,
     /// Unfinished commands, with the host memory that they use.
     held: VecDeque<(Event, Option<Window>)>,
     held_bytes: u64,
@@ -146,7 +151,34 @@ impl Waits {
     }
 
     pub fn complete(&mut self, ticket: u64) {
-        self.followed.remove(&ticket).as_ref().map(Event::wait);
+        self.followed.remove(&ticket).map(|(event, _)| event.wait());
+    }
+
+    /// The unset user events that a command is behind. Whatever follows it is behind them too.
+    fn pass_gates(&mut self, call: &Call) -> Gates {
+        let gates: Gates = call
+            .all_objects()
+            .filter_map(|object| self.gates.get(&object.serial))
+            .flatten()
+            .copied()
+            .collect();
+        let in_order = |queue: &&Rc<Object>| {
+            queue.queue_properties() & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0
+                || call.signature.name.contains("Barrier")
+        };
+        let behind = call.first(Class::Queue).filter(in_order).into_iter().chain(call.created());
+        self.gates.extend(
+            behind.filter(|_| !gates.is_empty()).map(|object| (object.serial, gates.clone())),
+        );
+        gates
+    }
+
+    /// Lets the commands that reach shared memory end, if they can. Says whether any could have run.
+    pub fn catch_up(&self, patience: Duration) -> bool {
+        let deadline = Instant::now() + patience;
+        let free = || self.followed.values().filter(|(_, gates)| gates.is_empty());
+        free().all(|(event, _)| event.ends_by(deadline));
+        self.followed.is_empty() || free().next().is_some()
     }
 
     /// Keeps host memory until its command has ended.
@@ -179,12 +211,11 @@ impl Waits {
     }
 
     pub fn queue_released(&mut self, queue: &Object) {
+        let Some((platform, queue)) = self.queues.remove(&queue.serial) else { return };
         // SAFETY: the program has not released it yet.
-        let last = self
-            .queues
-            .remove(&queue.serial)
-            .and_then(|(platform, queue)| unsafe { Event::marker(platform, queue, &[]) }.ok());
-        last.into_iter().for_each(|last| self.hold(last, None));
+        if let Ok(last) = unsafe { Event::marker(platform, queue, &[]) } {
+            self.hold(last, None);
+        }
     }
 
     pub fn context_released(&mut self, platform: &Platform, context: &Object) {
@@ -285,9 +316,14 @@ impl Pass<'_> {
             unsafe { job.platform().call(Id::clFlush, &[issue.get("command_queue")]) };
             self.waits.at_exit.insert(job.ticket(), event.iter().cloned().collect());
         }
+        let gates = if self.waits.has_unset_user_events() {
+            self.waits.pass_gates(call)
+        } else {
+            Gates::new()
+        };
         self.waits
             .followed
-            .extend(event.clone().filter(|_| followed).map(|event| (job.ticket(), event)));
+            .extend(event.clone().filter(|_| followed).map(|event| (job.ticket(), (event, gates))));
         // A blocking call that failed by waiting has only been queued so far.
         (
             if waits_later {
@@ -403,6 +439,18 @@ impl Pass<'_> {
             let change = if job.call.signature.op == Op::UserEvent { 1 } else { -1 };
             self.waits.unset_user_events =
                 self.waits.unset_user_events.saturating_add_signed(change);
+            self.waits.gates.extend(
+                job.call.created().iter().map(|event| (event.serial, [event.serial].into())),
+            );
+            if let Some(event) = job.call.first(Class::Event) {
+                let followed = self.waits.followed.values_mut().map(|(_, gates)| gates);
+                self.waits
+                    .gates
+                    .values_mut()
+                    .chain(followed)
+                    .for_each(|gates| gates.retain(|&gate| gate != event.serial));
+                self.waits.gates.retain(|_, gates| !gates.is_empty());
+            }
         }
         if self.waits.unset_user_events == 0 {
             self.forget_uploads();

@@ -54,11 +54,15 @@ struct Write {
 }
 
 #[derive(Default)]
-pub(super) struct Writers(HashMap<u64, Vec<Write>>);
+pub(super) struct Writers {
+    writes: HashMap<u64, Vec<Write>>,
+    /// The last kernel to have each object as a `const` argument, which it could cast away.
+    doubtful: HashMap<u64, Option<Writer>>,
+}
 
 impl Writers {
     fn add(&mut self, span: Span, replaces: bool, by: Option<Writer>, element: Option<Element>) {
-        let writes = self.0.entry(span.root).or_default();
+        let writes = self.writes.entry(span.root).or_default();
         let is_covered = |write: &Write| {
             span.bytes.start <= write.bytes.start && write.bytes.end <= span.bytes.end
         };
@@ -97,6 +101,9 @@ impl Writers {
                 for used in launched.uses.iter().filter(|used| used.writes) {
                     self.add(Span::of(&used.object, None), false, by.clone(), used.element);
                 }
+                for used in launched.uses.iter().filter(|used| !used.writes && !used.read_only) {
+                    self.doubtful.insert(Span::of(&used.object, None).root, by.clone());
+                }
                 continue;
             }
             let role = |roles: &[Role]| {
@@ -122,7 +129,7 @@ impl Writers {
     }
 
     fn overlapping<'a>(&'a self, span: &'a Span) -> impl Iterator<Item = &'a Write> {
-        self.0
+        self.writes
             .get(&span.root)
             .into_iter()
             .flatten()
@@ -137,11 +144,24 @@ impl Writers {
             .overlapping(span)
             .find(|write| write.by.as_ref().is_some_and(|by| by.kernel.is_some()));
         let last = kernel.or_else(|| self.overlapping(span).find(|write| write.by.is_some()));
-        last.map_or((None, None), |write| (write.by.clone(), write.element))
+        let doubtful = || (self.doubtful.get(&span.root).cloned().flatten(), None);
+        last.map_or_else(doubtful, |write| (write.by.clone(), write.element))
     }
 
     pub fn by_device(&self, span: &Span) -> bool {
         self.overlapping(span).any(|write| write.by.is_some())
+    }
+
+    pub fn by_doubtful(&self, span: &Span) -> bool {
+        self.doubtful.contains_key(&span.root)
+    }
+
+    /// The parts that a command may have written.
+    pub fn computed(&self, span: &Span) -> Vec<Range<u64>> {
+        self.overlapping(span)
+            .filter(|write| write.by.is_some())
+            .map(|write| write.bytes.clone())
+            .collect()
     }
 
     pub fn by_anyone(&self, span: &Span) -> bool {
@@ -149,6 +169,7 @@ impl Writers {
     }
 
     pub fn forget(&mut self, root: u64) {
-        self.0.remove(&root);
+        self.writes.remove(&root);
+        self.doubtful.remove(&root);
     }
 }

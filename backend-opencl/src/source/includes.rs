@@ -177,7 +177,8 @@ impl Search<'_> {
         Some(index)
     }
 
-    /// A directive's first edge stands, except that one found while active replaces a guess.
+    /// An edge found while active replaces a guess. A directive that leads to several files while
+    /// active has an edge to each.
     fn link(&mut self, request: &Request, file: usize) {
         let Request { from, line, .. } = *request;
         let mut key = from.unwrap_or(usize::MAX).to_le_bytes().to_vec();
@@ -193,6 +194,12 @@ impl Search<'_> {
             && request.active
         {
             (edge.file, *was_active) = (file, true);
+        } else if request.active
+            && self.found.edges[index].file != file
+            && !self.found.edges[index..].contains(&Include { from, line, file })
+        {
+            self.found.edges.push(Include { from, line, file });
+            self.edge_is_active.push(true);
         }
     }
 }

@@ -1,6 +1,6 @@
 use std::fmt::Write as _;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -64,13 +64,16 @@ fn seconds(text: &str) -> Result<Duration, String> {
 
 pub fn run(args: Args) -> Result<u8> {
     let tape = reading::open(&args.file)?;
+    if let Some(file) = std::env::var_os(supervisor::PASS_VARIABLE) {
+        return later_pass(&args, &tape, file.as_ref());
+    }
     let scratch = tempfile::Builder::new()
         .prefix("gputape-")
         .tempdir()
         .or_else(|_| tempfile::tempdir_in("/dev/shm"));
     let scratch = scratch.context("cannot make a temporary folder; set TMPDIR")?;
     let paint = Paint::stdout();
-    let outcome = supervisor::run(args.timeout, |progress| {
+    let outcome = supervisor::run(args.timeout, scratch.path(), |progress| {
         let options = Options {
             device: args.device.as_deref(),
             tolerance: args.tolerance,
@@ -114,6 +117,20 @@ pub fn run(args: Args) -> Result<u8> {
     }
 }
 
+/// Replaces the request in `file` with its answer.
+fn later_pass(args: &Args, tape: &Tape, file: &Path) -> Result<u8> {
+    // SAFETY: no memory is passed. This process has no use once the one that asked has gone.
+    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
+    let (request, scratch) = (std::fs::read(file)?, file.parent().unwrap_or(file));
+    let options = Options { device: args.device.as_deref(), tolerance: None, scratch };
+    match supervisor::run(args.timeout, scratch, |progress| {
+        replay::later_pass(tape, &options, request, progress).unwrap_or_default()
+    })? {
+        supervisor::Outcome::Finished(answer) => Ok(std::fs::write(file, answer).map(|()| 0)?),
+        _ => Ok(FAILED),
+    }
+}
+
 /// What to print, what to remark and how to exit, which the worker hands to its supervisor.
 fn conclude(args: &Args, tape: &Tape, report: &Report, paint: Paint) -> Value {
     let mut remarks: Vec<_> = tape
@@ -123,6 +140,14 @@ fn conclude(args: &Args, tape: &Tape, report: &Report, paint: Paint) -> Value {
         .collect();
     remarks.extend(report.limits.iter().map(ToString::to_string));
     remarks.extend(report.remarks.iter().cloned());
+    if report
+        .differences
+        .iter()
+        .any(|item| matches!(item.outcome, Outcome::Unstable(Cause::Uninitialised)))
+        && tape.facts.options & builtin::KEEP_RESULTS == 0
+    {
+        remarks.push("an uninitialised byte leaves its whole 64 KiB block unchecked; record with --keep-results to check the rest of it".into());
+    }
     if tape.facts.options & builtin::CALLS_ONLY != 0 {
         remarks.push("the tape was recorded with --calls-only, so kernels ran on zeros and no result was checked".into());
     }
@@ -130,7 +155,7 @@ fn conclude(args: &Args, tape: &Tape, report: &Report, paint: Paint) -> Value {
         if args.json { format!("{:#}", to_json(report, &remarks)) } else { to_text(report, paint) };
     let status = if report.differs() {
         DIFFERS
-    } else if tape.is_damaged() {
+    } else if tape.is_damaged() || report.launches_left_out != 0 {
         FAILED
     } else {
         0
@@ -166,7 +191,7 @@ fn to_json(report: &Report, remarks: &[String]) -> Value {
                 json!({ "kind": "status", "recorded": recorded.to_json(), "replayed": replayed.to_json(), "build_log": String::from_utf8_lossy(log) })
             }
             Outcome::Unstable(cause) => {
-                json!({ "kind": if *cause == Cause::Race { "race" } else { "uninitialised" } })
+                json!({ "kind": match cause { Cause::Race => "race", Cause::Uninitialised => "uninitialised", Cause::Shared => "shared" } })
             }
             Outcome::Differs(mismatch) => match &mismatch.values {
                 None => {
@@ -289,6 +314,10 @@ fn describe(difference: &Difference, paint: Paint) -> String {
         ),
         Outcome::Unstable(Cause::Uninitialised) => format!(
             "{} {call}: it depends on memory that was never initialised; {writer}",
+            paint.with(WARNING, "unstable")
+        ),
+        Outcome::Unstable(Cause::Shared) => format!(
+            "{} {call}: part of it changed on the tape while a kernel could write it, and not in the replay, so either the program wrote there or this device failed to; {writer}",
             paint.with(WARNING, "unstable")
         ),
         Outcome::Differs(mismatch) => {

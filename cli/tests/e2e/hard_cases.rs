@@ -31,6 +31,9 @@ cases! {
 
 // Maps.
 cases! {
+    pending_reads_overlap: Case::new("entangled overlap", 1);
+    pending_read_into_map: Case::new("entangled into-map", 1);
+    map_after_const_is_cast_away: Case::new("entangled const", 1);
     map_write: Case::new("maps write", 2);
     map_system_call: Case::new("maps system-call", 1);
     map_several: Case::new("maps several", 1);
@@ -79,6 +82,7 @@ cases! {
 
 // Memory that the host may not read.
 cases! {
+    svm_written_beside_a_kernel: Case::new("entangled beside", 2).unstable();
     host_no_access: Case::new("host_access none", 1);
     host_write_only: Case::new("host_access write-only", 1);
 }
@@ -86,6 +90,7 @@ cases! {
 // Results that are no function of the inputs.
 cases! {
     uninitialised_bytes: Case::new("unstable uninitialised", 2).unstable();
+    address_that_each_process_has_elsewhere: Case::new("entangled address", 2).may_be_unstable();
     order_of_atomics: Case::new("unstable atomics", 2).may_be_unstable();
 }
 

@@ -6,6 +6,7 @@
 #[macro_use]
 mod harness;
 
+mod bare_environment;
 mod command_line;
 mod coverage;
 mod crashes;

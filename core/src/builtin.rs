@@ -23,6 +23,7 @@ pub const PROCESS: Kind =
     Kind::note(3, "process", &[number("forked_from"), Field::text("command"), number("forked_at")]);
 
 /// Ties the ticks in its stamp to a monotonic clock. Two of these give the tick rate.
+/// If the last one on a tape has a ticket, every lane is whole below that ticket.
 pub const CLOCK: Kind = Kind::note(4, "clock", &[number("nanoseconds")]);
 
 /// Describes the recording. `options` holds [`CALLS_ONLY`], [`KEEP_RESULTS`] and [`SYNC`]. `parts`

@@ -302,7 +302,12 @@ impl Pass<'_> {
                 pass.checks.contest(ticket, &view.subject.clone().traced(&pass.writers));
             }
             let outcome = match writer {
-                // If the recorded copy did not change, its driver may not keep it up to date at all.
+                // Our copy may be stale if it could not be mapped, and the recorded one if it did not change.
+                Writer::Device
+                    if mapped.is_none() && !view.same && matches!(view.kind, Kind::HostPointer) =>
+                {
+                    Ok(())
+                }
                 Writer::Device if view.same || recorded != view.settled || is_fine_grained => {
                     let mut subject = view.subject.clone().traced(&pass.writers);
                     // Where the program asks for its results by a call, those are what count.

@@ -151,8 +151,11 @@ fn conclude(args: &Args, tape: &Tape, report: &Report, paint: Paint) -> Value {
     if tape.facts.options & builtin::CALLS_ONLY != 0 {
         remarks.push("the tape was recorded with --calls-only, so kernels ran on zeros and no result was checked".into());
     }
-    let out =
-        if args.json { format!("{:#}", to_json(report, &remarks)) } else { to_text(report, paint) };
+    let out = if args.json {
+        text::json(format!("{:#}", to_json(report, &remarks)))
+    } else {
+        to_text(report, paint)
+    };
     let status = if report.differs() {
         DIFFERS
     } else if tape.is_damaged() || report.launches_left_out != 0 {
@@ -166,10 +169,10 @@ fn conclude(args: &Args, tape: &Tape, report: &Report, paint: Paint) -> Value {
 fn stopped(args: &Args, what: &str, position: &Position, paint: Paint) -> Value {
     let stopped = json!({ "reason": what, "call": position.call, "name": position.name, "kernel": position.kernel });
     let out = match args.json {
-        true => format!(
+        true => text::json(format!(
             "{:#}",
             json!({ "launches": position.launches, "submissions": 0, "checks": null, "stopped": stopped })
-        ),
+        )),
         false => format!("{} in {position}", paint.with(BAD, what)),
     };
     json!({ "out": out, "status": DIFFERS })

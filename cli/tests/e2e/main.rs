@@ -19,4 +19,5 @@ mod hard_cases;
 mod log;
 mod real_programs;
 mod record;
+mod released_tapes;
 mod ways_in;

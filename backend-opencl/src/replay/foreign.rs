@@ -9,13 +9,14 @@ use gputape_tape::{MissingContents, Record};
 use zerocopy::IntoBytes;
 
 use super::checks::Subject;
+use super::event::Event;
 use super::host::{HostMemory, PAGE, Window, runs};
 use super::issue::Issue;
 use super::library::Platform;
 use super::pass::{Job, Pass, Stop};
 use super::survey::Effect;
 use super::transfers::Read;
-use super::waits::{Event, queue_of};
+use super::waits::queue_of;
 use super::writers::Span;
 use crate::api::ask::{self, Api, input};
 use crate::api::geometry::Region;

@@ -6,6 +6,7 @@
 mod checks;
 mod creation;
 mod devices;
+mod event;
 mod foreign;
 mod headers;
 mod host;
@@ -16,9 +17,11 @@ mod library;
 mod observation;
 mod pass;
 mod programs;
+mod references;
 mod report;
 mod survey;
 mod svm;
+mod tally;
 mod tolerance;
 mod transfers;
 mod views;
@@ -33,9 +36,10 @@ use gputape_tape::Tape;
 
 use self::checks::Checks;
 pub use self::devices::{Device, Machine, title};
-use self::pass::{Pass, Tally};
+use self::pass::Pass;
 pub use self::report::{Cause, Difference, Mismatch, Outcome, Refusal, Report, Writer};
 use self::survey::Survey;
+use self::tally::Tally;
 pub use self::tolerance::Tolerance;
 use crate::model::Call;
 

@@ -7,20 +7,21 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::rc::Rc;
 
-use gputape_tape::{Contents, MissingContents, Record, Step, Tape, text};
+use gputape_tape::{Contents, MissingContents, Record, Step, Tape};
 
 use super::checks::Checks;
 use super::devices::Target;
+use super::event::Event as RealEvent;
 use super::issue::Issue;
 use super::library::Platform;
 use super::survey::{Part, Survey};
 use super::svm::Allocations;
+use super::tally::Tally;
 use super::transfers::Transfers;
 use super::views::View;
-use super::waits::{Event as RealEvent, Waits};
+use super::waits::Waits;
 use super::writers::Writers;
-use super::{Difference, Outcome, Progress, Refusal, Report, lacks, programs};
-use crate::api::ask::Api;
+use super::{Difference, Outcome, Progress, Refusal, lacks, programs};
 use crate::api::geometry::Arguments;
 use crate::api::names::*;
 use crate::api::schema::{self, ERROR};
@@ -52,25 +53,6 @@ impl Stop {
     pub fn too_large() -> Stop {
         Stop::Cannot("it needs more host memory than this machine gives".into())
     }
-}
-
-/// What a pass did.
-#[derive(Default)]
-pub(super) struct Tally {
-    calls: u64,
-    launches: u64,
-    launches_left_out: u64,
-    statuses: u64,
-    differences: Vec<Difference>,
-    /// Calls that failed when recorded, and that were not tried again.
-    failures_skipped: u64,
-    orphans: (u64, Option<(u64, &'static str)>),
-    /// Reads whose bytes the program never got to see.
-    pub unseen_reads: u64,
-    pub rebuilt_binaries: u64,
-    stopped_at_gap: bool,
-    /// Whether commands were still running when it gave up waiting.
-    pub abandoned: bool,
 }
 
 pub(super) struct Pass<'a> {
@@ -413,31 +395,6 @@ impl<'a> Pass<'a> {
         Ok(self.issue(job)?.run(job.platform()))
     }
 
-    fn count_reference(&mut self, job: Job) -> Result<i64, Stop> {
-        let call = job.call;
-        if call.succeeded() && call.object(0).is_some() && call.counted().is_none() {
-            return Err(Stop::Pointless);
-        }
-        let mut issue = self.issue(job)?;
-        if let Some(object) = call.counted().filter(|object| {
-            call.succeeded() && call.signature.op == Op::Release && object.references.get() == 1
-        }) {
-            self.before_last_release(job, object);
-        }
-        Ok(issue.run(job.platform()))
-    }
-
-    fn before_last_release(&mut self, job: Job, object: &Rc<Object>) {
-        match object.class {
-            Class::Queue => self.waits.queue_released(object),
-            Class::Mem => self.memory_released(object),
-            Class::Kernel => self.kernels.forget(object),
-            Class::Program => self.programs.forget(object),
-            Class::Context => self.waits.context_released(job.platform(), object),
-            _ => {}
-        }
-    }
-
     /// Counts a call that was issued, and compares its status with the recorded one.
     fn compare(&mut self, job: Job, status: i64) -> Result<(), Refusal> {
         let call = job.call;
@@ -507,79 +464,5 @@ impl<'a> Pass<'a> {
             writer,
             outcome,
         });
-    }
-
-    /// Releases what the program left behind, so that the next pass has the device's memory.
-    fn release_the_rest(&mut self) {
-        self.views.clear();
-        self.waits.release(self.targets);
-        for object in self.model.held().iter().rev() {
-            let Some(twin) = object.twin.get() else { continue };
-            let release = match object.class {
-                Class::Context => Id::clReleaseContext,
-                Class::Queue => Id::clReleaseCommandQueue,
-                Class::Mem => Id::clReleaseMemObject,
-                Class::Sampler => Id::clReleaseSampler,
-                Class::Program => Id::clReleaseProgram,
-                Class::Kernel => Id::clReleaseKernel,
-                Class::Event => Id::clReleaseEvent,
-                Class::CommandBuffer => Id::clReleaseCommandBufferKHR,
-                Class::Allocation => {
-                    self.free_allocation(object);
-                    continue;
-                }
-                Class::Platform | Class::Device => continue,
-            };
-            for _ in (0..object.references.get())
-                .filter(|_| self.checks.has_suspects() || !self.survey.heirs.is_empty())
-            {
-                // SAFETY: the twin has as many references as the program had.
-                unsafe { self.targets[twin.target].device.platform.call(release, &[twin.handle]) };
-            }
-        }
-    }
-}
-
-impl Tally {
-    pub fn add_to(mut self, report: &mut Report) {
-        (report.calls, report.launches, report.statuses) =
-            (self.calls, self.launches, self.statuses);
-        report.launches_left_out = self.launches_left_out;
-        report.differences.append(&mut self.differences);
-        let mut remark = |count: u64, noun, rest: &str| {
-            report
-                .remarks
-                .extend((count != 0).then(|| format!("{} {rest}", text::count(count, noun))))
-        };
-        remark(
-            self.failures_skipped,
-            "call",
-            "that failed when recorded could not be tried again here",
-        );
-        if let (count, Some((call, name))) = self.orphans {
-            remark(
-                count,
-                "call",
-                &format!(
-                    "could not be replayed for want of an object that an earlier call did not make; the first is call {call} ({name})"
-                ),
-            );
-        }
-        remark(
-            self.rebuilt_binaries,
-            "program",
-            "that the tape loads as binaries had to be built from source",
-        );
-        remark(
-            self.unseen_reads,
-            "read",
-            "went unchecked, because the memory was reused or gone before the program could see it",
-        );
-        if self.stopped_at_gap {
-            report.remarks.push("the replay stopped where the tape is damaged".into());
-        }
-        if self.abandoned {
-            report.remarks.push("commands were still unfinished at the end, as they may have been when the program ended".into());
-        }
     }
 }

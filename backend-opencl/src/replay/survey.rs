@@ -11,7 +11,7 @@ use crate::api::ask::Answers;
 use crate::api::geometry::Arguments;
 use crate::api::names::CL_MAP_READ;
 use crate::api::schema::{COMPLETE, DEPENDS, EFFECT, SNAPSHOT, Writer};
-use crate::api::{Class, Op};
+use crate::api::{Area, Class, Op, Role};
 use crate::model::{Call, Event, Model};
 
 /// Calls are named by their tickets here.
@@ -38,6 +38,8 @@ pub(super) struct Survey {
     pub read_back: HashSet<u64>,
     /// For each upload, the unfinished reads or the view that its bytes come from.
     pub sources: HashMap<u64, Vec<u64>>,
+    /// What the source of each such upload held when it was queued, and where that starts.
+    pub stale: HashMap<u64, (u64, Data<'static>)>,
     /// The group of each upload or read that has to share host memory with others.
     pub group_of: HashMap<u64, usize>,
     pub groups: Vec<Group>,
@@ -135,6 +137,12 @@ impl Survey {
                     .filter(|object| object.memory().is_some())
                     .filter_map(|object| object.span(None).0.made_by),
             );
+        }
+        if self.sources.contains_key(&call.raw.ticket())
+            && call.signature.op == Op::Write(Area::Linear)
+        {
+            self.stale
+                .insert(call.raw.ticket(), (call.with_role(Role::Host), blocks(call.contents())));
         }
         let divided = call.object(0).filter(|_| call.signature.op == Op::SubDevices);
         for used in contexts.flat_map(|context| &context.parents).chain(divided) {

@@ -7,10 +7,11 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
+use super::event::Event;
 use super::host::Window;
 use super::pass::{Job, Pass, Stop};
 use super::views::{Kind, View};
-use super::waits::{Event, PATIENTLY};
+use super::waits::PATIENTLY;
 use crate::api::ask::{Api, input};
 use crate::api::geometry::{Arguments, Region};
 use crate::api::names::*;
@@ -52,6 +53,9 @@ impl Allocations {
 }
 
 impl<'a> Pointers<'a> {
+    /// Moves nothing.
+    pub const NONE: Self = Pointers(None);
+
     /// The allocation that holds `address` on one side, and the offset in it.
     fn find(self, side: usize, address: u64) -> Option<(&'a Allocation, u64)> {
         let (start, allocation) = self.0?.0[side].range(..=address).next_back()?;

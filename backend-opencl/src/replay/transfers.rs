@@ -7,10 +7,11 @@ use gputape_core::record::Data;
 use gputape_tape::{MissingContents, Record};
 
 use super::checks::Subject;
+use super::event::Event;
 use super::host::{HostMemory, Window};
 use super::issue::Issue;
 use super::pass::{Job, Pass, Stop};
-use super::waits::Event;
+use super::svm::Pointers;
 use super::writers::Span;
 use crate::api::ask;
 use crate::api::geometry::{Arguments, Region};
@@ -148,7 +149,13 @@ impl Pass<'_> {
                     .transfers
                     .shared
                     .remove(&group)
-                    .or_else(|| Some((fresh()?, members.len())))
+                    .or_else(|| {
+                        Some((
+                            fresh()
+                                .inspect(|memory| self.fill_stale(memory, span.start, members))?,
+                            members.len(),
+                        ))
+                    })
                     .ok_or_else(Stop::too_large)?;
                 self.transfers
                     .shared
@@ -168,6 +175,19 @@ impl Pass<'_> {
         // the window until the command has ended.
         unsafe { issue.set(job.call.signature.params[index].name, moved(job.call.words[index])) };
         Ok((window, recorded))
+    }
+
+    /// Gives a group's memory the bytes that its uploads had before any read filled them. NVIDIA's
+    /// driver copies a small upload when it is queued, and so sends those.
+    fn fill_stale(&self, memory: &Rc<HostMemory>, start: u64, members: &[u64]) {
+        for &(address, data) in members.iter().filter_map(|member| self.survey.stale.get(member)) {
+            let region =
+                Region::linear(address.wrapping_sub(start).wrapping_add(memory.start), data.len());
+            // If the contents are missing, the upload itself says so.
+            let _ = region
+                .and_then(|region| Window::onto(memory, region))
+                .map(|window| window.fill(self.contents(), data, Pointers::NONE));
+        }
     }
 
     /// Points parameter `index` into the view that the program's pointer was in, if that mattered.

@@ -11,11 +11,11 @@ use gputape_core::record::Data;
 use gputape_tape::{MissingContents, Record};
 
 use super::checks::Subject;
+use super::event::Event;
 use super::host::{Window, runs};
 use super::library::Platform;
 use super::pass::{Job, Pass, Stop};
 use super::survey::blocks;
-use super::waits::Event;
 use super::writers::Span;
 use crate::api::ask::{self, Api, input, output};
 use crate::api::geometry::{Arguments, Region};

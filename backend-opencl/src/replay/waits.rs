@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 use gputape_tape::Ending;
 
 use super::devices::Target;
+use super::event::Event;
 use super::host::Window;
 use super::issue::Issue;
 use super::library::Platform;
 use super::pass::{Job, Pass, Stop};
-use crate::api::ask::{Api, Question, input, output};
+use crate::api::ask::Api;
 use crate::api::geometry::Arguments;
-use crate::api::info::CL_EVENT_COMMAND_EXECUTION_STATUS;
 use crate::api::names::*;
 use crate::api::{Class, Id, Op, Role};
 use crate::model::{Call, Object};
@@ -24,99 +24,6 @@ pub(super) const PATIENTLY: Duration = Duration::from_secs(10);
 
 /// With more than this held for unfinished uploads, the replay waits for the oldest.
 const MAX_HELD_BYTES: u64 = 128 << 20;
-
-/// A reference of ours to a real event.
-pub(super) struct Event {
-    platform: &'static Platform,
-    pub handle: u64,
-}
-
-impl Event {
-    /// # Safety
-    /// The event is live.
-    pub unsafe fn share(platform: &'static Platform, handle: u64) -> Event {
-        // SAFETY: the caller's promise.
-        unsafe { platform.call(Id::clRetainEvent, &[handle]) };
-        Event { platform, handle }
-    }
-
-    /// Enqueues a command whose last parameter is its event.
-    ///
-    /// # Safety
-    /// The other arguments are valid until the command is complete.
-    pub unsafe fn enqueue(platform: &'static Platform, id: Id, args: &[u64]) -> Result<Event, i64> {
-        let mut handle = 0u64;
-        // SAFETY: the caller's promise.
-        match unsafe { platform.status(id, &[args, &[output(&mut handle)]].concat()) } {
-            CL_SUCCESS => Ok(Event { platform, handle }),
-            status => Err(status),
-        }
-    }
-
-    /// An event that follows `waits`, or with none, all that is in the queue.
-    ///
-    /// # Safety
-    /// The queue and the events are live.
-    pub unsafe fn marker(
-        platform: &'static Platform,
-        queue: u64,
-        waits: &[u64],
-    ) -> Result<Event, i64> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            let marker = match waits {
-                _ if !platform.has(Id::clEnqueueMarkerWithWaitList) => {
-                    Event::enqueue(platform, Id::clEnqueueMarker, &[queue])
-                }
-                [] => Event::enqueue(platform, Id::clEnqueueMarkerWithWaitList, &[queue, 0, 0]),
-                _ => Event::enqueue(
-                    platform,
-                    Id::clEnqueueMarkerWithWaitList,
-                    &[queue, waits.len() as u64, input(waits)],
-                ),
-            };
-            platform.call(Id::clFlush, &[queue]);
-            marker
-        }
-    }
-
-    pub fn wait(&self) -> i64 {
-        // SAFETY: our reference keeps the event alive.
-        unsafe { self.platform.status(Id::clWaitForEvents, &[1, input(&self.handle)]) }
-    }
-
-    fn has_ended(&self) -> bool {
-        // SAFETY: our reference keeps the event alive.
-        let question = unsafe { Question::new(self.platform, Id::clGetEventInfo, self.handle) };
-        question
-            .get::<i32>(CL_EVENT_COMMAND_EXECUTION_STATUS)
-            .is_none_or(|status| i64::from(status) <= CL_COMPLETE)
-    }
-
-    fn ends_by(&self, deadline: Instant) -> bool {
-        while !self.has_ended() {
-            if Instant::now() > deadline {
-                return false;
-            }
-            std::thread::sleep(Duration::from_micros(100));
-        }
-        true
-    }
-}
-
-impl Clone for Event {
-    fn clone(&self) -> Event {
-        // SAFETY: our reference keeps the event alive.
-        unsafe { Event::share(self.platform, self.handle) }
-    }
-}
-
-impl Drop for Event {
-    fn drop(&mut self) {
-        // SAFETY: this is our own reference.
-        unsafe { self.platform.call(Id::clReleaseEvent, &[self.handle]) };
-    }
-}
 
 /// The serials of user events.
 type Gates = BTreeSet<u64>;
@@ -252,11 +159,8 @@ impl Waits {
     pub fn drain(&mut self, patience: Option<Duration>) -> bool {
         let patience = if self.unset_user_events == 0 { patience } else { Some(BRIEFLY) };
         // SAFETY: these are the queues that the program still has.
-        let markers: Vec<_> = self
-            .queues
-            .values()
-            .filter_map(|&(platform, queue)| unsafe { Event::marker(platform, queue, &[]) }.ok())
-            .collect();
+        let marker = |&(platform, queue)| unsafe { Event::marker(platform, queue, &[]) }.ok();
+        let markers: Vec<_> = self.queues.values().filter_map(marker).collect();
         let mut events = markers.iter().chain(self.held.iter().map(|held| &held.0));
         match patience.map(|patience| Instant::now() + patience) {
             Some(deadline) => events.all(|event| event.ends_by(deadline)),
@@ -306,7 +210,8 @@ impl Pass<'_> {
         }
         let event = Some(issue.event()).filter(|&event| event != 0).and_then(|handle| {
             match call.created() {
-                [] => Some(Event { platform: job.platform(), handle }),
+                // SAFETY: the program asked for no event, so this one is ours alone.
+                [] => Some(unsafe { Event::own(job.platform(), handle) }),
                 // SAFETY: the driver has just made the event.
                 _ => wanted.then(|| unsafe { Event::share(job.platform(), handle) }),
             }

@@ -76,8 +76,8 @@ fn an_active_directive_replaces_the_guess_made_while_inactive() {
 #[test]
 fn one_file_under_several_paths_is_kept_once() {
     let once = "#pragma once\n#include \"../inc/./a.h\"";
-    let disk = [("inc/a.h", once), ("/work/inc/a.h", once)];
-    let found = find("#include \"inc/a.h\"\n#include <a.h>", "-I/work/inc", &disk);
+    let disk = [("inc/a.h", once), ("/project/inc/a.h", once)];
+    let found = find("#include \"inc/a.h\"\n#include <a.h>", "-I/project/inc", &disk);
     assert_eq!(edges(&found), ":1>inc/a.h inc/a.h:2>inc/a.h :2>inc/a.h");
     assert_eq!(found.files.len(), 1);
 }

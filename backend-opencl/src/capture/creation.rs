@@ -126,6 +126,12 @@ fn host_memory(call: &mut Call) -> Option<(Region, Option<Mapping>)> {
         }
         region => region.map(|region| (region.at(pointer), None)),
     };
+    // A driver accepts a pointer that it is only to use later without having read it.
+    let is_readable =
+        |region: &Region| call.peek(region.start, region.span().end - region.start).is_some();
+    let found = found.filter(|(region, _)| {
+        call.named("flags") as i64 & CL_MEM_USE_HOST_PTR == 0 || is_readable(region)
+    });
     if found.is_none() {
         call.contents = Data::Unreadable(0);
         super::unreplayable(

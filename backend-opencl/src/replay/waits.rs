@@ -141,15 +141,12 @@ impl Waits {
         let context = object.owner(Class::Context)?;
         let (twin, device) = (context.twin.get()?, context.owner(Class::Device)?.twin.get()?);
         let platform = targets[twin.target].device.platform;
-        // SAFETY: the object keeps its context alive, and that its device.
         let make = || {
-            (
-                twin.target,
-                unsafe {
-                    platform.call(Id::clCreateCommandQueue, &[twin.handle, device.handle, 0, 0])
-                }
-                .unwrap_or(0),
-            )
+            // SAFETY: the object keeps its context alive, and that its device.
+            let queue = unsafe {
+                platform.call(Id::clCreateCommandQueue, &[twin.handle, device.handle, 0, 0])
+            };
+            (twin.target, queue.unwrap_or(0))
         };
         Some((platform, self.private.entry(context.serial).or_insert_with(make).1))
             .filter(|queue| queue.1 != 0)

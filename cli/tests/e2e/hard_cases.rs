@@ -200,3 +200,10 @@ fn unknown_extension_is_named_by_record_info_and_replay() {
     assert_contains(&lab.gputape(&["info", TAPE]).run().ok().stdout, &[name]);
     assert_contains(&lab.replay(&[]).run().stderr, &[name]);
 }
+
+#[test]
+fn host_pointer_that_cannot_be_read_is_named() {
+    let lab = Case::new("failing_calls host-pointer", 1).record().unwrap();
+    assert!(lab.info()["unreplayable"].to_string().contains("cannot be read"));
+    lab.assert_replays(1);
+}

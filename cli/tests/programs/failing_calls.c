@@ -82,6 +82,11 @@ static void absurd_sizes(void) {
     REFUSED(clGetDeviceInfo(device, 0x7777, huge, small, NULL));
 }
 
+/* The driver takes this pointer on trust, and nothing ever uses the part that is not there. */
+static void unreadable_host_pointer(void) {
+    OK(clReleaseMemObject(MAKE(clCreateBuffer, context, CL_MEM_USE_HOST_PTR, 8192, fenced(4096))));
+}
+
 static void bad_counts(void) {
     size_t *sizes = fenced(3 * sizeof(size_t));
     sizes[0] = sizes[1] = sizes[2] = 1;
@@ -127,6 +132,8 @@ int main(void) {
         null_handles();
     else if (is("absurd-sizes"))
         absurd_sizes();
+    else if (is("host-pointer"))
+        unreadable_host_pointer();
     else if (is("bad-counts"))
         bad_counts();
     else if (is("bad-programs"))

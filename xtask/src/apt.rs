@@ -45,6 +45,52 @@ pub fn download(sh: &Shell, package: &str, folder: &Path) -> Result<PathBuf> {
     sh.read_dir(folder)?.pop().with_context(|| format!("apt-get downloaded no file for {package}"))
 }
 
+/// Downloads packages, and what they need that is not installed, into an empty folder.
+///
+/// On a system of the first release in `newer`, they come from the second. The system's own
+/// sources and package lists stay as they are.
+pub fn download_with_dependencies(
+    sh: &Shell,
+    packages: &[&str],
+    newer: (&str, &str),
+    folder: &Path,
+) -> Result<Vec<PathBuf>> {
+    require_debian("the tests", packages)?;
+    let archives = sh.create_dir(folder.join("archives"))?;
+    let setting = |name: &str, path: &Path| format!("-o{name}={}", path.display());
+    let mut options = vec![
+        setting("Dir::Cache", folder),
+        setting("Dir::State::lists", &sh.create_dir(folder.join("lists"))?),
+        "-oDebug::NoLocking=true".to_owned(),
+        "-oAPT::Sandbox::User=root".to_owned(),
+        "-oAcquire::IndexTargets::deb::DEP-11::DefaultEnabled=false".to_owned(),
+    ];
+    let format = "$(RELEASE) $(REPO_URI)";
+    let sources = cmd!(sh, "apt-get indextargets --no-release-info --format {format}").read()?;
+    let mirror = sources.lines().find_map(|line| line.strip_prefix(newer.0)?.strip_prefix(' '));
+    if let Some(mirror) = mirror {
+        let list = folder.join("extra.list");
+        sh.write_file(&list, format!("deb {mirror} {} main\n", newer.1))?;
+        options.push(setting("Dir::Etc::sourcelist", &list));
+        if let Ok(own) = sh.read_file("/etc/apt/sources.list") {
+            sh.write_file(&list, sh.read_file(&list)? + &own)?;
+        }
+    }
+    let options = &options;
+    if let Err(error) = cmd!(sh, "apt-get update -qq {options...}").quiet().run() {
+        eprintln!("Going on with the package lists that could be had: {error}");
+    }
+    cmd!(sh, "apt-get install -qqy --download-only --reinstall --no-install-recommends")
+        .args(options)
+        .args(mirror.map(|_| format!("--target-release={}", newer.1)))
+        .args(packages)
+        .quiet()
+        .run()?;
+    let mut files = sh.read_dir(archives)?;
+    files.retain(|file| file.extension().is_some_and(|extension| extension == "deb"));
+    Ok(files)
+}
+
 /// The installed file of `package` whose path ends in `suffix`.
 pub fn installed_file(sh: &Shell, package: &str, suffix: &str) -> Result<PathBuf> {
     let files = cmd!(sh, "dpkg-query --listfiles {package}").read()?;

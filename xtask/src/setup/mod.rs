@@ -9,9 +9,11 @@
 //! | `icd/{pocl-3,pocl-7,oclgrind,rusticl}/` | one driver each, for `OCL_ICD_VENDORS` |
 //! | `bin/clang`, `bin/llvm-spirv` | a matching pair, for making SPIR-V |
 //! | `piglit/` | piglit's OpenCL part |
+//! | `intel/` | iris, crocus, ANV, NEO and IGT, with the variables that select them in `env` |
 
 mod cache;
 mod drivers;
+mod intel;
 mod programs;
 
 use anyhow::{Result, ensure};
@@ -32,6 +34,7 @@ const PACKAGES: &[&str] = &[
     "gcc",
     "hashcat",
     "libc6-dev",
+    "libdrm-dev",
     "ocl-icd-opencl-dev",
     "oclgrind",
     "opencl-headers",
@@ -51,6 +54,7 @@ pub fn everything(sh: &Shell) -> Result<Tools> {
     drivers::rusticl(sh, &tools)?;
     programs::spirv_compiler(sh, &tools)?;
     programs::piglit(sh, &tools)?;
+    intel::drivers(sh, &tools)?;
     if let Err(error) = drivers::pocl_7(sh, &tools) {
         let in_ci = sh.var("CI").is_ok_and(|value| value == "true");
         ensure!(!in_ci, "CI needs PoCL 7.1 from conda-forge: {error:#}");

@@ -23,7 +23,10 @@ fn main() {
 }
 
 fn build(out: &Path) -> PathBuf {
-    for source in ["inject", "backend-opencl", "runtime", "core", "Cargo.toml", "Cargo.lock"] {
+    let backends = ["backend-opencl", "backend-kgsl", "backend-i915", "kernel"];
+    for source in
+        ["inject", "runtime", "core", "Cargo.toml", "Cargo.lock"].into_iter().chain(backends)
+    {
         println!("cargo::rerun-if-changed=../{source}");
     }
     let target = env::var("TARGET").expect("cargo sets TARGET");

@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 use std::rc::Rc;
 
 use gputape_backend_opencl::model::{Event, Model};
+use gputape_kernel::host::Decoded;
 use gputape_tape::{Call, Contents, Line, Schema, Shown, Viewer, text};
 
 use crate::filter::Filter;
@@ -128,6 +129,34 @@ pub fn waiting(line: &Line, paint: Paint) -> impl Display {
     fmt::from_fn(move |f| {
         write!(f, "{} {}", paint.with(WARNING, "Waiting for"), unfinished(line, paint))
     })
+}
+
+/// One line of a disassembly, set in under its call.
+pub fn decoded(decoded: &Decoded, paint: Paint) -> impl Display {
+    fmt::from_fn(move |f| {
+        let (address, indent) =
+            (format_args!("{:#014x}", decoded.address), 2 * decoded.depth.min(16));
+        write!(f, "    {} {:indent$}{}", paint.with(DIM, address), "", decoded.name)?;
+        for (name, value) in &decoded.fields {
+            write!(f, " {}{value}", paint.with(DIM, format_args!("{name}=")))?;
+        }
+        decoded
+            .problem
+            .iter()
+            .try_for_each(|problem| write!(f, " {}", paint.with(BAD, format_args!("!! {problem}"))))
+    })
+}
+
+/// Such as `9 calls, 2 launches and 3 submissions`.
+pub fn work(calls: u64, launches: u64, submissions: u64) -> String {
+    let [calls, launched, submitted] =
+        [(calls, "call"), (launches, "launch"), (submissions, "submission")]
+            .map(|(count, noun)| text::count(count, noun));
+    match (launches, submissions) {
+        (_, 0) => format!("{calls} and {launched}"),
+        (0, _) => format!("{calls} and {submitted}"),
+        _ => format!("{calls}, {launched} and {submitted}"),
+    }
 }
 
 pub fn args_json(args: &[(&'static str, Shown)]) -> serde_json::Value {

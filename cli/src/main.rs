@@ -1,13 +1,15 @@
 //! The `gputape` command. It is the only code that prints.
 
+mod backends;
 mod commands;
 mod filter;
+mod import;
 mod injected;
 mod lines;
 mod output;
 mod reading;
+mod replay;
 mod session;
-mod supervisor;
 mod terminal;
 
 use std::io;
@@ -49,7 +51,7 @@ enum Command {
     Log(log::Args),
     Info(info::Args),
     Dump(dump::Args),
-    Replay(replay::Args),
+    Replay(commands::replay::Args),
     Export(export::Args),
     Devices(devices::Args),
     Pack(pack::Args),
@@ -74,7 +76,7 @@ fn main() -> ExitCode {
         Command::Log(args) => log::run(args),
         Command::Info(args) => info::run(args),
         Command::Dump(args) => dump::run(args),
-        Command::Replay(args) => replay::run(args),
+        Command::Replay(args) => commands::replay::run(args),
         Command::Export(args) => export::run(args),
         Command::Devices(args) => devices::run(args),
         Command::Pack(args) => pack::run(args),

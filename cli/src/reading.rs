@@ -6,13 +6,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow};
 use gputape_backend_opencl::model::{Event, Model};
 use gputape_runtime::shared;
-use gputape_tape::{Tape, text};
+use gputape_tape::{Error, Tape, text};
 
 use crate::terminal::{self, Progress};
 
+/// Opens a tape, a recording that was cut short, or a file in a format that can be imported.
 pub fn open(path: &Path) -> Result<Tape> {
-    let tape =
-        Tape::open(path).map_err(|error| anyhow!("cannot read {}: {error}", text::path(path)))?;
+    let tape = match Tape::open(path) {
+        Err(Error::NotATape) => crate::import::open(path),
+        opened => opened.map_err(|error| error.to_string()),
+    };
+    let tape = tape.map_err(|error| anyhow!("cannot read {}: {error}", text::path(path)))?;
     if let Some(folder) = (!tape.recovered()).then(|| newer_recording(path)).flatten() {
         terminal::remark(format_args!(
             "a newer recording than {} is unfinished; to read that one, name {}",

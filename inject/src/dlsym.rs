@@ -1,12 +1,12 @@
-//! Our `dlsym`, which wraps the OpenCL functions that a program finds in a library it opened.
+//! Our `dlsym`, which wraps the functions that a program finds in a library it opened.
 //!
 //! The real one looks at its return address to know who is asking. So ours is a few instructions
 //! that either return our answer, or jump there with the stack as the caller left it.
 
 use core::ffi::{CStr, c_char, c_void};
 
-use gputape_backend_opencl::capture::{self, linker, route};
-use gputape_runtime::{Running, Thread};
+use gputape_backend_opencl::capture::route;
+use gputape_runtime::{Running, Thread, linker};
 
 /// Returned in two registers: where to jump, or else 0 and what to return.
 #[repr(C)]
@@ -51,6 +51,12 @@ unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char, caller: us
 
 /// Our own answer, if the real one will not do.
 unsafe fn answer(handle: *mut c_void, name: &CStr, caller: usize) -> Option<usize> {
+    if let Some(hook) = crate::system::named(name) {
+        // Only a look-up in a library that the program opened can pass our export by.
+        (handle != libc::RTLD_NEXT && handle != libc::RTLD_DEFAULT).then_some(())?;
+        // SAFETY: these are the program's arguments.
+        return hook.wrap(unsafe { linker::real_dlsym()(handle, name.as_ptr()) } as usize);
+    }
     let function = route::library_function(name)?;
     // Only the executable comes before us, so only for it is the next definition ours.
     let handle = match handle {
@@ -64,7 +70,7 @@ unsafe fn answer(handle: *mut c_void, name: &CStr, caller: usize) -> Option<usiz
         // Programs ask this way whether OpenCL is loaded. If it is not, fail as `dlsym` would have.
         return linker::in_global_scope(function.name).is_none().then(|| real(libc::RTLD_NEXT));
     }
-    gputape_runtime::attach(&capture::BACKEND);
+    crate::attach();
     // A loader that looks into its drivers does so within a call that is being recorded.
     if handle == libc::RTLD_DEFAULT || Thread::current()?.running.get() != Running::Program {
         return None;

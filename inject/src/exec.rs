@@ -7,7 +7,7 @@ use alloc::ffi::CString;
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ptr;
 
-use gputape_backend_opencl::capture::linker;
+use gputape_runtime::linker;
 use gputape_runtime::shared::PARTS_VARIABLE;
 use spin::Once;
 

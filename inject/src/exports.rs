@@ -10,6 +10,7 @@ macro_rules! exports {
         -> $returns:ident $(($class:ident))?;)* } by_pointer $others:tt) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($param: c_type!($role)),*) -> c_type!($returns) {
+            crate::attach();
             // SAFETY: these are the program's arguments.
             Word::from_word(unsafe { capture::intercept(Id::$name, Route::EXPORTS, &[$($param.into_word()),*]) })
         }

@@ -43,6 +43,7 @@ unsafe fn init(
     let (false, Some(count_out), Some(out)) = (target.is_null(), count_out, out) else {
         return CL_INVALID_VALUE as i32;
     };
+    crate::attach();
     // SAFETY: the loader's table has that many entries.
     let dispatch = route::layer(unsafe { core::slice::from_raw_parts(target, count as usize) });
     (*count_out, *out) =

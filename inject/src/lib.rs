@@ -2,7 +2,8 @@
 //!
 //! Three ways lead into it, and any one is enough: its [`exports`] hide a linked loader's, its
 //! [`dlsym`] covers a library that the program opens, and as a [`layer`] it covers a loader that is
-//! linked statically or bound deeply. [`exec`] carries it into child processes.
+//! linked statically or bound deeply. [`system`] has the calls that reach a kernel driver.
+//! [`exec`] carries the library into child processes.
 
 #![no_std]
 
@@ -16,8 +17,26 @@ mod exports;
 #[cfg(freestanding)]
 mod freestanding;
 mod layer;
+mod system;
 
-use gputape_backend_opencl::capture;
+use alloc::string::String;
+
+use gputape_kernel::capture::Driver;
+use gputape_runtime::Backend;
+
+/// The kernel drivers whose calls are recorded.
+const DRIVERS: &[&Driver] = &[];
+
+fn schema() -> String {
+    [gputape_backend_opencl::api::schema::text(), gputape_kernel::kinds::schema()].concat()
+}
+
+/// Another library's constructor can make a call before ours has run, so each way in starts here.
+#[inline(always)]
+fn attach() {
+    static BACKEND: Backend = Backend { schema, forked: gputape_backend_opencl::capture::forked };
+    gputape_runtime::attach(&BACKEND);
+}
 
 /// Joins the recording before the program can clear its environment or enter a sandbox.
 #[used]
@@ -25,6 +44,7 @@ use gputape_backend_opencl::capture;
 static ON_LOAD: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
-    gputape_runtime::attach(&capture::BACKEND);
+    system::prepare();
+    attach();
     exec::prepare();
 }

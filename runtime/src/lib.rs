@@ -10,6 +10,7 @@ extern crate alloc;
 pub mod clock;
 mod contents;
 mod lane;
+pub mod linker;
 mod local;
 mod lock;
 mod probe;
@@ -20,6 +21,6 @@ mod thread;
 
 pub use contents::{Keep, Source};
 pub use lock::Lock;
-pub use probe::is_mapped;
+pub use probe::{is_mapped, is_readable};
 pub use process::{Backend, attach, options};
 pub use thread::{Running, Thread};

@@ -80,10 +80,12 @@ impl ReadablePages {
     }
 }
 
+/// Whether the word at `address` can be read.
+///
 /// The kernel copies a new signal mask in before it looks at what to do with it, so a meaningless
 /// request tells whether the address is readable and changes nothing. Every sandbox allows it.
 #[cold]
-fn is_readable(address: usize) -> bool {
+pub fn is_readable(address: usize) -> bool {
     // SAFETY: the call fails either way, and writes nothing.
     let status = unsafe { libc::syscall(libc::SYS_rt_sigprocmask, -1, address, 0usize, 8) };
     status != 0 && Errno::get().0 != libc::EFAULT

@@ -79,11 +79,9 @@ impl Process {
             },
         };
         let mut key = 0;
-        // SAFETY: the library is never unloaded, so the handlers stay valid.
-        let failed = unsafe {
-            libc::pthread_key_create(&mut key, Some(thread::ended)) != 0
-                || libc::pthread_atfork(Some(forking), None, Some(forked)) != 0
-        };
+        // SAFETY: the library is never unloaded, so the destructor stays valid.
+        let failed = unsafe { libc::pthread_key_create(&mut key, Some(thread::ended)) } != 0
+            || !sys::at_fork(Some(forking), None, Some(forked));
         control.loaded.fetch_add(1, Relaxed);
         let Some(sent) = Sent::new().filter(|_| !failed) else {
             control.cut(Errno(libc::ENOMEM), control.ticket.load(Relaxed));

@@ -1,7 +1,8 @@
 //! The few system calls that the runtime makes, behind safe interfaces.
 //!
 //! Those that the C library makes cancellation points go through `syscall`, so that a thread of the
-//! program is never cancelled where it could not have been without us.
+//! program is never cancelled where it could not have been without us. So do those that the
+//! injected library exports, which would come back to it.
 
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_int};
@@ -190,8 +191,31 @@ impl Mapping {
         protection: c_int,
         flags: c_int,
     ) -> Result<Mapping, Errno> {
+        let [descriptor, protection, flags] =
+            [descriptor, protection, flags].map(libc::c_long::from);
         // SAFETY: the kernel picks the address, so nothing is replaced.
-        let start = unsafe { libc::mmap(ptr::null_mut(), len, protection, flags, descriptor, 0) };
+        let start = unsafe {
+            libc::syscall(libc::SYS_mmap, 0usize, len, protection, flags, descriptor, 0usize)
+        };
+        Mapping::from_result(start as *mut libc::c_void, len)
+    }
+
+    /// A view of a device from `offset`. It goes through the C library, where a simulator can see it.
+    pub fn of_device(
+        descriptor: c_int,
+        offset: u64,
+        len: usize,
+        protection: c_int,
+    ) -> Result<Mapping, Errno> {
+        let offset = offset as libc::off_t;
+        // SAFETY: the kernel picks the address, so nothing is replaced.
+        let start = unsafe {
+            libc::mmap(ptr::null_mut(), len, protection, libc::MAP_SHARED, descriptor, offset)
+        };
+        Mapping::from_result(start, len)
+    }
+
+    fn from_result(start: *mut libc::c_void, len: usize) -> Result<Mapping, Errno> {
         match NonNull::new(start.cast()) {
             Some(mapped) if start != libc::MAP_FAILED => Ok(Mapping { start: mapped, len }),
             _ => Err(Errno::get()),
@@ -210,8 +234,52 @@ impl Mapping {
 impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: the mapping is ours.
-        unsafe { libc::munmap(self.start.as_ptr().cast(), self.len) };
+        unsafe { libc::syscall(libc::SYS_munmap, self.start.as_ptr(), self.len) };
     }
+}
+
+/// The device and inode of a descriptor's file, as the kernel has them.
+pub fn identity(descriptor: c_int) -> Option<(u64, u64)> {
+    // SAFETY: all zeros is a valid `stat`, and the call writes only to that.
+    unsafe {
+        let mut stat = core::mem::zeroed::<libc::stat>();
+        (libc::syscall(libc::SYS_fstat, descriptor, &raw mut stat) == 0)
+            .then_some((stat.st_dev, stat.st_ino))
+    }
+}
+
+/// Whether two descriptors are known to share one open file description.
+pub fn is_same_file(one: c_int, other: c_int) -> bool {
+    let pid = crate::process::pid();
+    // Android's sandbox kills an app for this call.
+    // SAFETY: no memory is passed.
+    !cfg!(target_os = "android")
+        && unsafe { libc::syscall(libc::SYS_kcmp, pid, pid, 0, one as usize, other as usize) } == 0
+}
+
+/// The path that a descriptor was opened by, or nothing.
+pub fn path_of(descriptor: c_int) -> Vec<u8> {
+    let (link, mut path) = (alloc::format!("/proc/self/fd/{descriptor}\0"), alloc::vec![0u8; 256]);
+    // SAFETY: the link's name ends with a zero, and the call writes within `path`.
+    let len = unsafe {
+        libc::syscall(
+            libc::SYS_readlinkat,
+            libc::AT_FDCWD,
+            link.as_ptr(),
+            path.as_mut_ptr(),
+            path.len(),
+        )
+    };
+    path.truncate(len.max(0) as usize);
+    path
+}
+
+type ForkHandler = Option<unsafe extern "C" fn()>;
+
+/// Registers handlers for the rest of the process's life, and says whether that worked.
+pub fn at_fork(before: ForkHandler, parent: ForkHandler, child: ForkHandler) -> bool {
+    // SAFETY: the library is never unloaded, so the handlers stay valid.
+    unsafe { libc::pthread_atfork(before, parent, child) == 0 }
 }
 
 pub fn rename(from: &CStr, to: &CStr) -> Result<(), Errno> {

@@ -36,6 +36,8 @@ pub enum Running {
 pub struct Thread {
     /// Kept by the backend, to tell the program's calls from the driver's and its own.
     pub running: Cell<Running>,
+    /// Set while a call to a kernel driver is being recorded, which may be within any of those.
+    pub in_system_call: Cell<bool>,
     pub(crate) process: &'static Process,
     control: &'static Control,
     pub(crate) scratch: Cell<Option<Mapping>>,
@@ -78,6 +80,7 @@ impl Thread {
         let free = all().find(|thread| !thread.taken.swap(true, Acquire));
         let thread = free.unwrap_or_else(|| Thread::add(process));
         thread.running.set(Running::Program);
+        thread.in_system_call.set(false);
         thread.introduced.set(false);
         thread.pages.clear();
         thread.usual_signals.set(sys::blocked_signals());
@@ -90,6 +93,7 @@ impl Thread {
     fn add(process: &'static Process) -> &'static Thread {
         let thread: &Thread = Box::leak(Box::new(Thread {
             running: Running::Program.into(),
+            in_system_call: false.into(),
             process,
             control: &process.control,
             scratch: None.into(),
@@ -146,9 +150,14 @@ impl Thread {
         self.write(kind, Phase::Exit, values);
     }
 
-    #[inline(never)]
     pub fn note(&self, kind: u16, values: &[Value]) {
-        self.write(kind, Phase::Note, values);
+        self.numbered_note(kind, values);
+    }
+
+    /// Writes a note, and returns the ticket by which later records refer to it.
+    #[inline(never)]
+    pub fn numbered_note(&self, kind: u16, values: &[Value]) -> u64 {
+        self.write(kind, Phase::Note, values)
     }
 
     #[inline(always)]

@@ -3,6 +3,7 @@
 //! [`Recorder`] drains a live recording through a [`Writer`]. [`Tape`] opens a finished or
 //! unfinished one, and its [`Timeline`] merges the lanes into [`Step`]s.
 
+mod builder;
 mod codec;
 mod contents;
 mod error;
@@ -18,6 +19,7 @@ pub mod text;
 mod timeline;
 mod writer;
 
+pub use builder::Builder;
 pub use contents::{Blocks, Contents};
 pub use error::{Error, MissingContents};
 pub use facts::{Cut, Ending, Facts, Limit};

@@ -3,10 +3,10 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{File, OpenOptions};
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::ops::Range;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use gputape_core::builtin;
@@ -54,6 +54,25 @@ impl Tape {
             true => open_file(&path.join(shared::TAPE))?,
             false => open_file(path)?,
         };
+        let folder = |tape: &Tape| match is_folder {
+            true => Some(path.into()),
+            false => recover::folder_beside(path, &tape.facts.parts),
+        };
+        Tape::load(source, header, folder)
+    }
+
+    /// Opens a tape that has no name, such as one that a [`Builder`](crate::Builder) has just made.
+    pub fn from_file(file: File) -> Result<Tape, Error> {
+        let (source, header) = read_header(file)?;
+        Tape::load(source, header, |_| None)
+    }
+
+    /// `folder` finds the rest of a tape that has no end.
+    fn load(
+        source: Source,
+        header: FileHeader,
+        folder: impl Fn(&Tape) -> Option<PathBuf>,
+    ) -> Result<Tape, Error> {
         let mut tape = Tape {
             schema: Schema::default(),
             facts: Facts::default(),
@@ -68,21 +87,19 @@ impl Tape {
             recovered: false,
         };
         let ended = tape.add(source, size_of::<FileHeader>() as u64)?;
-        let schemas =
-            tape.heading.iter().filter(|place| place.entry.header.kind == ChunkKind::SCHEMA);
-        tape.schema = Schema::parse(
-            &schemas.filter_map(|place| tape.read(place)).collect::<Vec<_>>().concat(),
-        );
+        tape.schema = Schema::parse(&tape.schema_text());
         tape.learn_facts(0);
         if !ended {
-            let folder = if is_folder {
-                Some(path.into())
-            } else {
-                recover::folder_beside(path, &tape.facts.parts)
-            };
-            tape.recover(folder.as_deref())?;
+            tape.recover(folder(&tape).as_deref())?;
         }
         Ok(tape)
+    }
+
+    /// The schema as it was written.
+    pub fn schema_text(&self) -> Vec<u8> {
+        let schemas =
+            self.heading.iter().filter(|place| place.entry.header.kind == ChunkKind::SCHEMA);
+        schemas.filter_map(|place| self.read(place)).collect::<Vec<_>>().concat()
     }
 
     fn recover(&mut self, folder: Option<&Path>) -> io::Result<()> {
@@ -339,11 +356,15 @@ impl Blocks for Tape {
 
 fn open_file(path: &Path) -> Result<(Source, FileHeader), Error> {
     // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    read_header(OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?)
+}
+
+fn read_header(mut file: File) -> Result<(Source, FileHeader), Error> {
     if !file.metadata()?.is_file() {
         return Err(Error::NotAFile);
     }
     let mut start = Vec::new();
+    file.rewind()?;
     (&file).take(size_of::<FileHeader>() as u64).read_to_end(&mut start)?;
     match FileHeader::read_from_bytes(&start) {
         _ if start.is_empty() => Err(Error::Empty),

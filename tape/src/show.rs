@@ -162,6 +162,8 @@ impl Viewer<'_> {
                 }
                 ("result", _) => line.result = Some(shown),
                 (name, _) => match line.args.iter_mut().find(|arg| arg.0 == name) {
+                    // An argument that the call did not write back stays as it went in.
+                    Some(_) if value == Value::Data(Data::Null) => {}
                     Some(arg) => arg.1 = shown,
                     None => line.args.push((name, shown)),
                 },
@@ -193,6 +195,8 @@ impl Viewer<'_> {
         };
         match format {
             Format::Text | Format::Bytes => self.element(format, &bytes, 0),
+            // A struct whose size varies, as an ioctl's argument does between kernels.
+            Format::Struct(_) if size == 1 => self.element(format, &bytes, 0),
             _ => Shown::List(
                 bytes.chunks_exact(size.max(1)).map(|item| self.element(format, item, 0)).collect(),
             ),

@@ -92,6 +92,16 @@ pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{ending}")
 }
 
+/// A time in nanoseconds, with three or four digits.
+pub fn duration(nanoseconds: u64) -> String {
+    let units = [(1e9, "s"), (1e6, "ms"), (1e3, "us")];
+    let Some((unit, name)) = units.into_iter().find(|(unit, _)| nanoseconds as f64 >= *unit) else {
+        return format!("{nanoseconds} ns");
+    };
+    let value = nanoseconds as f64 / unit;
+    format!("{value:.*} {name}", if value < 10.0 { 2 } else { 1 })
+}
+
 /// A size in binary units.
 pub fn size(bytes: u64) -> String {
     match bytes.checked_ilog(1024).unwrap_or(0).min(4) {

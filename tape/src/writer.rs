@@ -98,9 +98,13 @@ impl Writer {
         entry
     }
 
+    pub(crate) fn has_block(&self, hash: Hash) -> bool {
+        self.blocks.contains_key(&hash)
+    }
+
     /// Adds a block, unless the tape has it.
     pub(crate) fn add_block(&mut self, hash: Hash, ticket: u64, bytes: &[u8]) {
-        if self.blocks.contains_key(&hash) {
+        if self.has_block(hash) {
             return;
         }
         let mut header = ChunkHeader::new(ChunkKind::BLOCK);

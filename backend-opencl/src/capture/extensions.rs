@@ -4,7 +4,7 @@ use gputape_core::builtin;
 use gputape_runtime::Thread;
 
 use super::call::Call;
-use super::{linker, route};
+use super::route;
 use crate::api::{Id, ask, table};
 
 /// Replaces the result of a look-up with a thunk, or says that the function escapes recording.
@@ -13,7 +13,7 @@ pub(super) fn wrap(call: &mut Call) {
     let name = call.input(call.args.len() - 1).unwrap_or_default();
     // These are for loaders, and do nothing to a device.
     let is_plumbing = name.starts_with(b"clIcd") || name == b"clGetICDLoaderInfoOCLICD";
-    if address == 0 || is_plumbing || linker::is_ours(address) {
+    if address == 0 || is_plumbing || gputape_runtime::linker::is_ours(address) {
         return;
     }
     let signature = match table::named(name).nth(1) {

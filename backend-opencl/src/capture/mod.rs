@@ -11,7 +11,7 @@ mod extensions;
 mod foreign;
 mod hooks;
 mod includes;
-pub mod linker;
+mod loader;
 mod pending;
 mod reach;
 pub mod route;
@@ -21,13 +21,16 @@ mod transfers;
 mod views;
 
 use gputape_core::builtin;
-use gputape_runtime::{Backend, Keep, Running, Thread};
+use gputape_runtime::{Keep, Running, Thread};
 
 use self::route::Route;
 use crate::api::names::{CL_INVALID_OPERATION, CL_PLATFORM_NOT_FOUND_KHR};
-use crate::api::{Id, Returns, Role, Signature, schema};
+use crate::api::{Id, Returns, Role, Signature};
 
-pub static BACKEND: Backend = Backend { schema: schema::text, forked: shadow::forked };
+/// Runs in the child of a fork.
+pub fn forked() {
+    shadow::forked();
+}
 
 /// Runs a call on the program's behalf, and records it.
 ///
@@ -53,7 +56,6 @@ unsafe fn intercept_any(id: Id, route: Route, args: &[u64]) -> u64 {
         // SAFETY: the caller's promise.
         return unsafe { missing(signature, args) };
     };
-    gputape_runtime::attach(&BACKEND);
     // SAFETY: `next` is the real function, and the caller vouches for the arguments.
     let record = |thread| unsafe { call::record(thread, signature, route, next, args) };
     match Thread::current() {

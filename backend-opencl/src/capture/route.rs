@@ -6,7 +6,7 @@
 use core::ffi::CStr;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
 
-use super::linker;
+use super::loader;
 use crate::api::ask::Api;
 use crate::api::table::COUNT;
 use crate::api::{Id, Signature, TABLE, Word};
@@ -85,7 +85,7 @@ impl Api for Route {
 #[cold]
 fn link(id: Id) -> Option<usize> {
     let signature = Some(id.signature()).filter(|signature| signature.exported)?;
-    let next = linker::hidden_by_export(signature.name)?;
+    let next = loader::hidden_by_export(signature.name)?;
     Route::EXPORTS.target(id).store(next, Release);
     Some(next)
 }

@@ -35,7 +35,12 @@ pub fn run(args: Args) -> Result<u8> {
                 "memory_bytes": device.answers.number(CL_DEVICE_GLOBAL_MEM_SIZE),
             })
         };
-        let all = json!({ "devices": devices.iter().map(device).collect::<Vec<_>>(), "missing": Vec::from_iter(missing) });
+        let nodes = kernel_drivers.iter().flat_map(|(driver, nodes)| {
+            nodes.iter().map(
+                |node| json!({ "driver": driver.to_lowercase(), "path": node.to_string_lossy() }),
+            )
+        });
+        let all = json!({ "devices": devices.iter().map(device).collect::<Vec<_>>(), "kernel_devices": nodes.collect::<Vec<_>>(), "missing": Vec::from_iter(missing) });
         writeln!(out, "{}", gputape_tape::text::json(format!("{all:#}")))?;
     } else {
         writeln!(out, "{}", paint.with(BOLD, "OpenCL"))?;
@@ -55,14 +60,7 @@ pub fn run(args: Args) -> Result<u8> {
         missing
             .iter()
             .try_for_each(|missing| writeln!(out, "  {}", paint.with(WARNING, missing)))?;
-        writeln!(
-            out,
-            "{}",
-            paint.with(
-                BOLD,
-                "Kernel drivers (their ioctls are not recorded; their OpenCL programs are)"
-            )
-        )?;
+        writeln!(out, "{}", paint.with(BOLD, "Kernel drivers"))?;
         for (driver, nodes) in kernel_drivers {
             let nodes: Vec<_> = nodes.iter().map(|node| text::path(node)).collect();
             writeln!(

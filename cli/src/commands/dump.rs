@@ -4,9 +4,11 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use gputape_backend_opencl::model::Event;
 use gputape_core::schema::Kind;
+use gputape_kernel::host::Decoded;
 use gputape_tape::{Line, Origin, Record, Shown, Tape, text};
 use serde_json::{Value, json};
 
+use crate::backends::Readers;
 use crate::filter::Filter;
 use crate::lines::{self, AnyCall};
 use crate::reading;
@@ -15,7 +17,7 @@ use crate::terminal::{self, DIM, Paint, Progress};
 /// Print a tape, one call a line
 ///
 /// The columns are the call's number, its start and its duration in seconds, and its thread. A call
-/// that was made inside another, from a callback, is set in.
+/// that was made inside another, such as an ioctl within an OpenCL call, is set in.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -23,7 +25,7 @@ Examples:
   gputape dump run.tape --kernel 'Xaxpy*' --range 100..200
   gputape dump run.tape --json | jq -r .name")]
 pub struct Args {
-    /// A tape, or the folder of a recording that was cut short
+    /// A tape, a recording that was cut short, a freedreno .rd file, or an IGT trace
     file: PathBuf,
     /// Print JSON Lines
     #[arg(long)]
@@ -31,12 +33,18 @@ pub struct Args {
     /// Decode command streams, if the tape has any
     #[arg(long)]
     disasm: bool,
+    /// With --disasm, take more Adreno register names from Mesa's XML files in this folder
+    #[arg(long, value_name = "DIR", requires = "disasm")]
+    registers: Option<PathBuf>,
     /// Also print the recorder's own notes: results, snapshots, headers, callbacks
     #[arg(long)]
     notes: bool,
     #[command(flatten)]
     filter: Filter,
 }
+
+/// Gives the lines of a call's command streams to a printer.
+type Disassemble<'a> = &'a mut dyn FnMut(&mut dyn FnMut(Decoded));
 
 /// Where a line stands in the recording.
 struct Place<'a> {
@@ -50,13 +58,21 @@ struct Place<'a> {
 
 pub fn run(args: Args) -> Result<u8> {
     let tape = reading::open(&args.file)?;
-    if args.disasm {
-        terminal::remark("an OpenCL tape has no command streams, so --disasm adds nothing");
-    }
+    let mut kernel =
+        args.disasm.then(|| Readers::new(args.registers.as_deref(), true)).transpose()?;
+    let mut has_streams = false;
     let (mut out, paint, filter) = (terminal::stdout(), Paint::stdout(), &args.filter);
-    let mut print = |place: Place, line: &Line| match args.json {
-        true => writeln!(out, "{}", text::json(to_json(&tape, &place, line).to_string())),
-        false => write_text(&mut out, &tape, &place, line, paint),
+    let mut print = |place: Place, line: &Line, disassemble: Disassemble| {
+        if args.json {
+            return write_json(&mut out, to_json(&tape, &place, line), disassemble);
+        }
+        let mut written = write_text(&mut out, &tape, &place, line, paint);
+        disassemble(&mut |decoded| {
+            if written.is_ok() {
+                written = writeln!(out, "{}", lines::decoded(&decoded, paint));
+            }
+        });
+        written
     };
     // On a terminal, or in a pager, the lines themselves show the progress.
     let to_file = std::fs::metadata("/proc/self/fd/1").is_ok_and(|out| out.is_file())
@@ -64,6 +80,7 @@ pub fn run(args: Args) -> Result<u8> {
     let mut next_index = 0;
     reading::walk(&tape, to_file.then(|| Progress::new("dumping")), |model, event| {
         let (schema, contents) = (&tape.schema, tape.contents());
+        kernel.iter_mut().for_each(|kernel| kernel.see(&event, contents));
         let note = match &event {
             Event::Enter(_) | Event::OtherEnter(..) => None,
             Event::Note(origin, record) | Event::Described(origin, record, _) => {
@@ -84,6 +101,7 @@ pub fn run(args: Args) -> Result<u8> {
                     print(
                         Place { index: None, origin, depth: 0, entry: record, exit: None },
                         &line,
+                        &mut |_| (),
                     )?;
                 }
             }
@@ -100,6 +118,11 @@ pub fn run(args: Args) -> Result<u8> {
                         exit: raw.exit(),
                     },
                     &line,
+                    &mut |out| {
+                        has_streams |= kernel
+                            .as_mut()
+                            .is_some_and(|kernel| kernel.disassemble(raw, contents, out));
+                    },
                 )?;
             }
         }
@@ -107,6 +130,9 @@ pub fn run(args: Args) -> Result<u8> {
     })
     .and_then(|_| Ok(out.flush()?))
     .context("cannot write the dump")?;
+    if args.disasm && !has_streams {
+        terminal::remark("none of these calls submits a command stream, so --disasm adds nothing");
+    }
     reading::warn_of_problems(&tape, &args.file);
     Ok(0)
 }
@@ -146,6 +172,26 @@ fn write_text(
         Some(_) => writeln!(out, "{}", lines::finished(line, paint)),
         None => writeln!(out, "{}", lines::call(line, paint)),
     }
+}
+
+/// A call's object, with a `commands` list that is written as it is decoded.
+fn write_json(out: &mut impl Write, call: Value, disassemble: Disassemble) -> io::Result<()> {
+    let call = text::json(call.to_string());
+    let mut written = out.write_all(&call.as_bytes()[..call.len() - 1]);
+    let mut separator = ",\"commands\":[";
+    disassemble(&mut |Decoded { depth, address, name, fields, problem }| {
+        let fields = Shown::Struct(fields).to_json();
+        let command = json!({ "depth": depth, "address": address, "name": name, "fields": fields, "problem": problem });
+        if written.is_ok() {
+            written = write!(
+                out,
+                "{}{}",
+                std::mem::replace(&mut separator, ","),
+                text::json(command.to_string())
+            );
+        }
+    });
+    written.and_then(|()| writeln!(out, "{}}}", if separator == "," { "]" } else { "" }))
 }
 
 fn to_json(tape: &Tape, place: &Place, line: &Line) -> Value {

@@ -15,7 +15,7 @@ use crate::{reading, terminal};
 Examples:
   gputape export run.tape --to sources -o kernels")]
 pub struct Args {
-    /// A tape, or the folder of a recording that was cut short
+    /// A tape, a recording that was cut short, a freedreno .rd file, or an IGT trace
     file: PathBuf,
     #[arg(long, value_name = "FORMAT")]
     to: Format,

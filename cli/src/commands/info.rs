@@ -12,6 +12,7 @@ use gputape_core::builtin;
 use gputape_tape::{Ending, Limit, Line, Origin, Tape, text};
 use serde_json::{Value, json};
 
+use crate::backends::{KernelSummary, Readers};
 use crate::lines::{self, AnyCall};
 use crate::reading;
 use crate::terminal::{self, BAD, BOLD, GOOD, Paint, Progress, WARNING};
@@ -26,7 +27,7 @@ Examples:
   gputape info run.tape
   gputape info run.tape --json | jq .launches")]
 pub struct Args {
-    /// A tape, or the folder of a recording that was cut short
+    /// A tape, a recording that was cut short, a freedreno .rd file, or an IGT trace
     file: PathBuf,
     /// Print one JSON object, which also has the answer to every query
     #[arg(long)]
@@ -44,6 +45,7 @@ struct Process {
 #[derive(Default)]
 struct Info {
     opencl: Summary,
+    kernel: KernelSummary,
     calls: u64,
     functions: BTreeMap<&'static str, u64>,
     processes: BTreeMap<u32, Process>,
@@ -75,8 +77,11 @@ impl Info {
             opencl: if with_queries { Summary::with_queries() } else { Summary::default() },
             ..Info::default()
         };
+        let mut readers = Readers::new(None, false)?;
         let model = reading::walk(tape, Some(Progress::new("reading")), |model, event| {
             info.opencl.see(tape, model, &event);
+            readers.see(&event, tape.contents());
+            info.kernel.see(tape, &readers.scene, &event);
             info.see(tape, &event);
             Ok(true)
         })?;
@@ -86,6 +91,8 @@ impl Info {
                 (call.index, call.raw.origin, call.waiting(&model, &tape.schema, tape.contents()))
             }));
         }
+        info.kernel.devices = readers.devices();
+        info.opencl.errors.append(&mut info.kernel.errors);
         info.leaks = Summary::leaks(tape, &model);
         info.limits.extend(tape.facts.limits.iter().cloned());
         tape.check_blocks();
@@ -180,7 +187,7 @@ impl Info {
         json!({
             "calls": self.calls,
             "launches": opencl.launches,
-            "submissions": 0,
+            "submissions": self.kernel.submissions,
             "complete": self.is_complete(),
             "problems": self.problems,
             "unreplayable": list(&self.limits, |limit| limit.to_string().into()),
@@ -203,6 +210,11 @@ impl Info {
                 "objects": memory.objects, "allocated_bytes": memory.allocated, "peak_bytes": memory.peak,
                 "uploaded_bytes": memory.uploaded, "read_back_bytes": memory.read_back, "results": memory.results,
             },
+            "kernel_devices": list(&self.kernel.devices, |(driver, name)| json!({ "driver": driver, "name": name })),
+            "gpu_memory": {
+                "objects": self.kernel.objects, "allocated_bytes": self.kernel.allocated, "peak_bytes": self.kernel.peak,
+                "input_bytes": self.kernel.inputs, "result_bytes": self.kernel.results,
+            },
             "functions": self.functions,
             "errors": list(&opencl.errors, |((name, status), (count, call))| json!({ "name": name, "status": status, "count": count, "call": call })),
             "failed_builds": list(&opencl.failed_builds, |(call, log)| json!({ "call": call, "log": String::from_utf8_lossy(log) })),
@@ -218,12 +230,11 @@ impl Info {
         } else {
             paint.with(BAD, "incomplete")
         };
-        let (calls, launches) =
-            (text::count(self.calls, "call"), text::count(opencl.launches, "launch"));
+        let work = lines::work(self.calls, opencl.launches, self.kernel.submissions);
         let seconds = self.duration_ns(tape) as f64 / 1e9;
         writeln!(
             out,
-            "{}: {calls} and {launches} in {seconds:.3} s; {}, {state}",
+            "{}: {work} in {seconds:.3} s; {}, {state}",
             paint.with(BOLD, text::path(path)),
             text::size(tape.size())
         )?;
@@ -286,7 +297,8 @@ impl Info {
                 if device.used { "" } else { ", not used" }
             )
         };
-        section(BOLD, "Devices", self.devices().iter().map(device).collect())?;
+        let raw = self.kernel.devices.iter().map(|(driver, name)| format!("{driver}: {name}"));
+        section(BOLD, "Devices", self.devices().iter().map(device).chain(raw).collect())?;
         let mut kernels: Vec<_> = opencl.kernels.iter().collect();
         kernels.sort_by_key(|kernel| std::cmp::Reverse(kernel.1));
         section(
@@ -308,6 +320,7 @@ impl Info {
             ),
         ];
         section(BOLD, "Memory", if memory.objects == 0 { Vec::new() } else { rows })?;
+        section(BOLD, "GPU memory", self.kernel.memory_rows())?;
         let errors = opencl.errors.iter().map(|((name, status), (count, call))| {
             format!("{count:>8}  {name} = {status}, first at call {call}")
         });

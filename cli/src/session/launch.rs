@@ -196,7 +196,7 @@ pub fn explain_silence(program: &OsStr, control: &Control) -> String {
             "gputape's library never got into it, which happens when a program is linked statically"
         }
         _ => {
-            "it may not use OpenCL (CUDA, Vulkan and OpenGL are not recorded), may have found no library \
+            "it may use neither OpenCL nor a KGSL or i915 device (CUDA is not recorded), may have found no library \
              (see `gputape devices`), or may leave the work to a process that does not inherit its environment"
         }
     };

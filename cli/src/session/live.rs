@@ -8,8 +8,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use gputape_backend_opencl::api::Class;
 use gputape_backend_opencl::api::info::{CL_PLATFORM_NAME, CL_PLATFORM_VERSION};
-use gputape_backend_opencl::api::{Class, schema};
 use gputape_backend_opencl::model::{Event, Model};
 use gputape_tape::{Origin, Recorder, Schema, text};
 
@@ -56,7 +56,7 @@ impl Live {
             .filter(|name| !name.is_empty());
         let name = name.map(|name| Template::new(name).per_rank());
         let stream = name.as_ref().map(open_early).transpose()?.flatten();
-        let schema = Schema::parse(schema::text().as_bytes());
+        let schema = Schema::parse(crate::backends::schema().as_bytes());
         let paint = if name.is_some() { Paint::default() } else { Paint::stderr() };
         let out = Output {
             name,

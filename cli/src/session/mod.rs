@@ -58,7 +58,7 @@ impl Session {
             .map(|tape| Destination::new(tape.expand(std::process::id())))
             .transpose()?;
         let library = crate::injected::extract()?;
-        let schema = schema::text();
+        let schema = crate::backends::schema();
         let command: Vec<u8> = self
             .command
             .iter()

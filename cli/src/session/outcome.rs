@@ -17,7 +17,7 @@ pub fn fatal_calls(recorder: &Recorder, program: u32, ending: Ending) -> Option<
     let mut kinds = recorder.unfinished(program);
     kinds.remove(&schema::CALLBACK.id);
     (matches!(ending, Ending::Killed(_)) && !kinds.is_empty()).then(|| {
-        let schema = Schema::parse(schema::text().as_bytes());
+        let schema = Schema::parse(crate::backends::schema().as_bytes());
         let names: Vec<_> = kinds.into_iter().map(|kind| schema.kind(kind).name).collect();
         format!("the program {ending} inside {}", names.join(", "))
     })

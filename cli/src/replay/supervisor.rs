@@ -5,23 +5,27 @@ use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use gputape_backend_opencl::api::TABLE;
 use gputape_backend_opencl::model::Call;
 use gputape_backend_opencl::replay::{self, Device};
-use gputape_tape::{Ending, text};
+use gputape_tape::{Ending, Schema, text};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
+use super::Request;
 use crate::session::{launch, signals};
 use crate::terminal::{self, Progress};
 
 /// Internal: names the file through which a replay asks a new process for one more pass.
 pub const PASS_VARIABLE: &str = "GPUTAPE_LATER_PASS";
+/// Internal: names the tape of that pass.
+pub const TAPE_VARIABLE: &str = "GPUTAPE_LATER_TAPE";
 
 /// A call that has run for this long is mentioned.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -34,8 +38,8 @@ struct Shared {
     /// Changes with every step.
     steps: AtomicU64,
     call: AtomicU64,
-    /// One more than the function's index in the table, or 0 when no call is running.
-    function: AtomicU64,
+    /// The call's kind, or 0 when no call is running.
+    kind: AtomicU64,
     launches: AtomicU64,
     kernel: [AtomicU8; 256],
 }
@@ -49,10 +53,11 @@ pub struct Position {
     pub kernel: Option<String>,
 }
 
-pub enum Outcome {
-    Finished(Vec<u8>),
-    Crashed(Ending, Position),
-    TimedOut(Position),
+/// A worker that did not finish.
+pub struct Stopped {
+    /// Such as `ran out of time`.
+    pub reason: String,
+    pub position: Position,
 }
 
 /// The worker's side.
@@ -60,12 +65,27 @@ pub struct Reporter {
     shared: &'static Shared,
     kernel: Option<Rc<str>>,
     scratch: PathBuf,
+    file: PathBuf,
+}
+
+impl Reporter {
+    /// A pass over `calls` calls starts. The first is number 1.
+    pub fn start(&mut self, number: usize, calls: u64) {
+        self.shared.pass.store(number as u64, Relaxed);
+        self.shared.total.store(calls, Relaxed);
+    }
+
+    /// The worker is about to play the call with this index and kind.
+    pub fn at(&mut self, call: u64, kind: u16) {
+        self.shared.steps.store(self.shared.steps.load(Relaxed) + 1, Relaxed);
+        self.shared.call.store(call, Relaxed);
+        self.shared.kind.store(kind.into(), Relaxed);
+    }
 }
 
 impl replay::Progress for Reporter {
     fn pass(&mut self, number: usize, calls: u64, devices: &[&Device]) {
-        self.shared.pass.store(number as u64, Relaxed);
-        self.shared.total.store(calls, Relaxed);
+        self.start(number, calls);
         if number == 1 && !devices.is_empty() {
             let titles: Vec<_> = devices
                 .iter()
@@ -84,10 +104,8 @@ impl replay::Progress for Reporter {
     }
 
     fn call(&mut self, call: &Call) {
+        self.at(call.index, call.raw.entry.kind.id);
         let shared = self.shared;
-        shared.steps.store(shared.steps.load(Relaxed) + 1, Relaxed);
-        shared.call.store(call.index, Relaxed);
-        shared.function.store(call.signature.id as u64 + 1, Relaxed);
         shared.launches.store(call.first_launch, Relaxed);
         if let Some(kernel) =
             call.launches().pop().filter(|kernel| self.kernel.as_ref() != Some(kernel))
@@ -103,15 +121,18 @@ impl replay::Progress for Reporter {
 
     fn end(&mut self) {
         self.shared.steps.fetch_add(1, Relaxed);
-        self.shared.function.store(0, Relaxed);
+        self.shared.kind.store(0, Relaxed);
     }
 
     fn elsewhere(&mut self, request: &[u8]) -> Option<Vec<u8>> {
         let path = self.scratch.join("pass");
         std::fs::write(&path, request).ok()?;
         let mut again = Command::new(std::env::current_exe().ok()?);
-        let mut child =
-            again.args(std::env::args_os().skip(1)).env(PASS_VARIABLE, &path).spawn().ok()?;
+        again
+            .args(std::env::args_os().skip(1))
+            .env(PASS_VARIABLE, &path)
+            .env(TAPE_VARIABLE, &self.file);
+        let mut child = again.spawn().ok()?;
         loop {
             // That process has a supervisor of its own to time it.
             self.shared.steps.fetch_add(1, Relaxed);
@@ -124,7 +145,7 @@ impl replay::Progress for Reporter {
 }
 
 impl Shared {
-    fn position(&self) -> Position {
+    fn position(&self, schema: &Schema) -> Position {
         let kernel: Vec<_> = self
             .kernel
             .iter()
@@ -133,9 +154,9 @@ impl Shared {
             .collect();
         Position {
             call: self.call.load(Relaxed),
-            name: TABLE
-                .get(self.function.load(Relaxed).wrapping_sub(1) as usize)
-                .map(|signature| signature.name),
+            name: Some(self.kind.load(Relaxed) as u16)
+                .filter(|&kind| kind != 0)
+                .map(|kind| schema.kind(kind).name),
             launches: self.launches.load(Relaxed),
             kernel: (!kernel.is_empty()).then(|| text::escape(kernel)),
         }
@@ -167,11 +188,11 @@ pub fn interruption() -> Option<u8> {
 }
 
 /// Runs `work` in a child, and gives what it returns. Call it before any thread has been started.
-pub fn run(
-    timeout: Option<Duration>,
-    scratch: &Path,
-    work: impl FnOnce(&mut Reporter) -> Vec<u8>,
-) -> Result<Outcome> {
+pub fn run<R: Serialize + DeserializeOwned>(
+    request: &Request,
+    schema: &Schema,
+    work: impl FnOnce(&mut Reporter) -> R,
+) -> Result<Result<R, Stopped>> {
     let (reader, mut writer) = io::pipe().context("cannot make a pipe")?;
     // SAFETY: the mapping is new and never unmapped, and zeros are valid atomics. The process has one
     // thread, so the child can go on as usual, and must be able to be waited for.
@@ -200,7 +221,9 @@ pub fn run(
             libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
             libc::dup2(2, 1);
             let report = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-                work(&mut Reporter { shared, kernel: None, scratch: scratch.into() })
+                let (scratch, file) = (request.scratch.into(), request.file.into());
+                serde_json::to_vec(&work(&mut Reporter { shared, kernel: None, scratch, file }))
+                    .unwrap_or_default()
             }));
             libc::fflush(std::ptr::null_mut());
             libc::_exit(i32::from(!report.is_ok_and(|report| writer.write_all(&report).is_ok())));
@@ -210,7 +233,7 @@ pub fn run(
     [libc::SIGINT, libc::SIGTERM, libc::SIGHUP]
         .into_iter()
         .for_each(|signal| signals::handle_unless_ignored(signal, note_signal));
-    let report = watch(reader, shared, timeout);
+    let report = watch(reader, shared, schema, request.timeout);
     let mut status = 0;
     // SAFETY: the pid is our child's, and the call writes only to `status`.
     unsafe {
@@ -219,17 +242,21 @@ pub fn run(
         }
         libc::waitpid(pid, &mut status, 0);
     }
-    Ok(match (report, launch::ending(status)) {
-        (None, _) => Outcome::TimedOut(shared.position()),
-        (Some(report), Ending::Exited(0)) if !report.is_empty() => Outcome::Finished(report),
-        (_, ending) => Outcome::Crashed(ending, shared.position()),
-    })
+    let reason = match (report, launch::ending(status)) {
+        (None, _) => "ran out of time".into(),
+        (Some(report), Ending::Exited(0)) if !report.is_empty() => {
+            return Ok(Ok(serde_json::from_slice(&report)?));
+        }
+        (_, ending) => ending.to_string(),
+    };
+    Ok(Err(Stopped { reason, position: shared.position(schema) }))
 }
 
 /// Shows progress until the worker closes the pipe, and returns what it sent. Gives up with `None`.
 fn watch(
     mut reader: io::PipeReader,
     shared: &Shared,
+    schema: &Schema,
     timeout: Option<Duration>,
 ) -> Option<Vec<u8>> {
     let (mut pass, mut progress) = (0, Progress::new("reading"));
@@ -256,7 +283,7 @@ fn watch(
         }
         if since.elapsed() > PATIENCE && !std::mem::replace(&mut told, true) {
             progress.clear();
-            terminal::warn(format_args!("Waiting for {}", shared.position()));
+            terminal::warn(format_args!("Waiting for {}", shared.position(schema)));
         }
         if pass != 0 {
             progress.set(shared.call.load(Relaxed), shared.total.load(Relaxed));

@@ -5,8 +5,6 @@ use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use gputape_runtime::sys::Errno;
-
 type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 
 /// The `dlsym` that ours hides.
@@ -78,7 +76,8 @@ pub fn pin(address: usize) {
     }
 }
 
-fn with_library<R>(
+/// Gives `work` a handle of a library that is loaded already.
+pub fn with_library<R>(
     path: &CStr,
     flags: c_int,
     work: impl FnOnce(*mut c_void) -> Option<R>,
@@ -96,36 +95,12 @@ fn with_library<R>(
     }
 }
 
-/// The function that a call to one of our exports would have reached without us.
-pub(super) fn hidden_by_export(name: &str) -> Option<usize> {
-    let errno = Errno::get();
-    let found =
-        in_global_scope(name).or_else(|| in_private_scope(name)).inspect(|&address| pin(address));
-    errno.restore();
-    found
-}
-
 pub fn in_global_scope(name: &str) -> Option<usize> {
     // SAFETY: RTLD_NEXT is always valid.
     unsafe { find(libc::RTLD_NEXT, name) }
 }
 
-/// A plug-in such as a Python module has its loader in a scope of its own, which RTLD_NEXT skips.
-/// This prefers a loader that some library links to one that the program opened by itself.
-fn in_private_scope(name: &str) -> Option<usize> {
-    let mut opened = None;
-    for path in loaded_libraries() {
-        // SAFETY: the handle is open.
-        let both = |handle| unsafe { find(handle, "clCreateContext").and(find(handle, name)) };
-        match with_library(&path, 0, both) {
-            Some(address) if library_of(address) != Some(&path) => return Some(address),
-            found => opened = opened.or(found),
-        }
-    }
-    opened
-}
-
-fn loaded_libraries() -> Vec<CString> {
+pub fn loaded_libraries() -> Vec<CString> {
     unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, paths: *mut c_void) -> c_int {
         // SAFETY: the linker passes a valid entry, and our own vector.
         let (path, paths) =

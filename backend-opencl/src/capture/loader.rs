@@ -1,0 +1,30 @@
+//! Finds the loader that one of our exports hides.
+
+use gputape_runtime::linker::{
+    find, in_global_scope, library_of, loaded_libraries, pin, with_library,
+};
+use gputape_runtime::sys::Errno;
+
+/// The function that a call to one of our exports would have reached without us.
+pub(super) fn hidden_by_export(name: &str) -> Option<usize> {
+    let errno = Errno::get();
+    let found =
+        in_global_scope(name).or_else(|| in_private_scope(name)).inspect(|&address| pin(address));
+    errno.restore();
+    found
+}
+
+/// A plug-in such as a Python module has its loader in a scope of its own, which RTLD_NEXT skips.
+/// This prefers a loader that some library links to one that the program opened by itself.
+fn in_private_scope(name: &str) -> Option<usize> {
+    let mut opened = None;
+    for path in loaded_libraries() {
+        // SAFETY: the handle is open.
+        let both = |handle| unsafe { find(handle, "clCreateContext").and(find(handle, name)) };
+        match with_library(&path, 0, both) {
+            Some(address) if library_of(address) != Some(&path) => return Some(address),
+            found => opened = opened.or(found),
+        }
+    }
+    opened
+}

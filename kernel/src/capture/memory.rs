@@ -1,0 +1,278 @@
+//! Follows GPU memory and the program's mappings of it, and stores what changes there.
+//!
+//! With `--calls-only`, objects and mappings are still named, and nothing is read.
+
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use gputape_core::record::Data;
+use gputape_runtime::Thread;
+use gputape_runtime::sys::Mapping;
+use zerocopy::IntoBytes;
+
+use super::object::{Object, View};
+use super::turn::Flight;
+use super::{Guarded, Seen, addresses, keeps_contents};
+use crate::{By, FileId, ObjectId, PAGE, kinds};
+
+pub(super) struct Tracker {
+    pub objects: BTreeMap<ObjectId, Object>,
+    /// The submissions that may still be running.
+    pub flights: Vec<Flight>,
+    /// The end and the file of each mapping of a device, by its start.
+    mappings: BTreeMap<usize, (usize, FileId)>,
+    /// How many views of each object start at each address, and the longest that there has been.
+    starts: BTreeMap<(usize, ObjectId), u32>,
+    longest: usize,
+}
+
+pub(super) static TRACKER: Guarded<Tracker> = Guarded::new(Tracker {
+    objects: BTreeMap::new(),
+    flights: Vec::new(),
+    mappings: BTreeMap::new(),
+    starts: BTreeMap::new(),
+    longest: 0,
+});
+
+/// Names new memory, after the exit of the call that made it. `flags` are those of [`kinds::OBJECT`].
+pub fn create(thread: &Thread, file: FileId, handle: u64, size: u64, flags: u64) -> ObjectId {
+    let values = [file.0, handle, size, flags].map(Into::into);
+    let id = ObjectId(thread.numbered_note(kinds::OBJECT.id, &values));
+    let object = Object {
+        id,
+        file,
+        size: size as usize,
+        flags,
+        views: Vec::new(),
+        exposed: false,
+        pages: Vec::new(),
+    };
+    TRACKER.with(|tracker| tracker.objects.insert(id, object));
+    id
+}
+
+/// Stops following an object, before the entry of the call that frees it.
+pub fn free(thread: &Thread, id: ObjectId) {
+    TRACKER.with(|tracker| {
+        let Some(object) = tracker.objects.remove(&id) else { return };
+        object.views.iter().for_each(|view| tracker.unlist(id, view));
+        thread.note(kinds::FREED.id, &[object.file.0.into(), id.0.into()]);
+    });
+}
+
+/// The program has a new mapping of a device, in which it may see an object from an offset on. The
+/// `mmap` hook calls this. So does a backend whose driver maps memory in an ioctl.
+pub fn mapped(thread: &Thread, file: FileId, address: u64, len: u64, seen: Seen) {
+    let range = address as usize..(address + len).next_multiple_of(PAGE as u64) as usize;
+    TRACKER.with(|tracker| {
+        // Whatever was there has been unmapped in a way that we cannot see.
+        tracker.remove(thread, &range);
+        addresses::add(&range);
+        tracker.mappings.insert(range.start, (range.end, file));
+        seen.inspect(|&(id, offset)| tracker.add_view(thread, id, offset as usize, range, None));
+    });
+}
+
+/// An object is the program's own memory, from `address` on.
+pub fn lent(thread: &Thread, id: ObjectId, address: u64) {
+    TRACKER.with(|tracker| tracker.add_view(thread, id, 0, address as usize..usize::MAX, None));
+}
+
+/// Watches an object through a mapping of the recorder's own, which goes when the object does.
+pub fn watch(thread: &Thread, id: ObjectId, mapping: Mapping) {
+    let start = mapping.start().as_ptr() as usize;
+    let range = start..start + mapping.size();
+    TRACKER.with(|tracker| tracker.add_view(thread, id, 0, range, Some(mapping)));
+}
+
+/// The program has had the kernel write these bytes to an object.
+pub fn written(thread: &Thread, id: ObjectId, offset: u64, bytes: &[u8]) {
+    if keeps_contents() {
+        TRACKER.with(|tracker| {
+            tracker
+                .objects
+                .get_mut(&id)
+                .map(|object| object.transfer(thread, By::Cpu, offset, bytes))
+        });
+    }
+}
+
+/// The program has had the kernel read these bytes from an object. They become a result.
+pub fn read(thread: &Thread, id: ObjectId, offset: u64, bytes: &[u8]) {
+    if keeps_contents() {
+        TRACKER.with(|tracker| {
+            tracker.scan_inputs(thread, id);
+            tracker
+                .late_results(thread, id, |object, by| object.transfer(thread, by, offset, bytes));
+        });
+    }
+}
+
+/// Stores what the CPU wrote in `range`, and forgets it. Returns the device that was mapped there.
+pub(super) fn unmapping(thread: &Thread, range: &Range<usize>) -> Option<FileId> {
+    TRACKER.with(|tracker| {
+        tracker.seen_in(range).into_iter().for_each(|id| tracker.scan_inputs(thread, id));
+        tracker.remove(thread, range)
+    })
+}
+
+/// Lets `protect` make `range` unreadable, once what the CPU wrote there is stored.
+pub(super) fn protecting<R>(
+    thread: &Thread,
+    range: &Range<usize>,
+    protect: impl FnOnce() -> R,
+) -> R {
+    TRACKER.with(|tracker| {
+        for id in tracker.seen_in(range) {
+            tracker.scan_inputs(thread, id);
+            let Some(object) = tracker.objects.get_mut(&id) else { continue };
+            for view in &mut object.views {
+                view.patchy |= addresses::overlap(&view.addresses, range);
+            }
+            object.note_views(thread);
+        }
+        protect()
+    })
+}
+
+/// The device that is mapped at `address`, and the object and offset that are seen there.
+pub(super) fn mapping_at(address: usize) -> Option<(FileId, Seen)> {
+    TRACKER.with(|tracker| {
+        let (_, &(_, file)) = tracker
+            .mappings
+            .range(..=address)
+            .next_back()
+            .filter(|(_, (end, _))| address < *end)?;
+        let seen = tracker.seen_in(&(address..address + 1)).into_iter().find_map(|id| {
+            let view = tracker
+                .objects
+                .get(&id)?
+                .views
+                .iter()
+                .find(|view| view.addresses.contains(&address))?;
+            Some((id, (view.offset + address - view.addresses.start) as u64))
+        });
+        Some((file, seen))
+    })
+}
+
+impl Tracker {
+    /// Who can have written an object since its last scan, given that the program has been running.
+    pub fn writer(&self, object: &Object) -> By {
+        let at_risk = object.flags & kinds::READ_ONLY == 0
+            && self.flights.iter().any(|flight| flight.reaches(object.id));
+        if at_risk { By::Either } else { By::Cpu }
+    }
+
+    pub fn scan_inputs(&mut self, thread: &Thread, id: ObjectId) {
+        let by = self.objects.get(&id).map(|object| self.writer(object));
+        if let Some((object, by)) = self.objects.get_mut(&id).zip(by) {
+            object.scan(thread, by);
+        }
+    }
+
+    /// Has `look` store bytes that the CPU could not see until now, and so has not written.
+    fn late_results(&mut self, thread: &Thread, id: ObjectId, look: impl FnOnce(&mut Object, By)) {
+        let Some(object) = self.objects.get_mut(&id) else { return };
+        match (object.exposed, object.flags & kinds::FOREIGN != 0) {
+            (false, true) => look(object, By::Cpu),
+            (false, false) => {}
+            (true, true) => look(object, By::Either),
+            (true, false) => {
+                look(object, By::Gpu);
+                thread.note(
+                    kinds::SCANNED.id,
+                    &[object.file.0.into(), Data::Inline(id.as_bytes()).into()],
+                );
+            }
+        }
+    }
+
+    fn add_view(
+        &mut self,
+        thread: &Thread,
+        id: ObjectId,
+        offset: usize,
+        range: Range<usize>,
+        own: Option<Mapping>,
+    ) {
+        let room = self.objects.get(&id).map_or(0, |object| object.size.saturating_sub(offset));
+        let addresses = range.start..range.end.min(range.start.saturating_add(room));
+        if addresses.is_empty() || !offset.is_multiple_of(PAGE) || !keeps_contents() {
+            return;
+        }
+        self.scan_inputs(thread, id);
+        let view = View { addresses, offset, patchy: false, _own: own };
+        self.list(id, &view);
+        let Some(object) = self.objects.get_mut(&id) else { return };
+        object.views.push(view);
+        object.note_views(thread);
+        self.late_results(thread, id, |object, by| object.scan(thread, by));
+    }
+
+    /// The objects that have a view in `range`.
+    fn seen_in(&self, range: &Range<usize>) -> Vec<ObjectId> {
+        let near =
+            (range.start.saturating_sub(self.longest), ObjectId(0))..(range.end, ObjectId(0));
+        let overlaps = |id: &ObjectId| {
+            let views = self.objects.get(id).map_or(&[][..], |object| &object.views);
+            views.iter().any(|view| addresses::overlap(&view.addresses, range))
+        };
+        self.starts.range(near).map(|(key, _)| key.1).filter(overlaps).collect()
+    }
+
+    /// Cuts `hole` out of every view and mapping. Returns the file of a mapping that it touched.
+    fn remove(&mut self, thread: &Thread, hole: &Range<usize>) -> Option<FileId> {
+        for id in self.seen_in(hole) {
+            let Some(mut object) = self.objects.remove(&id) else { continue };
+            let cut: Vec<_> = object
+                .views
+                .extract_if(.., |view| addresses::overlap(&view.addresses, hole))
+                .collect();
+            for view in cut {
+                self.unlist(id, &view);
+                for addresses in addresses::around(&view.addresses, hole) {
+                    let offset = view.offset + addresses.start - view.addresses.start;
+                    let rest = View { addresses, offset, patchy: view.patchy, _own: None };
+                    self.list(id, &rest);
+                    object.views.push(rest);
+                }
+                // The addresses are no longer ours to unmap.
+                core::mem::forget(view);
+            }
+            object.note_views(thread);
+            self.objects.insert(id, object);
+        }
+        let mut touched = None;
+        while let Some((&start, &(end, file))) = self
+            .mappings
+            .range(..hole.end)
+            .next_back()
+            .filter(|(_, (end, _))| *end > hole.start && !hole.is_empty())
+        {
+            self.mappings.remove(&start);
+            addresses::remove(&(start..end));
+            for rest in addresses::around(&(start..end), hole) {
+                addresses::add(&rest);
+                self.mappings.insert(rest.start, (rest.end, file));
+            }
+            touched = Some(file);
+        }
+        touched
+    }
+
+    fn list(&mut self, id: ObjectId, view: &View) {
+        addresses::add(&view.addresses);
+        *self.starts.entry((view.addresses.start, id)).or_default() += 1;
+        self.longest = self.longest.max(view.addresses.len());
+    }
+
+    fn unlist(&mut self, id: ObjectId, view: &View) {
+        addresses::remove(&view.addresses);
+        let key = (view.addresses.start, id);
+        if let Some(count @ 2..) = self.starts.remove(&key) {
+            self.starts.insert(key, count - 1);
+        }
+    }
+}

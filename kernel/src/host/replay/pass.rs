@@ -1,0 +1,278 @@
+//! Streams one part of a tape through a player.
+//!
+//! After each check, any word that is not as the tape has it is put right. So each submission starts
+//! from the memory that it was recorded with, and one wrong result does not spoil those after it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
+use std::time::Instant;
+
+use gputape_core::record::Data;
+use gputape_tape::{Call, Origin, Record, Step, Tape};
+
+use super::check::{Check, Place};
+use super::plan::Plan;
+use super::{Cause, Direction, Part, Player, Progress, Stage, Stop, Survey, bytes};
+use crate::host::{Backend, is, memory, owner, words};
+use crate::{By, ObjectId, kinds};
+
+struct Pass<'a, 'b> {
+    part: &'a Part,
+    player: &'a mut dyn Player,
+    stage: &'a mut Stage<'b>,
+    plan: Option<Plan>,
+    /// The submissions that have not been waited for, by ticket, and when each was made.
+    running: HashMap<u64, (Place, Instant)>,
+    /// The ticket and the place of the one that finished last.
+    latest: (u64, Place),
+    checks: BTreeMap<ObjectId, Check>,
+    /// Objects that the CPU has written since their last flush.
+    written: BTreeSet<ObjectId>,
+    times: Vec<u64>,
+}
+
+/// Returns the plan of a loop, if the stage keeps one.
+pub(super) fn run(
+    tape: &Tape,
+    backends: &[&dyn Backend],
+    survey: &Survey,
+    part: &Part,
+    player: &mut dyn Player,
+    stage: &mut Stage,
+    progress: Progress,
+) -> Result<Option<Plan>, Stop> {
+    let plan = stage.keeps.then(Plan::default);
+    let (running, latest, checks, written, times) = Default::default();
+    let mut pass = Pass { part, player, stage, plan, running, latest, checks, written, times };
+    let is_ours = |stage: &Stage, record: &Record| {
+        (kinds::is_shared(record.kind.id) || backends[part.backend].owns(record.kind.id))
+            && stage.scene.file_of(record).is_some_and(|file| part.has(file, backends))
+    };
+    let (mut calls, mut submissions, mut name) = (0, 0, "");
+    let mut open = HashMap::new();
+    for step in tape.consistent_timeline() {
+        let played = match step {
+            Step::Enter(call) => {
+                let place = Place {
+                    submission: submissions,
+                    call: calls,
+                    kind: call.entry.kind.id,
+                    name: call.entry.kind.name,
+                };
+                let made = owner(backends, &call).map_or(0, |backend| backend.submissions(&call));
+                (calls, submissions) =
+                    (calls + u64::from((survey.is_counted)(call.entry.kind)), submissions + made);
+                if !is_ours(pass.stage, &call.entry) {
+                    continue;
+                }
+                (pass.stage.call, name) = (place.call, place.name);
+                open.insert(call.ticket(), place.call);
+                progress(place.call, call.entry.kind.id);
+                pass.enter(&call, place, made)
+            }
+            Step::Exit(call) => {
+                let Some(index) = open.remove(&call.ticket()) else { continue };
+                (pass.stage.call, name) = (index, call.entry.kind.name);
+                pass.player.exit(&call, pass.stage)
+            }
+            Step::Note(origin, note) => {
+                if is(&note, &kinds::FILE) || !is_ours(pass.stage, &note) {
+                    pass.stage.scene.follow(origin, &note, tape.contents());
+                }
+                if !is_ours(pass.stage, &note) {
+                    continue;
+                }
+                pass.note(origin, &note)
+            }
+            Step::Gap => {
+                pass.stage.remark("the replay stops where the tape is damaged");
+                break;
+            }
+        };
+        let at = |text| {
+            if name.is_empty() {
+                text
+            } else {
+                format!("{text}, at call {} ({name})", pass.stage.call)
+            }
+        };
+        played.map_err(|stop| match stop {
+            Stop::Refused(text) => Stop::Refused(at(text)),
+            Stop::Failed(text) => Stop::Failed(at(text)),
+        })?;
+    }
+    pass.end()
+}
+
+impl Pass<'_, '_> {
+    fn enter(&mut self, call: &Rc<Call>, place: Place, submissions: u64) -> Result<(), Stop> {
+        self.stage.report.calls += 1;
+        self.stage.report.submissions += submissions;
+        for id in std::mem::take(&mut self.written) {
+            self.stage
+                .scene
+                .objects
+                .get(&id)
+                .map(|object| self.player.flush(object, Direction::ToGpu))
+                .transpose()?;
+        }
+        if submissions != 0 {
+            self.plan.iter_mut().for_each(|plan| plan.submit(call.ticket(), &place, submissions));
+            self.running.insert(call.ticket(), (place, Instant::now()));
+        }
+        self.player.enter(call, self.stage)
+    }
+
+    fn note(&mut self, origin: Origin, note: &Record) -> Result<(), Stop> {
+        if let Some((id, by)) = memory(note) {
+            return self.memory(note, id, by);
+        }
+        if is(note, &kinds::FREED) {
+            self.checks.remove(&ObjectId(note.word(1)));
+        }
+        if !is(note, &kinds::FILE) {
+            self.stage.scene.follow(origin, note, self.stage.contents);
+        }
+        if is(note, &kinds::DONE) {
+            self.wait(note.word(1))
+        } else if is(note, &kinds::SCANNED) {
+            self.scanned(note)
+        } else {
+            self.player.note(note, self.stage)
+        }
+    }
+
+    fn wait(&mut self, ticket: u64) -> Result<(), Stop> {
+        self.player.wait(ticket, self.stage.limit)?;
+        if let Some((place, start)) = self.running.remove(&ticket) {
+            self.times.push(start.elapsed().as_nanos() as u64);
+            self.latest = (ticket, place);
+        }
+        Ok(())
+    }
+
+    /// Uploads an input, or compares a result.
+    fn memory(&mut self, note: &Record, id: ObjectId, by: By) -> Result<(), Stop> {
+        let Stage { scene, contents, ignored, .. } = &mut *self.stage;
+        let Some(object) = scene.objects.get(&id) else { return Ok(()) };
+        if by != By::Cpu && !self.checks.contains_key(&id) {
+            self.player.flush(object, Direction::FromGpu)?;
+        }
+        self.plan.iter_mut().for_each(|plan| plan.touch(object));
+        let (name, memory) = (object.to_string(), bytes(self.player, object)?);
+        let mut check = (by != By::Cpu).then(|| self.checks.entry(id).or_default());
+        let mut repairs = Vec::new();
+        let applied = scene.write(note, *contents, |offset, old, new| {
+            let here = &mut memory[offset as usize..][..new.len()];
+            let Some(check) = &mut check else {
+                here.copy_from_slice(new);
+                self.plan.iter_mut().for_each(|plan| plan.write(id, offset, old, new));
+                return;
+            };
+            let first = repairs.len();
+            check.compare(offset, [old, new, here], ignored.get(&id), |at, bytes| {
+                repairs.push((at, bytes.to_vec()))
+            });
+            self.plan
+                .iter_mut()
+                .for_each(|plan| plan.result(id, offset, new, &repairs[first..], ignored.get(&id)));
+        });
+        applied
+            .map_err(|missing| Stop::Refused(format!("cannot get what {name} held: {missing}")))?;
+        repairs
+            .iter()
+            .for_each(|(at, bytes)| memory[*at as usize..][..bytes.len()].copy_from_slice(bytes));
+        if by == By::Cpu || !repairs.is_empty() {
+            self.written.insert(id);
+        }
+        if by == By::Either {
+            self.finish(id, note.stamp.ticket, true);
+        }
+        Ok(())
+    }
+
+    /// Looks for writes that the tape does not have, and counts the results.
+    fn scanned(&mut self, note: &Record) -> Result<(), Stop> {
+        let Stage { scene, contents, ignored, .. } = &mut *self.stage;
+        let mut reached: Vec<_> = words(note, 1, *contents).into_iter().map(ObjectId).collect();
+        if note.data(1) == Data::Null {
+            let process = |file| scene.files.get(&file).map(|file| (file.process, &file.driver));
+            let own = process(crate::FileId(note.word(0)));
+            reached.extend(
+                scene
+                    .objects
+                    .values()
+                    .filter(|object| process(object.file) == own)
+                    .map(|object| object.id),
+            );
+        }
+        // Work that is still running may be further on than it was on the tape.
+        let watched = reached
+            .iter()
+            .filter_map(|id| scene.objects.get(id))
+            .filter(|object| !object.watched.is_empty());
+        for object in watched.filter(|_| self.running.is_empty()) {
+            if !self.checks.contains_key(&object.id) {
+                self.player.flush(object, Direction::FromGpu)?;
+            }
+            let (memory, check) =
+                (bytes(self.player, object)?, self.checks.entry(object.id).or_default());
+            for (offset, recorded) in
+                object.watched.iter().flat_map(|range| object.image.pieces(range))
+            {
+                let here = &mut memory[offset as usize..][..recorded.len()];
+                if here != recorded {
+                    self.plan.iter_mut().for_each(|plan| plan.touch(object));
+                    let repair = |at, bytes: &[u8]| {
+                        self.plan.iter_mut().for_each(|plan| plan.repair(object.id, at, bytes))
+                    };
+                    check.compare(
+                        offset,
+                        [recorded, recorded, here],
+                        ignored.get(&object.id),
+                        repair,
+                    );
+                    here.copy_from_slice(recorded);
+                    self.written.insert(object.id);
+                }
+            }
+        }
+        let is_busy = !self.running.is_empty();
+        if !is_busy {
+            self.stage.ignored.clear();
+        }
+        for id in self.checks.keys().copied().collect::<Vec<_>>() {
+            self.finish(id, note.stamp.ticket, is_busy);
+        }
+        Ok(())
+    }
+
+    /// `is_unsure` says that the program ran while the GPU could write the object.
+    fn finish(&mut self, id: ObjectId, ticket: u64, is_unsure: bool) {
+        let (Some(check), Some(object)) =
+            (self.checks.remove(&id), self.stage.scene.objects.get(&id))
+        else {
+            return;
+        };
+        let may_be_cpu = is_unsure || self.part.is_shared_at(self.latest.0);
+        let is_early = is_unsure && !self.running.is_empty();
+        let excuse = (is_early || may_be_cpu && !check.has_wrong_write).then_some(Cause::Shared);
+        check.finish(object, &self.latest.1, (0, ticket), excuse, &mut self.stage.report);
+    }
+
+    fn end(mut self) -> Result<Option<Plan>, Stop> {
+        // Such a submission may be the one that hung the program, or the machine.
+        let mut left: Vec<_> =
+            self.running.iter().map(|(ticket, (place, _))| (*ticket, place.clone())).collect();
+        left.sort_by_key(|(ticket, _)| *ticket);
+        for (ticket, Place { submission, call, .. }) in left {
+            self.wait(ticket).map_err(|stop| match stop {
+                Stop::Failed(text) => Stop::Failed(format!("{text}, in submission {submission} (call {call}), whose end the tape does not have")),
+                refused => refused,
+            })?;
+        }
+        self.stage.report.runs.push(self.times.iter().sum());
+        self.stage.report.times.push(self.times);
+        Ok(self.plan)
+    }
+}

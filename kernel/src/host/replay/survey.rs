@@ -1,0 +1,106 @@
+//! What a replay must know before it starts.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ops::RangeInclusive;
+
+use gputape_tape::{Kind, Limit, Step, Tape};
+
+use crate::host::{Backend, File, Scene, is, memory};
+use crate::{By, kinds};
+
+/// The work on the devices of one driver that one process opened.
+#[derive(Clone, Debug)]
+pub struct Part {
+    /// An index into the list of backends.
+    pub backend: usize,
+    pub process: u32,
+    pub submissions: u64,
+    /// Whether each submission finished before the program went on, so that the work can be repeated
+    /// with no other call.
+    pub can_loop: bool,
+    /// The tickets of each thread's first and last call.
+    threads: HashMap<(u32, u32), RangeInclusive<u64>>,
+    running: HashSet<u64>,
+}
+
+impl Part {
+    pub(super) fn has(&self, file: &File, backends: &[&dyn Backend]) -> bool {
+        file.process == self.process && file.driver == backends[self.backend].name()
+    }
+
+    /// Whether two threads used the device both before and after this ticket.
+    pub(super) fn is_shared_at(&self, ticket: u64) -> bool {
+        self.threads.values().filter(|span| span.contains(&ticket)).nth(1).is_some()
+    }
+}
+
+pub struct Survey {
+    pub parts: Vec<Part>,
+    pub calls: u64,
+    pub limits: BTreeSet<Limit>,
+    /// Whether a call of this kind has an index in `dump`.
+    pub(super) is_counted: fn(&Kind) -> bool,
+}
+
+impl Survey {
+    pub fn of(tape: &Tape, backends: &[&dyn Backend], is_counted: fn(&Kind) -> bool) -> Survey {
+        let limits = tape.facts.limits.iter().cloned().collect();
+        let (mut survey, mut scene) =
+            (Survey { parts: Vec::new(), calls: 0, limits, is_counted }, Scene::default());
+        for step in tape.consistent_timeline() {
+            match step {
+                Step::Enter(call) => {
+                    survey.calls += u64::from(is_counted(call.entry.kind));
+                    let Some(backend) = crate::host::owner(backends, &call) else { continue };
+                    let Some(part) = survey.part(scene.file_of(&call.entry), backends) else {
+                        continue;
+                    };
+                    let submissions = backend.submissions(&call);
+                    part.submissions += submissions;
+                    part.can_loop &= submissions == 0 || part.running.is_empty();
+                    let span = part
+                        .threads
+                        .entry((call.origin.process, call.origin.tid))
+                        .or_insert(call.ticket()..=0);
+                    *span = *span.start()..=call.ticket();
+                }
+                Step::Note(origin, note) => {
+                    survey.limits.extend(tape.limit(&note));
+                    scene.follow(origin, &note, tape.contents());
+                    let file = scene.file_of(&note).filter(|_| kinds::is_shared(note.kind.id));
+                    let Some(part) = survey.part(file, backends) else { continue };
+                    if is(&note, &kinds::SUBMITTED) {
+                        part.running.insert(note.word(1));
+                    } else if is(&note, &kinds::DONE) {
+                        part.running.remove(&note.word(1));
+                    }
+                    part.can_loop &= memory(&note).is_none_or(|(_, by)| by != By::Either);
+                }
+                Step::Exit(_) | Step::Gap => {}
+            }
+        }
+        survey
+    }
+
+    fn part(&mut self, file: Option<&File>, backends: &[&dyn Backend]) -> Option<&mut Part> {
+        let file = file?;
+        let index = self.parts.iter().position(|part| part.has(file, backends)).or_else(|| {
+            let backend = backends.iter().position(|backend| backend.name() == file.driver)?;
+            let (threads, running) = Default::default();
+            self.parts.push(Part {
+                backend,
+                process: file.process,
+                submissions: 0,
+                can_loop: true,
+                threads,
+                running,
+            });
+            Some(self.parts.len() - 1)
+        });
+        self.parts.get_mut(index?)
+    }
+
+    pub fn submissions(&self) -> u64 {
+        self.parts.iter().map(|part| part.submissions).sum()
+    }
+}

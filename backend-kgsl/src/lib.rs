@@ -5,6 +5,12 @@
 
 #![cfg_attr(not(feature = "host"), no_std)]
 
+#[cfg(feature = "host")]
+pub mod gpu;
+#[cfg(feature = "host")]
+pub mod pm4;
+pub mod uapi;
+
 /// The only device that the driver makes.
 pub const DEVICE: &str = "/dev/kgsl-3d0";
 

@@ -1,21 +1,31 @@
 //! Qualcomm's KGSL kernel driver. Internal: it may change at any time.
 //!
-//! gputape finds this driver's device, and does not record its ioctls. A program that reaches an
-//! Adreno through OpenCL is recorded at that level.
+//! [`capture`] records its ioctls from inside the program, as the records in [`kinds`]. The `host`
+//! feature adds what reads, disassembles, replays, imports and exports them.
 
 #![cfg_attr(not(feature = "host"), no_std)]
 
+extern crate alloc;
+
+pub mod capture;
+pub mod kinds;
+pub mod uapi;
+
 #[cfg(feature = "host")]
-pub mod gpu;
+mod backend;
+#[cfg(feature = "host")]
+pub mod formats;
+#[cfg(feature = "host")]
+pub mod model;
 #[cfg(feature = "host")]
 pub mod pm4;
-pub mod uapi;
+#[cfg(feature = "host")]
+pub mod replay;
+
+#[cfg(feature = "host")]
+pub use backend::{Kgsl, devices};
+
+pub const NAME: &str = "kgsl";
 
 /// The only device that the driver makes.
 pub const DEVICE: &str = "/dev/kgsl-3d0";
-
-/// The driver's devices on this machine.
-#[cfg(feature = "host")]
-pub fn devices() -> Vec<std::path::PathBuf> {
-    Some(std::path::PathBuf::from(DEVICE)).into_iter().filter(|device| device.exists()).collect()
-}

@@ -25,10 +25,15 @@ use gputape_kernel::capture::Driver;
 use gputape_runtime::Backend;
 
 /// The kernel drivers whose calls are recorded.
-const DRIVERS: &[&Driver] = &[];
+const DRIVERS: &[&Driver] = &[&gputape_backend_kgsl::capture::DRIVER];
 
 fn schema() -> String {
-    [gputape_backend_opencl::api::schema::text(), gputape_kernel::kinds::schema()].concat()
+    [
+        gputape_backend_opencl::api::schema::text(),
+        gputape_kernel::kinds::schema(),
+        gputape_backend_kgsl::kinds::schema(),
+    ]
+    .concat()
 }
 
 /// Another library's constructor can make a call before ours has run, so each way in starts here.

@@ -107,7 +107,8 @@ impl Decoder<'_> {
             None => inline.to_vec(),
         };
         match descriptor {
-            Descriptor::Shader => {}
+            Descriptor::Shader if address.is_some() => {}
+            Descriptor::Shader => inline.chunks(8).for_each(|row| self.detail(hex(row))),
             Descriptor::Constant => {
                 self.constants(first * descriptor.words(generation) / 4, &contents);
             }

@@ -41,24 +41,6 @@ impl Generation {
 /// Gives the bytes of GPU memory at an address: as many as are asked for, or as there are.
 pub type Memory<'a> = dyn FnMut(u64, usize) -> Vec<u8> + 'a;
 
-/// One line of a disassembly.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Line {
-    pub depth: usize,
-    pub kind: Kind,
-    pub text: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
-    /// The packet at this address.
-    Packet(u64),
-    /// More about the packet above.
-    Detail,
-    /// Something that is wrong with the stream.
-    Problem,
-}
-
 /// Bits `low` to `high` of a word.
 fn bits(word: u32, low: u32, high: u32) -> u32 {
     word >> low & u32::MAX >> (31 - (high - low))

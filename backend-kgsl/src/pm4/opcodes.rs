@@ -120,8 +120,7 @@ impl Decoder<'_> {
 
     fn writes(&mut self, writes: impl IntoIterator<Item = (u32, u32)>) {
         for (offset, value) in writes {
-            let text = self.assign(offset, value);
-            self.detail(text);
+            self.assign("sets", offset, value);
         }
     }
 

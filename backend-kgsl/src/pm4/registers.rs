@@ -1,10 +1,12 @@
 //! The names of registers.
 
 use std::collections::HashMap;
-use std::fmt::Write;
 use std::path::Path;
 
+use gputape_tape::Shown;
+
 use super::compute_registers::COMPUTE;
+use super::walk::Fields;
 use super::{Generation, bits, xml};
 
 /// For every generation.
@@ -61,17 +63,22 @@ impl Registers {
         }
     }
 
-    /// The register, the value, and the fields of it that are not zero.
-    pub(super) fn assignment(&self, generation: Generation, offset: u32, value: u32) -> String {
-        let mut text = format!("{} = {value:#010x}", self.name(generation, offset));
-        let fields = self.0.get(&(generation.0, offset)).map_or(&[][..], |found| &found.fields);
-        for (name, low, high) in fields {
-            let _ = match bits(value, *low, *high) {
-                0 => Ok(()),
-                _ if low == high => write!(text, " {name}"),
-                field => write!(text, " {name}={field}"),
-            };
-        }
-        text
+    /// The register, and its value with the fields of it that are not zero.
+    pub(super) fn assignment(&self, generation: Generation, offset: u32, value: u32) -> Fields {
+        let register = self.0.get(&(generation.0, offset));
+        let field = |(name, low, high): &(String, u32, u32)| match bits(value, *low, *high) {
+            0 => None,
+            _ if low == high => Some(name.clone()),
+            field => Some(format!("{name}={field}")),
+        };
+        let set: Vec<_> =
+            register.iter().flat_map(|known| &known.fields).filter_map(field).collect();
+        let value = Shown::symbol(format!("{value:#010x}"));
+        let name = register.map(|known| ("register".into(), Shown::symbol(known.name.clone())));
+        let rest = [
+            ("offset".into(), Shown::symbol(format!("{offset:#06x}"))),
+            ("value".into(), if set.is_empty() { value } else { value.noted(set.join(" ")) }),
+        ];
+        name.into_iter().chain(rest).collect()
     }
 }

@@ -29,7 +29,11 @@ fn decode(generation: u32, buffers: &[Vec<u32>]) -> String {
         words.iter().flat_map(|w| w.to_le_bytes()).skip(offset & 0xffff).take(len).collect()
     };
     let mut text = String::new();
-    let mut out = |line: Line| text += &format!("{}\n", line.text);
+    let mut out = |line: gputape_kernel::host::Decoded| {
+        text += &line.name;
+        text.extend(line.fields.iter().map(|(_, value)| format!(" {value}")).chain(line.problem));
+        text += "\n";
+    };
     let registers = Registers::default();
     let mut decoder = Decoder::new(Generation::new(generation), &registers, &mut memory, &mut out);
     decoder.command_buffer(BASE, buffers[0].len() as u32);
@@ -49,10 +53,10 @@ fn known_headers_decode() {
     let text = decode(6, &[vec![0x7026_8000, 0x40bb_0801, 0xf_ffff, 0x8000_0000]]);
     assert_in_order(
         &text,
-        &["CP_WAIT_FOR_IDLE", "HLSQ_INVALIDATE_CMD (0xbb08) = 0x000fffff", "filler"],
+        &["CP_WAIT_FOR_IDLE", "HLSQ_INVALIDATE_CMD 0xbb08 0x000fffff", "filler"],
     );
     let text = decode(3, &[vec![0x0001_22d6, 1, 2, 0xc001_3700, 1 << 16, 2], vec![0xc000_3b00, 0]]);
-    assert_in_order(&text, &["0x22d6 = 0x00000001", "0x22d7 = 0x00000002", "CP_INVALIDATE_STATE"]);
+    assert_in_order(&text, &["0x22d6 0x00000001", "0x22d7 0x00000002", "CP_INVALIDATE_STATE"]);
 }
 
 #[test]

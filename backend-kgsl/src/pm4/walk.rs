@@ -2,9 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
+use gputape_kernel::host::Decoded;
+use gputape_tape::Shown;
+
 use super::header::{Action, Header};
 use super::state::State;
-use super::{Generation, Kind, Line, Memory, Registers, hex, names};
+use super::{Generation, Memory, Registers, hex, names};
 
 const DEEPEST: usize = 16;
 /// The most words that one submission may have read for it.
@@ -12,14 +15,18 @@ const BUDGET: usize = 1 << 23;
 /// The longest payload that is shown beside its opcode.
 const SHORT: usize = 8;
 
+pub(super) type Fields = Vec<(std::borrow::Cow<'static, str>, Shown)>;
+
 /// Decodes the command buffers of one submission.
 pub struct Decoder<'a> {
     pub(super) generation: Generation,
     pub(super) registers: &'a Registers,
     pub(super) state: State,
     memory: &'a mut Memory<'a>,
-    out: &'a mut dyn FnMut(Line),
+    out: &'a mut dyn FnMut(Decoded),
     depth: usize,
+    /// That of the packet that is being decoded.
+    address: u64,
     /// The buffers that lead to the current packet, and the links of their chains so far.
     path: HashSet<u64>,
     /// The render passes in which each buffer has been decoded.
@@ -39,33 +46,47 @@ impl<'a> Decoder<'a> {
         generation: Generation,
         registers: &'a Registers,
         memory: &'a mut Memory<'a>,
-        out: &'a mut dyn FnMut(Line),
+        out: &'a mut dyn FnMut(Decoded),
     ) -> Self {
-        let (state, path, seen) = Default::default();
-        Decoder { generation, registers, state, memory, out, depth: 0, path, seen, budget: BUDGET }
+        let (state, depth, address, path, seen) = Default::default();
+        Decoder {
+            generation,
+            registers,
+            state,
+            memory,
+            out,
+            depth,
+            address,
+            path,
+            seen,
+            budget: BUDGET,
+        }
     }
 
     /// Decodes a buffer that was given to the driver.
     pub fn command_buffer(&mut self, address: u64, words: u32) {
-        self.detail(format!("command buffer {address:#x}, {words} dwords"));
-        self.buffer(Span { address, words });
+        self.address = address;
+        self.emit("command buffer", vec![("dwords".into(), Shown::Unsigned(words.into()))], None);
+        self.indented(|decoder| decoder.buffer(Span { address, words }));
     }
 
     /// Shows the state that no draw or launch used.
     pub fn finish(mut self) {
-        self.unused_state();
+        self.indented(Self::unused_state);
     }
 
-    fn emit(&mut self, kind: Kind, text: String) {
-        (self.out)(Line { depth: self.depth, kind, text });
+    fn emit(&mut self, name: impl Into<String>, fields: Fields, problem: Option<String>) {
+        let (depth, address, name) = (self.depth, self.address, name.into());
+        (self.out)(Decoded { depth, address, name, fields, problem });
     }
 
+    /// Says more about the packet above.
     pub(super) fn detail(&mut self, text: String) {
-        self.emit(Kind::Detail, text);
+        self.emit(text, Vec::new(), None);
     }
 
     pub(super) fn problem(&mut self, text: String) {
-        self.emit(Kind::Problem, text);
+        self.emit("", Vec::new(), Some(text));
     }
 
     pub(super) fn indented<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
@@ -117,7 +138,7 @@ impl<'a> Decoder<'a> {
         if self.depth > 2 * DEEPEST {
             return self.problem("too deep: buffers are nested past any GPU's limit".into());
         }
-        let mut links = Vec::new();
+        let (caller, mut links) = (self.address, Vec::new());
         let mut next = Some(first);
         while let Some(span) = next.take().filter(|span| span.words != 0) {
             if !self.path.insert(span.address) {
@@ -128,6 +149,7 @@ impl<'a> Decoder<'a> {
             let words = self.read(span);
             next = self.packets(span.address, &words);
         }
+        self.address = caller;
         for address in links {
             self.path.remove(&address);
         }
@@ -143,18 +165,16 @@ impl<'a> Decoder<'a> {
         };
         let (mut at, mut chained) = (0, None);
         while at < words.len() {
-            let address = start.wrapping_add(at as u64 * 4);
+            self.address = start.wrapping_add(at as u64 * 4);
             match packet_at(at) {
                 Ok((action, payload)) => {
-                    chained = self.packet(address, action, payload).or(chained);
+                    chained = self.packet(action, payload).or(chained);
                     at += 1 + payload.len();
                 }
                 Err::<_, &str>(why) => {
                     let good = (at + 1..words.len()).find(|&at| packet_at(at).is_ok());
                     let (word, skipped) = (words[at], good.unwrap_or(words.len()) - at);
-                    self.problem(format!(
-                        "bad packet {word:08x} at {address:#x}: {why}; {skipped} dwords skipped"
-                    ));
+                    self.problem(format!("bad packet {word:08x}: {why}; {skipped} dwords skipped"));
                     at += skipped;
                 }
             }
@@ -162,43 +182,43 @@ impl<'a> Decoder<'a> {
         chained
     }
 
-    fn packet(&mut self, address: u64, action: Action, payload: &[u32]) -> Option<Span> {
-        let kind = Kind::Packet(address);
+    fn packet(&mut self, action: Action, payload: &[u32]) -> Option<Span> {
         match action {
-            Action::Filler => self.emit(kind, "filler (type 2)".into()),
+            Action::Filler => self.emit("filler (type 2)", Vec::new(), None),
+            Action::Write { .. } if payload.is_empty() => self.emit("write", Vec::new(), None),
             Action::Write { first, repeats } => {
-                let text = match payload.first() {
-                    Some(&value) => self.assign(first, value),
-                    None => self.registers.name(self.generation, first),
-                };
-                self.emit(kind, format!("write {text}"));
-                for (index, &value) in (0..).zip(payload).skip(1) {
-                    let text = self.assign(if repeats { first } else { first + index }, value);
-                    self.detail(format!("      {text}"));
+                for (index, &value) in (0..).zip(payload) {
+                    let name = if index == 0 { "write" } else { "  and" };
+                    self.assign(name, if repeats { first } else { first + index }, value);
                 }
             }
-            Action::Opcode(opcode) => {
-                let name = names::find(names::OPCODES, self.generation, opcode);
-                self.before(name.unwrap_or_default());
-                let mut text = name.map_or_else(|| format!("UNKNOWN_{opcode:02X}"), String::from);
-                if !payload.is_empty() {
-                    text += &format!("  {}", hex(&payload[..payload.len().min(SHORT)]));
-                }
-                self.emit(kind, text);
-                return self.indented(|decoder| {
-                    let name = name.unwrap_or_default();
-                    if !name.starts_with("CP_LOAD_STATE") {
-                        payload.chunks(SHORT).skip(1).for_each(|row| decoder.detail(hex(row)));
-                    }
-                    decoder.explain(name, payload)
-                });
-            }
+            Action::Opcode(opcode) => return self.opcode(opcode, payload),
         }
         None
     }
 
-    pub(super) fn assign(&mut self, offset: u32, value: u32) -> String {
+    fn opcode(&mut self, opcode: u32, payload: &[u32]) -> Option<Span> {
+        let name = names::find(names::OPCODES, self.generation, opcode);
+        let name = name.map_or_else(|| format!("UNKNOWN_{opcode:02X}"), String::from);
+        self.before(&name);
+        let mut rows = payload.chunks(SHORT).map(hex);
+        let mut fields = vec![
+            ("opcode".into(), Shown::symbol(format!("{opcode:#04x}"))),
+            ("dwords".into(), Shown::Unsigned(payload.len() as u64 + 1)),
+        ];
+        fields.extend(rows.next().map(|row| ("payload".into(), Shown::symbol(row))));
+        self.emit(&name, fields, None);
+        self.indented(|decoder| {
+            // A state load shows its own words.
+            if !name.starts_with("CP_LOAD_STATE") {
+                rows.for_each(|row| decoder.detail(row));
+            }
+            decoder.explain(&name, payload)
+        })
+    }
+
+    pub(super) fn assign(&mut self, name: &str, offset: u32, value: u32) {
         self.state.write(self.generation, offset, value);
-        self.registers.assignment(self.generation, offset, value)
+        self.emit(name, self.registers.assignment(self.generation, offset, value), None);
     }
 }

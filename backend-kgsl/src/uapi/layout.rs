@@ -1,21 +1,11 @@
-//! Declares a kernel struct once, for its Rust type, its place in a schema and its 32-bit form.
+//! Declares a kernel struct once, for its Rust type, its place in a schema and its asserted sizes.
 
 use gputape_core::schema::Layout;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-/// No struct of the driver's is longer.
-pub const LONGEST: usize = 72;
-
-/// A struct of the driver's, in its 64-bit layout. Tapes hold only that layout.
+/// A struct of the driver's, in its 64-bit layout.
 pub trait Struct: FromBytes + IntoBytes + Immutable + Copy + Default {
     const SHAPE: Shape;
-
-    /// Reads as the driver does: members past the end of `bytes` are zero.
-    fn from_prefix(bytes: &[u8]) -> Self {
-        let mut value = Self::default();
-        value.as_mut_bytes().iter_mut().zip(bytes).for_each(|(to, from)| *to = *from);
-        value
-    }
 }
 
 /// The word size of a program.
@@ -23,10 +13,6 @@ pub trait Struct: FromBytes + IntoBytes + Immutable + Copy + Default {
 pub enum Abi {
     Bits32,
     Bits64,
-}
-
-impl Abi {
-    pub const NATIVE: Abi = if size_of::<usize>() == 4 { Abi::Bits32 } else { Abi::Bits64 };
 }
 
 #[derive(Clone, Copy)]
@@ -44,20 +30,6 @@ impl Shape {
             index += 1;
         }
         total
-    }
-
-    /// Rewrites a struct in another layout. What `bytes` lacks is zero.
-    pub fn convert(&self, bytes: &[u8], from: Abi, to: Abi) -> [u8; LONGEST] {
-        let mut out = [0; LONGEST];
-        let (mut read, mut written) = (0, 0);
-        for sizes in self.sizes {
-            let member = bytes.iter().skip(read).take(sizes[from as usize]);
-            let room = out.iter_mut().skip(written).take(sizes[to as usize]);
-            room.zip(member).for_each(|(to, from)| *to = *from);
-            read += sizes[from as usize];
-            written += sizes[to as usize];
-        }
-        out
     }
 }
 
@@ -103,7 +75,7 @@ macro_rules! structs {
             };
         }
 
-        const _: () = assert!(size_of::<$name>() == $wide && $wide <= LONGEST);
+        const _: () = assert!(size_of::<$name>() == $wide);
         const _: () = assert!($name::SHAPE.size(Abi::Bits32) == $narrow);
     )*
 

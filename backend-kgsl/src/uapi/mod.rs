@@ -6,31 +6,28 @@ mod requests;
 mod structs;
 
 pub use constants::*;
-pub use layout::{Abi, LONGEST, Shape, Struct};
-pub use requests::{Ioctl, Request};
+pub use layout::{Shape, Struct};
+pub use requests::{FAMILY, Ioctl};
 pub use structs::*;
 
-#[cfg(test)]
-mod tests {
-    use zerocopy::IntoBytes;
+/// Whether `now` is at or past `timestamp`. Timestamps wrap around.
+pub fn reached(now: u32, timestamp: u32) -> bool {
+    now.wrapping_sub(timestamp) < 1 << 31
+}
 
-    use super::*;
+/// Whether a submission only queues its sync points, and so takes no timestamp.
+pub fn only_waits(flags: u64, buffers: usize, sync_points: usize) -> bool {
+    flags & submit_flags::MARKER == 0
+        && (flags & submit_flags::SYNC != 0 || (buffers == 0 && sync_points != 0))
+}
 
-    #[test]
-    fn a_32_bit_struct_widens_and_narrows() {
-        let narrow = [7u32, 0x10, 0xb000_0000, 2, 0xc000_0000, 1, 99, 0, 0, 0, 0];
-        let wide = SubmitCommands::SHAPE.convert(narrow.as_bytes(), Abi::Bits32, Abi::Bits64);
-        let command = SubmitCommands::from_prefix(&wide);
-        assert_eq!((command.cmdlist, command.numcmds), (0xb000_0000, 2));
-        assert_eq!((command.synclist, command.numsyncs, command.timestamp), (0xc000_0000, 1, 99));
-        let back = SubmitCommands::SHAPE.convert(&wide, Abi::Bits64, Abi::Bits32);
-        assert_eq!(&back[..44], narrow.as_bytes());
-    }
+/// Whether the CPU's cache of an object with these flags must be kept up by hand.
+pub fn is_cached(flags: u64) -> bool {
+    flags >> 26 & 3 >= 2 && flags & memory_flags::IOCOHERENT == 0
+}
 
-    #[test]
-    fn a_request_is_known_by_its_number_alone() {
-        assert_eq!(Request(0xc040_094a).ioctl(), Some(Ioctl::GPU_COMMAND));
-        assert_eq!(Request(0x4080_094a).ioctl(), Some(Ioctl::GPU_COMMAND));
-        assert_eq!(Request(0xc040_644a).ioctl(), None);
-    }
+/// An object is mapped at its id times this.
+pub fn page_size() -> u64 {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
 }

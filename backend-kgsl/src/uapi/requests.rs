@@ -1,30 +1,23 @@
 //! The driver's ioctls.
 
+use gputape_kernel::Request;
+
 use super::layout::{Abi, Shape, Struct};
 use super::structs::*;
 
-const TYPE: u32 = 0x09;
-const IN: u32 = 1;
-const BOTH: u32 = 3;
+/// The byte that all of the driver's requests share.
+pub const FAMILY: u8 = 0x09;
+const IN: u32 = Request::IN;
+const BOTH: u32 = Request::IN | Request::OUT;
 
-/// The fields of a request number.
-#[derive(Clone, Copy)]
-pub struct Request(pub u32);
-
-impl Request {
-    pub fn size(self) -> usize {
-        (self.0 >> 16 & 0x3fff) as usize
-    }
-
-    /// Whether the driver copies the argument back.
-    pub fn is_answered(self) -> bool {
-        self.0 >> 31 != 0
-    }
-
+impl Ioctl {
     /// The driver goes by the number alone, whatever size and direction the caller gives.
-    pub fn ioctl(self) -> Option<Ioctl> {
-        let ours = self.0 >> 8 & 0xff == TYPE;
-        Ioctl::ALL.iter().copied().find(|&ioctl| ours && ioctl as u8 == self.0 as u8)
+    pub fn numbered(number: u8) -> Option<Ioctl> {
+        Ioctl::ALL.iter().copied().find(|&ioctl| ioctl as u8 == number)
+    }
+
+    pub const fn request(self) -> Request {
+        self.request_in(Abi::Bits64)
     }
 }
 
@@ -55,17 +48,16 @@ macro_rules! ioctls {
                 }
             }
 
-            pub const fn request(self, abi: Abi) -> Request {
+            const fn request_in(self, abi: Abi) -> Request {
                 let direction = match self {
                     $(Ioctl::$name => $direction),*
                 };
-                let size = self.shape().size(abi) as u32;
-                Request(direction << 30 | size << 16 | TYPE << 8 | self as u32)
+                Request::new(direction, FAMILY, self as u8, self.shape().size(abi))
             }
         }
 
-        $(const _: () = assert!(Ioctl::$name.request(Abi::Bits64).0 == $wide);)*
-        $(const _: () = assert!(Ioctl::$name.request(Abi::Bits32).0 == $narrow);)*
+        $(const _: () = assert!(Ioctl::$name.request_in(Abi::Bits64).0 == $wide);)*
+        $(const _: () = assert!(Ioctl::$name.request_in(Abi::Bits32).0 == $narrow);)*
     };
 }
 

@@ -4,7 +4,7 @@ use gputape_core::schema::Format::{Enum, Flags, Hex, Signed, Unsigned};
 use gputape_core::schema::{Field, Layout};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::layout::{Abi, LONGEST, Shape, Struct, narrow, structs, unraw, wide};
+use super::layout::{Abi, Shape, Struct, narrow, structs, unraw, wide};
 
 structs! {
     GetProperty kgsl_device_getproperty (24, 12) {
@@ -191,5 +191,10 @@ structs! {
     }
     Constraint kgsl_device_constraint (24, 16) {
         r#type: u32 = Unsigned, context_id: u32 = Unsigned, data: Long = Hex, size: Long = Unsigned,
+    }
+    // gputape's own: one thing that a call waits for. `id` is a context, a descriptor or a timeline,
+    // and `value` a timestamp, the fence's file (0 if it is not the driver's) or a sequence number.
+    Wait kgsl_wait (16, 16) {
+        r#type: u32 = Enum("kgsl_sync_type"), id: u32 = Unsigned, value: u64 = Unsigned,
     }
 }

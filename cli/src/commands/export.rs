@@ -1,68 +1,118 @@
-use std::fs;
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
+use std::num::NonZeroU64;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use gputape_backend_kgsl::formats::{Exported, rd, thneed};
 use gputape_backend_opencl::export;
-use gputape_tape::text;
+use gputape_tape::{Tape, text};
 
-use crate::output::{Template, cannot_write};
+use crate::output::{Destination, Template, cannot_write};
 use crate::{reading, terminal};
 
 /// Write a tape in another form
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  gputape export run.tape --to sources -o kernels")]
+  gputape export run.tape --to sources -o kernels
+  gputape export run.tape --to rd -o run.rd.gz")]
 pub struct Args {
     /// A tape, a recording that was cut short, a freedreno .rd file, or an IGT trace
     file: PathBuf,
     #[arg(long, value_name = "FORMAT")]
     to: Format,
-    /// The folder to write; files that the export has too are replaced, and all others are left alone
+    /// The file or folder to write; in a folder, files that the export has too are replaced, and all others are left alone
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    /// For thneed-dump: how many submissions make one run of the model [default: all]
+    #[arg(long, value_name = "N")]
+    per_run: Option<NonZeroU64>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
     /// Each OpenCL program's source, headers, options and binaries
     Sources,
+    /// KGSL submissions as a freedreno .rd file, for Mesa's cffdump; gzipped if OUT ends with .gz
+    Rd,
+    /// A folder with a run_N_M file for each KGSL submission, as openpilot's thneed dumps them
+    ThneedDump,
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let Format::Sources = args.to;
+    if args.per_run.is_some() && !matches!(args.to, Format::ThneedDump) {
+        bail!("--per-run is only for --to thneed-dump");
+    }
     let tape = reading::open(&args.file)?;
     let out = Template::new(&args.output).expand(std::process::id());
-    let failed = || cannot_write(&out);
+    let written = match args.to {
+        Format::Sources => sources(&tape, &out)?,
+        Format::Rd => submissions(rd(&tape, &out)?),
+        Format::ThneedDump => submissions(fill_folder(&out, |new| {
+            let create = |name: &str| File::create(new.join(name)).map(BufWriter::new);
+            Ok(thneed::write(&tape, args.per_run, create)?)
+        })?),
+    };
+    reading::warn_of_problems(&tape, &args.file);
+    terminal::remark(format_args!("wrote {written} to {}", text::path(&out)));
+    Ok(0)
+}
+
+fn sources(tape: &Tape, out: &Path) -> Result<String> {
+    let programs = fill_folder(out, |new| {
+        export::sources(tape, |path, bytes| {
+            let path = new.join(path);
+            path.parent()
+                .map_or(Ok(()), fs::create_dir_all)
+                .and_then(|()| fs::write(path, bytes))
+                .map_err(anyhow::Error::from)
+        })
+    })?;
+    Ok(text::count(programs as u64, "program"))
+}
+
+fn rd(tape: &Tape, out: &Path) -> Result<Exported> {
+    let written = Destination::new(out.into())?.replace(|file| {
+        let mut file = BufWriter::with_capacity(1 << 20, file);
+        let written = if out.extension().is_some_and(|extension| extension == "gz") {
+            let mut packer = GzEncoder::new(&mut file, Compression::fast());
+            rd::write(tape, &mut packer).and_then(|written| packer.finish().and(Ok(written)))
+        } else {
+            rd::write(tape, &mut file)
+        };
+        file.flush().and(written)
+    });
+    written.with_context(|| cannot_write(out))
+}
+
+fn submissions(Exported { submissions, buffers, missing }: Exported) -> String {
+    let buffers = text::count(buffers, "command buffer");
+    if missing != 0 {
+        terminal::warn(format_args!("the contents of {missing} of the {buffers} are missing"));
+    }
+    format!("{} with {buffers}", text::count(submissions, "submission"))
+}
+
+/// Everything is written aside first, so that a failure leaves the folder as it was.
+fn fill_folder<R>(out: &Path, write: impl FnOnce(&Path) -> Result<R>) -> Result<R> {
+    let failed = || cannot_write(out);
     if out.exists() && !out.is_dir() {
         bail!("{}: it is not a folder", failed());
     }
-    // Everything is written aside first, so that a failure leaves the folder as it was.
-    let absolute = std::path::absolute(&out).with_context(failed)?;
+    let absolute = std::path::absolute(out).with_context(failed)?;
     let beside = absolute.ancestors().find(|folder| folder.is_dir()).unwrap_or(&absolute);
     let draft = tempfile::Builder::new()
         .prefix(".gputape-")
         .permissions(fs::Permissions::from_mode(0o700))
         .tempdir_in(beside);
     let draft = draft.map_err(|error| std::io::Error::from(error.kind())).with_context(failed)?;
-    let new = draft.path();
-    let programs = export::sources(&tape, |path, bytes| {
-        let path = new.join(path);
-        path.parent()
-            .map_or(Ok(()), fs::create_dir_all)
-            .and_then(|()| fs::write(path, bytes))
-            .map_err(anyhow::Error::from)
-    })
-    .with_context(failed)?;
-    move_in(new, &out).with_context(failed)?;
-    reading::warn_of_problems(&tape, &args.file);
-    terminal::remark(format_args!(
-        "wrote {} to {}",
-        text::count(programs as u64, "program"),
-        text::path(&out)
-    ));
-    Ok(0)
+    let written = write(draft.path()).with_context(failed)?;
+    move_in(draft.path(), out).with_context(failed)?;
+    Ok(written)
 }
 
 /// Moves each entry of `new` into `out`, merging folders. A link in the way is replaced, not followed.

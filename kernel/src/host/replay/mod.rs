@@ -63,6 +63,8 @@ pub enum Stop {
 /// What a [`Player`] can see and say.
 pub struct Stage<'a> {
     pub scene: Scene,
+    /// For a player that must look ahead.
+    pub tape: &'a Tape,
     pub contents: Contents<'a>,
     /// The longest that any wait may take.
     pub limit: Duration,
@@ -130,6 +132,7 @@ pub fn play(
 ) -> Report {
     let mut stage = Stage {
         scene: Scene::default(),
+        tape,
         contents: tape.contents(),
         limit: options.limit,
         keeps: options.runs > 1,

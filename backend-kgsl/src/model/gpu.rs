@@ -2,6 +2,10 @@
 
 use std::fmt;
 
+use gputape_kernel::host::is;
+use gputape_tape::Record;
+
+use crate::kinds;
 use crate::pm4::Generation;
 
 /// Either number is 0 if it is not known.
@@ -17,6 +21,12 @@ pub struct Gpu {
 const CODED: u32 = 0x1000_0000;
 
 impl Gpu {
+    /// Reads a [`kinds::GPU`] note.
+    pub fn of(note: &Record) -> Option<Gpu> {
+        is(note, &kinds::GPU)
+            .then(|| Gpu { chip_id: note.word(1) as u32, gpu_id: note.word(2) as u32 })
+    }
+
     pub fn is_known(self) -> bool {
         self != Gpu::default()
     }

@@ -1,0 +1,100 @@
+//! Plugs KGSL into the commands that read tapes.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use gputape_kernel::host::replay::{Player, Stop};
+use gputape_kernel::host::{Backend, Decoded, Import, Reader, Scene};
+use gputape_tape::{Call, Contents, Record};
+
+use crate::formats::rd;
+use crate::model::{Model, Submission};
+use crate::pm4::{Decoder, Generation, Registers};
+use crate::{DEVICE, NAME, kinds, replay};
+
+pub struct Kgsl;
+
+/// The driver's devices on this machine. A simulated one can be opened, and is not in `/dev`.
+pub fn devices() -> Vec<PathBuf> {
+    let exists = Path::new(DEVICE).exists() || replay::Device::open().is_ok();
+    exists.then(|| DEVICE.into()).into_iter().collect()
+}
+
+impl Backend for Kgsl {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn schema(&self) -> String {
+        kinds::schema()
+    }
+
+    fn owns(&self, kind: u16) -> bool {
+        kinds::IDS.contains(&kind)
+    }
+
+    fn devices(&self) -> Vec<PathBuf> {
+        devices()
+    }
+
+    fn submissions(&self, call: &Call) -> u64 {
+        Submission::is_made_by(call).into()
+    }
+
+    fn recognise(&self, head: &[u8]) -> Option<Import> {
+        let import = Import { format: "a freedreno .rd file", options: 0, convert: rd::import };
+        rd::recognise(head).then_some(import)
+    }
+
+    fn reader(&self, registers: Option<&Path>) -> Result<Box<dyn Reader>, String> {
+        let registers =
+            registers.map_or_else(|| Ok(Registers::default()), Registers::from_folder)?;
+        Ok(Box::new(Disassembler { model: Model::default(), registers }))
+    }
+
+    fn player(&self, device: Option<&str>) -> Result<Box<dyn Player>, Stop> {
+        Ok(Box::new(replay::Replay::new(device)))
+    }
+}
+
+struct Disassembler {
+    model: Model,
+    registers: Registers,
+}
+
+impl Reader for Disassembler {
+    fn enter(&mut self, _: &Rc<Call>, _: &Scene, _: Contents) {}
+
+    fn exit(&mut self, _: &Rc<Call>, _: &Scene, _: Contents) {}
+
+    fn note(&mut self, note: &Record, scene: &Scene, _: Contents) {
+        self.model.see(note, scene);
+    }
+
+    fn disassemble(
+        &mut self,
+        call: &Call,
+        scene: &Scene,
+        contents: Contents,
+        out: &mut dyn FnMut(Decoded),
+    ) {
+        let Some(submission) = Submission::of(call, contents) else { return };
+        let space = self.model.space(submission.file, scene);
+        let generation = self.model.gpu.generation().unwrap_or_else(|| {
+            let first = submission.buffers().next().map(|buffer| space.read(buffer.gpuaddr, 4));
+            let word = first.and_then(|bytes| bytes.try_into().ok()).map_or(0, u32::from_le_bytes);
+            Generation::of_header(word)
+        });
+        let mut memory = |address, len| space.read(address, len);
+        let mut out = |line| out(line);
+        let mut decoder = Decoder::new(generation, &self.registers, &mut memory, &mut out);
+        submission
+            .buffers()
+            .for_each(|buffer| decoder.command_buffer(buffer.gpuaddr, buffer.dwords()));
+        decoder.finish();
+    }
+
+    fn device(&self) -> Option<String> {
+        self.model.gpu.is_known().then(|| self.model.gpu.to_string())
+    }
+}

@@ -1,0 +1,165 @@
+//! Records submissions, and waits for them.
+
+use gputape_core::record::Value;
+use gputape_kernel::capture::{Device, Ioctl as Call, Scope, Turn, Work};
+use gputape_runtime::clock;
+
+use super::pointees::List;
+use super::{ask, objects};
+use crate::kinds;
+use crate::uapi::*;
+
+/// A [`Work`]'s token is a context and a timestamp. This one stands for no timestamp.
+const NONE: u64 = u64::MAX;
+
+/// What the three ioctls that queue work have in common.
+struct Request {
+    context: u32,
+    takes_timestamp: bool,
+    /// The first is the waits. Their order is that of the kind's fields.
+    lists: [List; 6],
+}
+
+pub fn submit(call: &mut Call, ioctl: Ioctl) {
+    let request = read(call, ioctl);
+    let turn = match ioctl {
+        Ioctl::GPU_AUX_COMMAND => Turn::wait(call),
+        _ => {
+            objects::find_unseen_mappings(call);
+            Turn::submit(call, Scope::All)
+        }
+    };
+    let kind = kinds::of(ioctl);
+    let values = request.lists.each_ref().map(|list| list.value(call));
+    let ticket = call.enter(&kind, &values[..kind.entry.len() - kinds::ENTRY]);
+    call.thread.sync();
+    let timestamp = match call.invoke().map_err(|errno| errno.0) {
+        Ok(_) | Err(libc::EPROTO) if !request.takes_timestamp => Some(NONE),
+        Ok(_) => Some(given_timestamp(call, ioctl).into()),
+        // The work was queued all the same, and the driver did not say as what.
+        Err(libc::EPROTO) => {
+            let queued = read_timestamp(call.device, request.context, timestamp_type::QUEUED);
+            Some(queued.map_or(NONE, u64::from))
+        }
+        Err(_) => None,
+    };
+    call.exit(&[Value::Word(timestamp.unwrap_or(NONE))]);
+    let work = timestamp.filter(|_| ioctl != Ioctl::GPU_AUX_COMMAND).map(|timestamp| Work {
+        call: ticket,
+        token: [request.context.into(), timestamp],
+        blocked: request.lists[0].items().any(|wait| is_pending(call.device, wait)),
+    });
+    turn.end(call, work);
+}
+
+fn given_timestamp(call: &Call, ioctl: Ioctl) -> u32 {
+    match ioctl {
+        Ioctl::GPU_COMMAND => call.argument::<GpuCommand>().timestamp,
+        Ioctl::SUBMIT_COMMANDS => call.argument::<SubmitCommands>().timestamp,
+        _ => call.argument::<AuxCommand>().timestamp,
+    }
+}
+
+fn read(call: &Call, ioctl: Ioctl) -> Request {
+    let mut lists: [List; 6] = Default::default();
+    let [waits, syncs, commands, objects, ranges, timelines] = &mut lists;
+    let mut sync_list = |address, count, size| {
+        *syncs = List::packed::<SyncPoint>(call, address, count, size);
+        for point in syncs.items::<SyncPoint>() {
+            waits.add_waits(call, point.r#type, point.r#priv, point.size);
+        }
+    };
+    let (context, waits_only) = match ioctl {
+        Ioctl::GPU_COMMAND => {
+            let it: GpuCommand = call.argument();
+            sync_list(it.synclist, it.numsyncs, it.syncsize);
+            *commands = List::packed::<CommandObject>(call, it.cmdlist, it.numcmds, it.cmdsize);
+            *objects = List::packed::<CommandObject>(call, it.objlist, it.numobjs, it.objsize);
+            (it.context_id, only_waits(it.flags, it.numcmds as usize, it.numsyncs as usize))
+        }
+        Ioctl::SUBMIT_COMMANDS => {
+            let it: SubmitCommands = call.argument();
+            *syncs = List::packed::<OldSyncPoint>(call, it.synclist, it.numsyncs, 0);
+            for point in syncs.items::<OldSyncPoint>() {
+                waits.add_waits(call, point.r#type, point.r#priv, point.size);
+            }
+            *commands = List::packed::<IbDescriptor>(call, it.cmdlist, it.numcmds, 0);
+            (it.context_id, only_waits(it.flags.into(), it.numcmds as usize, it.numsyncs as usize))
+        }
+        _ => {
+            let it: AuxCommand = call.argument();
+            if it.flags & aux_flags::SYNC != 0 {
+                sync_list(it.synclist, it.numsyncs, it.syncsize);
+            }
+            *commands = List::one::<AuxGeneric>(call, it.cmdlist, it.cmdsize.into());
+            for AuxGeneric { r#type, r#priv, size, .. } in commands.items() {
+                if r#type == aux_type::BIND {
+                    *objects = List::one::<AuxBind>(call, r#priv, size);
+                    for AuxBind { rangeslist, numranges, rangesize, .. } in objects.items() {
+                        *ranges = List::spaced::<BindRange>(call, rangeslist, numranges, rangesize);
+                    }
+                } else if let Some(list) =
+                    List::one::<TimelineList>(call, r#priv, size).items().next()
+                {
+                    *timelines = List::timelines(call, list);
+                }
+            }
+            (it.context_id, false)
+        }
+    };
+    Request { context, takes_timestamp: !waits_only, lists }
+}
+
+fn read_timestamp(device: Device, context_id: u32, kind: u32) -> Option<u32> {
+    let request = ReadTimestamp { context_id, r#type: kind, timestamp: 0 };
+    // SAFETY: it has no pointers.
+    let answer = unsafe { ask(device, Ioctl::CMDSTREAM_READTIMESTAMP_CTXTID, request) };
+    answer.ok().map(|answer| answer.timestamp)
+}
+
+fn is_pending(device: Device, wait: Wait) -> bool {
+    match wait.r#type {
+        sync_type::TIMESTAMP => read_timestamp(device, wait.id, timestamp_type::RETIRED)
+            .is_some_and(|retired| !reached(retired, wait.value as u32)),
+        sync_type::FENCE => {
+            let mut poll = libc::pollfd { fd: wait.id as i32, events: libc::POLLIN, revents: 0 };
+            // SAFETY: it points to one entry.
+            unsafe { libc::poll(&mut poll, 1, 0) == 0 }
+        }
+        _ => {
+            let request = TimelineValue { timeline: wait.id, ..Default::default() };
+            // SAFETY: it has no pointers.
+            let answer = unsafe { ask(device, Ioctl::TIMELINE_QUERY, request) };
+            answer.is_ok_and(|now| now.seqno < wait.value)
+        }
+    }
+}
+
+pub fn wait(device: Device, work: &Work, nanoseconds: u64) -> bool {
+    let [context_id, timestamp] = work.token.map(|word| word as u32);
+    let is_done = work.token[1] == NONE || has_retired(device, context_id, timestamp, nanoseconds);
+    if is_done {
+        objects::flush_caches(device);
+    }
+    is_done
+}
+
+fn has_retired(device: Device, context_id: u32, timestamp: u32, nanoseconds: u64) -> bool {
+    match read_timestamp(device, context_id, timestamp_type::RETIRED) {
+        Some(retired) if reached(retired, timestamp) => return true,
+        Some(_) if nanoseconds == 0 => return false,
+        _ => {}
+    }
+    let deadline = clock::nanoseconds() + nanoseconds;
+    loop {
+        // A timeout of 0 would be for ever.
+        let left = deadline.saturating_sub(clock::nanoseconds()) / 1_000_000;
+        let request = WaitTimestamp { context_id, timestamp, timeout: left.max(1) as u32 };
+        // SAFETY: it has no pointers.
+        match unsafe { ask(device, Ioctl::DEVICE_WAITTIMESTAMP_CTXTID, request) } {
+            Err(libc::EINTR | libc::EAGAIN) if left != 0 => {}
+            Err(libc::EINTR | libc::EAGAIN | libc::ETIMEDOUT) => return false,
+            _ => return true,
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The objects of a replay.
+
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+
+use gputape_kernel::ObjectId;
+use gputape_kernel::host::replay::{Stage, Stop};
+use gputape_kernel::host::{Object, Ranges};
+
+use super::device::Device;
+use super::objects::Allocation;
+use super::reserve::{Reserved, pages};
+use super::survey::needed;
+use crate::model::Place;
+use crate::uapi::{BindRange, CommandObject, ProfilingBuffer, bind_op};
+
+#[derive(Default)]
+pub struct Memory {
+    objects: HashMap<ObjectId, Allocation>,
+    by_address: BTreeMap<u64, ObjectId>,
+    /// By the id that the driver gave in the recording.
+    by_handle: HashMap<u32, ObjectId>,
+    /// Objects that the tape has freed, and that running work or a later run may still use.
+    lingering: Vec<ObjectId>,
+    reserved: Reserved,
+}
+
+impl Memory {
+    pub fn reserve(&mut self, addresses: &[std::ops::Range<u64>]) {
+        let merged: Ranges = addresses.iter().cloned().collect();
+        // Where a part of a run is taken already, the objects in the rest still get theirs.
+        for run in merged.iter() {
+            if !self.reserved.hold(run.clone()) {
+                let within = addresses.iter().filter(|range| run.contains(&range.start));
+                within.for_each(|range| _ = self.reserved.hold(range.clone()));
+            }
+        }
+    }
+
+    pub fn place(&mut self, device: &Rc<Device>, place: &Place, stage: &Stage) -> Result<(), Stop> {
+        let Some(object) = stage.scene.objects.get(&place.object) else { return Ok(()) };
+        let (address, range) = (place.address, needed(place, object.size));
+        let refuse = |why: &dyn std::fmt::Display| {
+            Stop::Refused(format!("cannot get GPU address {address:#x} for {object}: {why}"))
+        };
+        if address == 0 || range.start != address || self.objects.contains_key(&object.id) {
+            return Err(refuse(&"no object can be there"));
+        }
+        let overlaps = |id: &mut ObjectId| {
+            let other = self.objects.get(id).map(|other| pages(other.address, other.size));
+            other.is_some_and(|other| other.start < range.end && range.start < other.end)
+        };
+        let in_the_way: Vec<_> = self.lingering.extract_if(.., overlaps).collect();
+        if stage.keeps && !in_the_way.is_empty() {
+            return Err(refuse(&"an earlier object had it, and a loop keeps that"));
+        }
+        in_the_way.into_iter().for_each(|id| self.free(id));
+        self.reserved.release(range);
+        let made = Allocation::at(device, place, object.size).map_err(|error| refuse(&error))?;
+        self.objects.insert(object.id, made);
+        self.by_address.insert(address, object.id);
+        self.by_handle.insert(object.handle as u32, object.id);
+        Ok(())
+    }
+
+    pub fn free(&mut self, id: ObjectId) {
+        let Some(object) = self.objects.remove(&id) else { return };
+        self.by_address.remove(&object.address);
+        let range = object.is_shared().then(|| pages(object.address, object.size));
+        drop(object);
+        range.map(|range| self.reserved.hold(range));
+    }
+
+    pub fn free_later(&mut self, id: ObjectId) {
+        self.lingering.push(id);
+    }
+
+    pub fn free_lingering(&mut self) {
+        std::mem::take(&mut self.lingering).into_iter().for_each(|id| self.free(id));
+    }
+
+    pub fn get(&mut self, object: &Object) -> Result<&mut Allocation, Stop> {
+        let found = self.objects.get_mut(&object.id);
+        found.ok_or_else(|| Stop::Refused(format!("the tape gives {object} no GPU address")))
+    }
+
+    fn by_handle(&self, handle: u32) -> Option<(ObjectId, &Allocation)> {
+        let id = *self.by_handle.get(&handle).filter(|_| handle != 0)?;
+        Some((id, self.objects.get(&id)?))
+    }
+
+    /// The id here of the object that had this one. 0 names no object.
+    pub fn id(&self, handle: u32) -> u32 {
+        self.by_handle(handle).map_or(0, |(_, object)| object.id)
+    }
+
+    /// The ranges with this replay's ids.
+    pub fn bindings(&self, mut ranges: Vec<BindRange>) -> Vec<BindRange> {
+        for range in &mut ranges {
+            range.child_id = if range.op == bind_op::BIND { self.id(range.child_id) } else { 0 };
+        }
+        ranges
+    }
+
+    /// The object and the offset at which the driver will write times for this recorded entry.
+    pub fn profile(&self, entry: &CommandObject) -> Option<(ObjectId, u64)> {
+        let (id, offset) = match self.by_handle(entry.id) {
+            Some((id, _)) => (id, entry.offset),
+            None => {
+                let (start, id) = self.by_address.range(..=entry.gpuaddr).next_back()?;
+                (*id, entry.gpuaddr - start)
+            }
+        };
+        let end = offset.checked_add(size_of::<ProfilingBuffer>() as u64)?;
+        (end <= self.objects.get(&id)?.size).then_some((id, offset))
+    }
+
+    /// Zeroes a profiling buffer that [`Memory::profile`] found.
+    pub fn clear_profile(&mut self, (id, offset): (ObjectId, u64)) {
+        let Some(object) = self.objects.get_mut(&id) else { return };
+        let Ok(mut view) = object.view() else { return };
+        // SAFETY: the mapping is alive, and nothing else refers to it during this call.
+        let rest = unsafe { view.as_mut() }.get_mut(offset as usize..).unwrap_or_default();
+        rest.iter_mut().take(size_of::<ProfilingBuffer>()).for_each(|byte| *byte = 0);
+        let _ = object.flush();
+    }
+}

@@ -1,0 +1,162 @@
+//! Plays a KGSL tape on the raw device.
+//!
+//! Every request is built anew from what the tape says. No argument of the tape's reaches the
+//! driver as it is, because its pointers and ids belong to a process that has gone.
+
+mod calls;
+mod device;
+mod memory;
+mod objects;
+mod queue;
+mod reserve;
+mod survey;
+mod timestamps;
+mod work;
+
+use std::collections::{HashMap, HashSet};
+use std::os::fd::OwnedFd;
+use std::ptr::NonNull;
+use std::rc::Rc;
+use std::time::Duration;
+
+use gputape_kernel::host::replay::{Direction, Player, Stage, Stop};
+use gputape_kernel::host::{Object, is};
+use gputape_kernel::kinds::{CLOSED, FILE, FREED};
+use gputape_kernel::{FileId, ObjectId};
+use gputape_tape::{Call, Record};
+
+pub use self::device::Device;
+use self::memory::Memory;
+use self::queue::Context;
+use self::survey::Survey;
+use self::work::Made;
+use crate::DEVICE;
+use crate::model::{Gpu, Place};
+
+#[derive(Default)]
+pub struct Replay {
+    /// What `--device` says.
+    wanted: Option<String>,
+    /// The GPU here, once the device has been opened.
+    gpu: Option<Gpu>,
+    survey: Survey,
+    files: HashMap<FileId, Rc<Device>>,
+    memory: Memory,
+    /// Every context so far, and the index of the one that has each recorded id now.
+    contexts: Vec<Context>,
+    context_ids: HashMap<Option<u32>, usize>,
+    /// Each recorded timeline's id here.
+    timelines: HashMap<u32, u32>,
+    fences: HashMap<FileId, OwnedFd>,
+    /// Submissions by their tickets. Without a loop, each is forgotten when it has finished.
+    made: HashMap<u64, Made>,
+    running: HashSet<u64>,
+    /// The context and the timestamp of the latest submission.
+    latest: Option<(usize, u32)>,
+}
+
+impl Replay {
+    pub fn new(wanted: Option<&str>) -> Replay {
+        Replay { wanted: wanted.map(str::to_lowercase), ..Replay::default() }
+    }
+
+    /// Any open file serves for what belongs to the process.
+    pub fn file(&self, id: FileId) -> Result<Rc<Device>, Stop> {
+        let found = self.files.get(&id).or_else(|| self.files.values().next()).cloned();
+        found.ok_or_else(|| Stop::Refused("the tape uses a device that it has not opened".into()))
+    }
+
+    fn open(&mut self, id: FileId, process: u32, stage: &Stage) -> Result<(), Stop> {
+        if self.gpu.is_none() {
+            self.survey = Survey::of(stage.tape, process);
+            self.memory.reserve(&self.survey.addresses);
+        }
+        let opened = Device::open().and_then(|device| Ok((device.gpu()?, device)));
+        let (gpu, device) = opened.map_err(|error| {
+            Stop::Refused(format!(
+                "cannot open {DEVICE}: {error}; a KGSL tape needs an Adreno, or a simulator of one"
+            ))
+        })?;
+        self.gpu = Some(gpu);
+        self.files.insert(id, Rc::new(device));
+        let name = self.device().unwrap_or_default();
+        match &self.wanted {
+            Some(wanted) if wanted != "0" && !name.to_lowercase().contains(wanted) => {
+                Err(Stop::Refused(format!("--device does not match the KGSL device here: {name}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn close(&mut self, id: FileId) {
+        self.fences.remove(&id);
+        let Some(device) = self.files.remove(&id) else { return };
+        let own = self.contexts.iter_mut().filter(|context| Rc::ptr_eq(&context.device, &device));
+        own.filter(|context| !context.is_destroyed).for_each(Context::destroy);
+    }
+
+    fn check_gpu(&self, recorded: Gpu) -> Result<(), Stop> {
+        match self.gpu {
+            Some(here) if recorded.is_known() && !recorded.is_like(here) => {
+                Err(Stop::Refused(format!(
+                    "it was recorded on an {recorded}, and its commands do not suit this {here}"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Player for Replay {
+    fn enter(&mut self, call: &Rc<Call>, stage: &mut Stage) -> Result<(), Stop> {
+        self.start(call, stage)
+    }
+
+    fn exit(&mut self, call: &Rc<Call>, stage: &mut Stage) -> Result<(), Stop> {
+        self.finish(call, stage)
+    }
+
+    fn note(&mut self, note: &Record, stage: &mut Stage) -> Result<(), Stop> {
+        let file = FileId(note.word(0));
+        if let Some(place) = Place::of(note) {
+            self.memory.place(&self.file(file)?, &place, stage)?;
+        } else if let Some(recorded) = Gpu::of(note) {
+            self.check_gpu(recorded)?;
+        } else if is(note, &FREED) {
+            match self.running.is_empty() && !(stage.keeps && self.latest.is_some()) {
+                true => self.memory.free(ObjectId(note.word(1))),
+                false => self.memory.free_later(ObjectId(note.word(1))),
+            }
+        } else if is(note, &CLOSED) && !stage.keeps {
+            self.close(file);
+        } else if is(note, &FILE)
+            && let Some(file) = stage.scene.file_of(note).filter(|file| file.parent.is_none())
+        {
+            self.open(file.id, file.process, stage)?;
+        }
+        Ok(())
+    }
+
+    fn memory(&mut self, object: &Object) -> Result<NonNull<[u8]>, Stop> {
+        let view = self.memory.get(object)?.view();
+        view.map_err(|error| Stop::Refused(format!("cannot map {object}: {error}")))
+    }
+
+    fn flush(&mut self, object: &Object, _: Direction) -> Result<(), Stop> {
+        let flushed = self.memory.get(object)?.flush();
+        flushed
+            .map_err(|error| Stop::Refused(format!("cannot flush the cache of {object}: {error}")))
+    }
+
+    fn wait(&mut self, call: u64, limit: Duration) -> Result<(), Stop> {
+        self.wait_for(call, limit)
+    }
+
+    fn again(&mut self, call: u64) -> Result<(), Stop> {
+        self.repeat(call)
+    }
+
+    fn device(&self) -> Option<String> {
+        self.gpu.map(|gpu| format!("{DEVICE}, {gpu}"))
+    }
+}

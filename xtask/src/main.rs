@@ -18,8 +18,11 @@ use xshell::Shell;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Command {
-    /// Record a small OpenCL program and replay it. Installs PoCL if there is no OpenCL driver.
-    Demo,
+    /// Record a small program and replay it.
+    Demo {
+        #[arg(value_enum, default_value = "opencl")]
+        what: demo::Demo,
+    },
     /// Install what the tests need, then run the lints, the tests and a part of piglit.
     Test(test::Options),
     /// Only install what the tests need.
@@ -44,7 +47,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     let sh = Shell::new()?;
     sh.change_dir(workspace::root());
     match command {
-        Command::Demo => demo::run(&sh),
+        Command::Demo { what } => demo::run(&sh, what),
         Command::Test(options) => test::run(&sh, &options),
         Command::Setup => setup::everything(&sh).map(drop),
         Command::Piglit(options) => piglit::run(&sh, &options),

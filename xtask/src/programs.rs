@@ -12,17 +12,30 @@ const NO_DEVICE: i32 = 3;
 
 /// Compiles `name`.c into `folder`. Installs OpenCL's headers and loader if that takes them.
 pub fn build(sh: &Shell, name: &str, folder: &Path) -> Result<PathBuf> {
-    sh.create_dir(folder)?;
-    let program = folder.join(name);
+    let packages = ["gcc", "libc6-dev", "ocl-icd-opencl-dev", "opencl-headers"];
+    let arguments = ["-Wextra", &format!("xtask/programs/{name}.c"), "-lOpenCL"];
+    compile(sh, &arguments, folder.join(name), "building an OpenCL program", &packages)
+}
+
+/// Compiles a file that needs only the C library into `folder`.
+pub fn build_plain(sh: &Shell, source: &str, folder: &Path) -> Result<PathBuf> {
+    let program = folder.join(Path::new(source).file_stem().unwrap_or_default());
+    compile(sh, &[source], program, "building a C program", &["gcc", "libc6-dev"])
+}
+
+fn compile(
+    sh: &Shell,
+    arguments: &[&str],
+    program: PathBuf,
+    purpose: &str,
+    packages: &[&str],
+) -> Result<PathBuf> {
+    program.parent().map(|folder| sh.create_dir(folder)).transpose()?;
     let compiler = sh.var("CC").unwrap_or_else(|_| "cc".to_owned());
     let compiler = &compiler.split_whitespace().collect::<Vec<_>>();
-    let compile = || {
-        cmd!(sh, "env {compiler...} -O2 -Wall -Wextra -pthread -o {program}")
-            .args([&format!("xtask/programs/{name}.c"), "-lOpenCL"])
-    };
+    let compile = || cmd!(sh, "env {compiler...} -O2 -Wall -pthread -o {program} {arguments...}");
     if compile().quiet().ignore_stderr().run().is_err() {
-        let packages = ["gcc", "libc6-dev", "ocl-icd-opencl-dev", "opencl-headers"];
-        apt::install(sh, "building an OpenCL program", &packages)?;
+        apt::install(sh, purpose, packages)?;
         compile().run()?;
     }
     Ok(program)

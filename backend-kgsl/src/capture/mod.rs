@@ -2,6 +2,7 @@
 
 mod objects;
 mod pointees;
+mod polls;
 mod work;
 
 use gputape_core::record::{Data, Value};

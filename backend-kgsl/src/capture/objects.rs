@@ -24,6 +24,8 @@ struct Object {
     file: FileId,
     /// With USE_CPU_MAP, 0 until it is mapped.
     address: u64,
+    /// Where the program last had it mapped, or 0.
+    cpu: u64,
     size: u64,
     flags: u64,
     made_by: Ioctl,
@@ -66,8 +68,8 @@ fn select(wanted: impl Fn(&Object) -> bool) -> Vec<Object> {
     TABLE.with(|table| table.objects.iter().copied().filter(wanted).collect())
 }
 
-fn note_place(thread: &Thread, object: &Object, cpu: u64) {
-    let Object { file, id, address, flags, made_by, .. } = *object;
+fn note_place(thread: &Thread, object: &Object) {
+    let Object { file, id, address, cpu, flags, made_by, .. } = *object;
     let words = [file.0, id.0, address, flags, made_by as u64, cpu];
     thread.note(kinds::PLACED.id, &words.map(Value::Word));
 }
@@ -148,6 +150,7 @@ pub fn created(call: &Call, made_by: Ioctl) {
         id: memory::create(thread, file, id.into(), size, traits),
         file,
         address: if is_placed_later { 0 } else { address },
+        cpu: if let Source::Address(cpu) = source { cpu } else { 0 },
         size,
         flags,
         made_by,
@@ -157,7 +160,7 @@ pub fn created(call: &Call, made_by: Ioctl) {
         table.objects.insert(index, object);
     });
     if object.address != 0 {
-        note_place(thread, &object, if let Source::Address(cpu) = source { cpu } else { 0 });
+        note_place(thread, &object);
     } else if !is_placed_later {
         unreplayable(thread, "a KGSL object whose GPU address the driver would not tell");
     }
@@ -207,13 +210,14 @@ pub fn mapped(thread: &Thread, file: File, offset: u64, cpu: u64) -> Option<(Obj
         let index = by_id.or_else(|| table.by_address(file.id, offset))?;
         let object = table.objects.get_mut(index)?;
         let is_new = object.address == 0 && object.flags & memory_flags::USE_CPU_MAP != 0;
+        object.cpu = cpu;
         if is_new {
             object.address = cpu;
         }
         Some((*object, is_new))
     })?;
     if is_new {
-        note_place(thread, &object, cpu);
+        note_place(thread, &object);
     }
     Some((object.id, 0))
 }
@@ -229,6 +233,18 @@ pub fn find_unseen_mappings(call: &Call) {
             memory::mapped(call.thread, call.file.id, cpu, size, seen);
         }
     }
+}
+
+/// The word at a GPU address, if the program has it mapped.
+pub fn word_at(file: FileId, address: u64) -> Option<u32> {
+    TABLE.with(|table| {
+        let object = table.objects.get(table.by_address(file, address)?)?;
+        let cpu = (object.cpu + (address - object.address)) as usize;
+        let is_there =
+            object.cpu != 0 && cpu.is_multiple_of(4) && gputape_runtime::is_readable(cpu);
+        // SAFETY: it is aligned and readable, and the lock holds up any call that would unmap it.
+        is_there.then(|| unsafe { (cpu as *const u32).read_volatile() })
+    })
 }
 
 /// Lets the CPU see what the GPU wrote. Cleaning as well loses nothing that the program wrote.

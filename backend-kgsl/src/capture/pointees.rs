@@ -79,15 +79,16 @@ impl List {
         })
     }
 
+    pub fn add(&mut self, wait: Wait) {
+        match self {
+            List::Bytes(bytes) => bytes.extend_from_slice(wait.as_bytes()),
+            _ => *self = List::Bytes(wait.as_bytes().into()),
+        }
+    }
+
     /// Adds a [`Wait`] for each thing that one sync point names.
     pub fn add_waits(&mut self, call: &Call, kind: u32, address: u64, declared: u64) {
-        let mut add = |id, value| {
-            let wait = Wait { r#type: kind, id, value };
-            match self {
-                List::Bytes(bytes) => bytes.extend_from_slice(wait.as_bytes()),
-                _ => *self = List::Bytes(wait.as_bytes().into()),
-            }
-        };
+        let mut add = |id, value| self.add(Wait { r#type: kind, id, value });
         match kind {
             sync_type::TIMESTAMP => {
                 for point in List::one::<Timestamp>(call, address, declared).items::<Timestamp>() {

@@ -5,7 +5,7 @@ use gputape_kernel::capture::{Device, Ioctl as Call, Scope, Turn, Work};
 use gputape_runtime::clock;
 
 use super::pointees::List;
-use super::{ask, objects};
+use super::{ask, objects, polls};
 use crate::kinds;
 use crate::uapi::*;
 
@@ -21,7 +21,7 @@ struct Request {
 }
 
 pub fn submit(call: &mut Call, ioctl: Ioctl) {
-    let request = read(call, ioctl);
+    let mut request = read(call, ioctl);
     let turn = match ioctl {
         Ioctl::GPU_AUX_COMMAND => Turn::wait(call),
         _ => {
@@ -29,6 +29,10 @@ pub fn submit(call: &mut Call, ioctl: Ioctl) {
             Turn::submit(call, Scope::All)
         }
     };
+    let [waits, _, commands, ..] = &mut request.lists;
+    if let (Ioctl::GPU_COMMAND, Some(first)) = (ioctl, commands.items().next()) {
+        polls::find(call.file.id, first, waits);
+    }
     let kind = kinds::of(ioctl);
     let values = request.lists.each_ref().map(|list| list.value(call));
     let ticket = call.enter(&kind, &values[..kind.entry.len() - kinds::ENTRY]);
@@ -121,6 +125,7 @@ fn is_pending(device: Device, wait: Wait) -> bool {
     match wait.r#type {
         sync_type::TIMESTAMP => read_timestamp(device, wait.id, timestamp_type::RETIRED)
             .is_some_and(|retired| !reached(retired, wait.value as u32)),
+        sync_type::MEMORY => true,
         sync_type::FENCE => {
             let mut poll = libc::pollfd { fd: wait.id as i32, events: libc::POLLIN, revents: 0 };
             // SAFETY: it points to one entry.

@@ -99,13 +99,13 @@ impl Replay {
             }
             Ioctl::DEVICE_WAITTIMESTAMP_CTXTID => {
                 let WaitTimestamp { context_id, timestamp, .. } = argument(entry, contents);
-                self.wait_until(context_id, timestamp, stage)?;
+                self.wait_until(Timestamp { context_id, timestamp }, stage)?;
             }
             // A program that has seen a timestamp retire has waited for it.
             Ioctl::CMDSTREAM_READTIMESTAMP_CTXTID => {
-                let seen: ReadTimestamp = argument(exit, contents);
-                if seen.r#type == timestamp_type::RETIRED {
-                    self.wait_until(seen.context_id, seen.timestamp, stage)?;
+                let ReadTimestamp { context_id, r#type, timestamp } = argument(exit, contents);
+                if r#type == timestamp_type::RETIRED {
+                    self.wait_until(Timestamp { context_id, timestamp }, stage)?;
                 }
             }
             Ioctl::TIMESTAMP_EVENT => {
@@ -170,9 +170,13 @@ impl Replay {
         Ok(())
     }
 
-    fn wait_until(&self, context: u32, timestamp: u32, stage: &Stage) -> Result<(), Stop> {
-        let Some(context) = self.context(context) else { return Ok(()) };
-        context.timestamps.past(timestamp).map_or(Ok(()), |fresh| context.wait(fresh, stage.limit))
+    fn wait_until(&mut self, point: Timestamp, stage: &Stage) -> Result<(), Stop> {
+        let Some(&index) = self.context_ids.get(&Some(point.context_id)) else { return Ok(()) };
+        let Some(fresh) = self.contexts[index].timestamps.past(point.timestamp) else {
+            return Ok(());
+        };
+        self.end_polls(index, fresh);
+        self.contexts[index].wait(fresh, stage.limit)
     }
 
     fn add_fence(&mut self, exit: &Record, fd: i32) {

@@ -1,6 +1,7 @@
 //! The objects of a replay.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::rc::Rc;
 
 use gputape_kernel::ObjectId;
@@ -25,8 +26,15 @@ pub struct Memory {
     reserved: Reserved,
 }
 
+/// Some bytes of an object.
+#[derive(Clone)]
+pub struct Spot {
+    pub object: ObjectId,
+    pub offsets: Range<u64>,
+}
+
 impl Memory {
-    pub fn reserve(&mut self, addresses: &[std::ops::Range<u64>]) {
+    pub fn reserve(&mut self, addresses: &[Range<u64>]) {
         let merged: Ranges = addresses.iter().cloned().collect();
         // Where a part of a run is taken already, the objects in the rest still get theirs.
         for run in merged.iter() {
@@ -102,26 +110,28 @@ impl Memory {
         ranges
     }
 
-    /// The object and the offset at which the driver will write times for this recorded entry.
-    pub fn profile(&self, entry: &CommandObject) -> Option<(ObjectId, u64)> {
-        let (id, offset) = match self.by_handle(entry.id) {
-            Some((id, _)) => (id, entry.offset),
-            None => {
-                let (start, id) = self.by_address.range(..=entry.gpuaddr).next_back()?;
-                (*id, entry.gpuaddr - start)
-            }
-        };
-        let end = offset.checked_add(size_of::<ProfilingBuffer>() as u64)?;
-        (end <= self.objects.get(&id)?.size).then_some((id, offset))
+    /// Where `len` bytes at a GPU address are.
+    pub fn spot(&self, address: u64, len: usize) -> Option<Spot> {
+        let (start, &object) = self.by_address.range(..=address).next_back()?;
+        let (offset, size) = (address - start, self.objects.get(&object)?.size);
+        let end = offset.checked_add(len as u64).filter(|&end| end <= size)?;
+        Some(Spot { object, offsets: offset..end })
     }
 
-    /// Zeroes a profiling buffer that [`Memory::profile`] found.
-    pub fn clear_profile(&mut self, (id, offset): (ObjectId, u64)) {
-        let Some(object) = self.objects.get_mut(&id) else { return };
-        let Ok(mut view) = object.view() else { return };
+    /// Where the driver will write times for this recorded entry.
+    pub fn profile(&self, entry: &CommandObject) -> Option<Spot> {
+        let by_id = self.by_handle(entry.id).map(|(_, it)| it.address.wrapping_add(entry.offset));
+        self.spot(by_id.unwrap_or(entry.gpuaddr), size_of::<ProfilingBuffer>())
+    }
+
+    /// Lets `edit` see and change the bytes of a spot, if they can be mapped.
+    pub fn edit<R>(&mut self, spot: &Spot, edit: impl FnOnce(&mut [u8]) -> R) -> Option<R> {
+        let object = self.objects.get_mut(&spot.object)?;
+        let mut view = object.view().ok()?;
+        object.flush().ok()?;
         // SAFETY: the mapping is alive, and nothing else refers to it during this call.
-        let rest = unsafe { view.as_mut() }.get_mut(offset as usize..).unwrap_or_default();
-        rest.iter_mut().take(size_of::<ProfilingBuffer>()).for_each(|byte| *byte = 0);
-        let _ = object.flush();
+        let all = unsafe { view.as_mut() };
+        let result = edit(all.get_mut(spot.offsets.start as usize..spot.offsets.end as usize)?);
+        object.flush().ok().and(Some(result))
     }
 }

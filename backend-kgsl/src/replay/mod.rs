@@ -13,7 +13,7 @@ mod survey;
 mod timestamps;
 mod work;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
 use std::rc::Rc;
@@ -50,7 +50,7 @@ pub struct Replay {
     fences: HashMap<FileId, OwnedFd>,
     /// Submissions by their tickets. Without a loop, each is forgotten when it has finished.
     made: HashMap<u64, Made>,
-    running: HashSet<u64>,
+    running: BTreeSet<u64>,
     /// The context and the timestamp of the latest submission.
     latest: Option<(usize, u32)>,
 }

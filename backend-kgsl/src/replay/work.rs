@@ -3,13 +3,14 @@
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
+use gputape_kernel::FileId;
 use gputape_kernel::host::replay::{Stage, Stop};
 use gputape_kernel::host::{argument, result};
-use gputape_kernel::{FileId, ObjectId};
 use gputape_tape::Call;
 
 use super::Replay;
 use super::device::pointer;
+use super::memory::{Memory, Spot};
 use super::queue::{Context, Point, Queued, queued, timeline_list};
 use crate::model::{Submission, list};
 use crate::uapi::*;
@@ -18,8 +19,27 @@ use crate::uapi::*;
 pub struct Made {
     context: usize,
     timestamp: Option<u32>,
-    /// What a loop needs to make it again.
-    kept: Option<(Submission, Option<(ObjectId, u64)>)>,
+    polls: Vec<Poll>,
+    /// What a loop needs to make it again: itself, and its profiling buffer.
+    kept: Option<(Submission, Option<Spot>)>,
+}
+
+/// A word that the commands start by waiting for. The tape cannot say just when the program stored
+/// it, so it is stored when the tape says that the work has finished.
+struct Poll {
+    spot: Spot,
+    before: Vec<u8>,
+    release: u32,
+}
+
+impl Poll {
+    fn end(&self, memory: &mut Memory) {
+        memory.edit(&self.spot, |word| {
+            if *word == self.before {
+                word.copy_from_slice(&self.release.to_le_bytes());
+            }
+        });
+    }
 }
 
 impl Replay {
@@ -72,6 +92,7 @@ impl Replay {
                 let fence = self.fences.get(&FileId(value))?;
                 Some(Point::Fence(Fence { fd: fence.as_raw_fd() }))
             }
+            sync_type::MEMORY => None,
             _ => {
                 let timeline = *self.timelines.get(&id)?;
                 Some(Point::Timeline(TimelineValue { seqno: value, timeline, _0: 0 }))
@@ -91,9 +112,17 @@ impl Replay {
             stage.remark("an .rd file has no results, so nothing is checked");
         }
         let profile = work.profile().and_then(|entry| self.memory.profile(entry));
-        if let Some((object, offset)) = profile {
-            self.memory.clear_profile((object, offset));
-            stage.ignore(object, offset..offset + size_of::<ProfilingBuffer>() as u64);
+        profile.as_ref().and_then(|spot| self.memory.edit(spot, |times| times.fill(0)));
+        let polls = work.waits.extract_if(.., |wait| wait.r#type == sync_type::MEMORY);
+        let polls: Vec<_> = polls
+            .filter_map(|wait| {
+                let spot = self.memory.spot(wait.value, size_of::<u32>())?;
+                let before = self.memory.edit(&spot, |word| word.to_vec())?;
+                Some(Poll { spot, before, release: wait.id })
+            })
+            .collect();
+        for spot in polls.iter().map(|poll| &poll.spot).chain(&profile) {
+            stage.ignore(spot.object, spot.offsets.clone());
         }
         for entry in work.commands.iter_mut().chain(&mut work.objects) {
             entry.id = self.memory.id(entry.id);
@@ -105,7 +134,7 @@ impl Replay {
         report_fault(call, after_fault, stage);
         self.latest = timestamp.map(|timestamp| (index, timestamp)).or(self.latest);
         let kept = stage.keeps.then_some((work, profile));
-        self.made.insert(call.ticket(), Made { context: index, timestamp, kept });
+        self.made.insert(call.ticket(), Made { context: index, timestamp, polls, kept });
         self.running.insert(call.ticket());
         Ok(())
     }
@@ -150,13 +179,26 @@ impl Replay {
         }
     }
 
+    /// Makes the stores that a context's work up to this timestamp is waiting for.
+    pub(super) fn end_polls(&mut self, context: usize, timestamp: u32) {
+        let is_due = |made: &&Made| {
+            made.context == context && made.timestamp.is_some_and(|own| reached(timestamp, own))
+        };
+        let due = self.running.iter().filter_map(|ticket| self.made.get(ticket)).filter(is_due);
+        due.flat_map(|made| &made.polls).for_each(|poll| poll.end(&mut self.memory));
+    }
+
     pub(super) fn wait_for(&mut self, ticket: u64, limit: Duration) -> Result<(), Stop> {
-        let Some(made) = self.made.get(&ticket).filter(|_| self.running.remove(&ticket)) else {
+        let Some(made) = self.made.get(&ticket).filter(|_| self.running.contains(&ticket)) else {
             return Ok(());
         };
-        made.timestamp
-            .map_or(Ok(()), |timestamp| self.contexts[made.context].wait(timestamp, limit))?;
-        if made.kept.is_none() {
+        let (context, is_kept) = (made.context, made.kept.is_some());
+        if let Some(timestamp) = made.timestamp {
+            self.end_polls(context, timestamp);
+            self.contexts[context].wait(timestamp, limit)?;
+        }
+        self.running.remove(&ticket);
+        if !is_kept {
             self.made.remove(&ticket);
             if self.running.is_empty() {
                 self.memory.free_lingering();
@@ -172,7 +214,7 @@ impl Replay {
             return Ok(());
         };
         let Some((work, profile)) = &made.kept else { return Ok(()) };
-        profile.inspect(|&profile| self.memory.clear_profile(profile));
+        profile.as_ref().and_then(|spot| self.memory.edit(spot, |times| times.fill(0)));
         let before =
             self.latest.filter(|&(index, _)| index != made.context && !self.running.is_empty());
         let before = before.map(|(index, timestamp)| {
@@ -182,6 +224,7 @@ impl Replay {
         if queued.after_fault {
             return Err(Stop::Failed("the GPU faulted in earlier work (EPROTO)".into()));
         }
+        made.polls.iter().for_each(|poll| poll.end(&mut self.memory));
         made.timestamp = queued.timestamp;
         self.latest = queued.timestamp.map(|timestamp| (made.context, timestamp));
         self.running.insert(ticket);

@@ -41,7 +41,8 @@ sets! {
     cache_op: u32 { CLEAN = 0x1, INVALIDATE = 0x2, RANGE = 1 << 31 }
     timestamp_type: u32 { CONSUMED = 1, RETIRED = 2, QUEUED = 3 }
     import_type: u32 { ADDR = 2, DMABUF = 3 }
-    sync_type: u32 { TIMESTAMP = 0, FENCE = 1, TIMELINE = 2 }
+    // MEMORY is gputape's own: see `Wait`.
+    sync_type: u32 { TIMESTAMP = 0, FENCE = 1, TIMELINE = 2, MEMORY = 0x100 }
     free_flags: u64 { ON_EVENT = 0x1 }
     event_type: u32 { TIMESTAMP = 1, FENCE = 2 }
     timeline_wait: u32 { ALL = 1, ANY = 2 }

@@ -194,6 +194,7 @@ structs! {
     }
     // gputape's own: one thing that a call waits for. `id` is a context, a descriptor or a timeline,
     // and `value` a timestamp, the fence's file (0 if it is not the driver's) or a sequence number.
+    // For MEMORY, the commands poll the GPU address `value`, and storing `id` there ends that.
     Wait kgsl_wait (16, 16) {
         r#type: u32 = Enum("kgsl_sync_type"), id: u32 = Unsigned, value: u64 = Unsigned,
     }

@@ -5,7 +5,7 @@
 //!
 //! | path | holds |
 //! |---|---|
-//! | `venv/bin/python` | pyopencl, tinygrad, OpenCV and ruff |
+//! | `venv/bin/python` | pyopencl, tinygrad with tinymesa, OpenCV and ruff |
 //! | `icd/{pocl-3,pocl-7,oclgrind,rusticl}/` | one driver each, for `OCL_ICD_VENDORS` |
 //! | `bin/clang`, `bin/llvm-spirv` | a matching pair, for making SPIR-V |
 //! | `piglit/` | piglit's OpenCL part |

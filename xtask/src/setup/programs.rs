@@ -16,6 +16,7 @@ const PYTHON_PACKAGES: &[&str] = &[
     "pyopencl==2026.1.5",
     "ruff==0.17.8",
     "tinygrad==0.14.0",
+    "tinymesa==25.2.7.2",
 ];
 
 /// piglit's OpenCL part: 6 MB of a package that unpacks to 2 GB.

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 struct job { u32 context; struct stream stream; struct memory data; };
@@ -28,6 +29,25 @@ static void plain(void) {
 
 static void dlsym_mmap(void) {
     map = dlsym(dlopen("libc.so.6", RTLD_NOW), "mmap");
+    plain();
+}
+
+static void *system_mmap(void *address, size_t len, int protection, int flags, int fd, off_t offset) {
+    return (void *)syscall(SYS_mmap, address, len, protection, flags, fd, offset);
+}
+
+static void raw_mmap(void) {
+    struct job job = new_job();
+    map = system_mmap;
+    job.data = allocate(4096, USE_CPU_MAP);
+    for (u32 value = 1; value <= 3; value++)
+        twice(&job, value);
+}
+
+/* A freed object that is still mapped keeps later ones from its address. */
+static void holes(void) {
+    struct memory freed = allocate(3 * 4096, 0);
+    REQUIRE(!TO(0x46, &((struct release){.id = freed.id})));
     plain();
 }
 
@@ -92,6 +112,7 @@ static void gpu_waits(void) {
     ADD(&job.stream, job.data.gpu, flag.gpu, flag.gpu);
     u32 timestamp = submit_after(job.context, &job.stream, NULL, 0);
     flag.cpu[0] = 9;
+    usleep(20000);
     REQUIRE(!wait_for(job.context, timestamp, 0) && job.data.cpu[0] == 18);
     twice(&job, 4);
 }
@@ -133,7 +154,8 @@ static void processes(void) {
 int main(int count, char **arguments) {
 #define HABIT(name) {#name, name}
     struct { const char *name; void (*run)(void); } habits[] = {
-        HABIT(plain), HABIT(dlsym_mmap), HABIT(descriptors), HABIT(churn), HABIT(many_buffers),
+        HABIT(plain), HABIT(dlsym_mmap), HABIT(raw_mmap), HABIT(holes),
+        HABIT(descriptors), HABIT(churn), HABIT(many_buffers),
         HABIT(timestamp_page), HABIT(gpu_waits), HABIT(reads_clock), HABIT(threads), HABIT(processes),
     };
     open_device();

@@ -1,6 +1,6 @@
 //! What `std` would otherwise supply.
 
-use core::alloc::{GlobalAlloc, Layout};
+use crate::heap::Heap;
 
 #[link(name = "c")]
 #[link(name = "dl")]
@@ -18,26 +18,7 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
 }
 
 #[global_allocator]
-static MALLOC: Malloc = Malloc;
-
-struct Malloc;
-
-// SAFETY: `posix_memalign` gives memory of the size and alignment asked for, which `free` takes back.
-unsafe impl GlobalAlloc for Malloc {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let mut start = core::ptr::null_mut();
-        // SAFETY: the alignment is a power of two, and at least that of a pointer.
-        unsafe {
-            libc::posix_memalign(&mut start, layout.align().max(size_of::<usize>()), layout.size())
-        };
-        start.cast()
-    }
-
-    unsafe fn dealloc(&self, start: *mut u8, _: Layout) {
-        // SAFETY: it came from `alloc`.
-        unsafe { libc::free(start.cast()) };
-    }
-}
+static HEAP: Heap = Heap::new();
 
 // The precompiled `core` and `alloc` name these two for unwinding, which never happens here. They are
 // hidden, so that they cannot stand in for those of the program.

@@ -16,6 +16,8 @@ mod exec;
 mod exports;
 #[cfg(freestanding)]
 mod freestanding;
+#[cfg(freestanding)]
+mod heap;
 mod layer;
 mod system;
 
@@ -25,13 +27,15 @@ use gputape_kernel::capture::Driver;
 use gputape_runtime::Backend;
 
 /// The kernel drivers whose calls are recorded.
-const DRIVERS: &[&Driver] = &[&gputape_backend_kgsl::capture::DRIVER];
+const DRIVERS: &[&Driver] =
+    &[&gputape_backend_kgsl::capture::DRIVER, &gputape_backend_i915::capture::DRIVER];
 
 fn schema() -> String {
     [
         gputape_backend_opencl::api::schema::text(),
         gputape_kernel::kinds::schema(),
         gputape_backend_kgsl::kinds::schema(),
+        gputape_backend_i915::kinds::schema(),
     ]
     .concat()
 }

@@ -215,6 +215,14 @@ impl Mapping {
         Mapping::from_result(start, len)
     }
 
+    /// Takes over a mapping, such as one that a driver has made in an ioctl.
+    ///
+    /// # Safety
+    /// It is that long, and nothing else will unmap it.
+    pub unsafe fn adopt(start: *mut libc::c_void, len: usize) -> Result<Mapping, Errno> {
+        Mapping::from_result(start, len)
+    }
+
     fn from_result(start: *mut libc::c_void, len: usize) -> Result<Mapping, Errno> {
         match NonNull::new(start.cast()) {
             Some(mapped) if start != libc::MAP_FAILED => Ok(Mapping { start: mapped, len }),

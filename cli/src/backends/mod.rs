@@ -13,7 +13,7 @@ use gputape_tape::{Call, Contents, Record};
 
 pub use self::summary::KernelSummary;
 
-pub const KERNEL: &[&dyn Backend] = &[&gputape_backend_kgsl::Kgsl];
+pub const KERNEL: &[&dyn Backend] = &[&gputape_backend_kgsl::Kgsl, &gputape_backend_i915::I915];
 
 /// The schema of a recording.
 pub fn schema() -> String {

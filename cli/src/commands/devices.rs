@@ -3,6 +3,7 @@ use std::io::Write;
 use anyhow::Result;
 use gputape_backend_opencl::api::info::*;
 use gputape_backend_opencl::replay::{Device, Machine};
+use gputape_kernel::host::Backend;
 use gputape_tape::text;
 use serde_json::json;
 
@@ -25,7 +26,7 @@ pub fn run(args: Args) -> Result<u8> {
     let devices = machine.as_ref().map_or(&[][..], |machine| &machine.devices);
     let missing = machine.as_ref().err().map(ToString::to_string);
     let kernel_drivers =
-        [("KGSL", gputape_backend_kgsl::devices()), ("i915", gputape_backend_i915::devices())];
+        [("KGSL", gputape_backend_kgsl::devices()), ("i915", gputape_backend_i915::I915.devices())];
     let (mut out, paint) = (terminal::stdout(), Paint::stdout());
     if args.json {
         let device = |device: &Device| {

@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use gputape_backend_kgsl::formats::{Exported, rd, thneed};
@@ -41,6 +41,8 @@ enum Format {
     Rd,
     /// A folder with a run_N_M file for each KGSL submission, as openpilot's thneed dumps them
     ThneedDump,
+    /// i915 submissions as a trace for IGT's gem_exec_trace, with no contents or fences
+    Igt,
 }
 
 pub fn run(args: Args) -> Result<u8> {
@@ -51,6 +53,7 @@ pub fn run(args: Args) -> Result<u8> {
     let out = Template::new(&args.output).expand(std::process::id());
     let written = match args.to {
         Format::Sources => sources(&tape, &out)?,
+        Format::Igt => igt(&tape, &args.file, &out)?,
         Format::Rd => submissions(rd(&tape, &out)?),
         Format::ThneedDump => submissions(fill_folder(&out, |new| {
             let create = |name: &str| File::create(new.join(name)).map(BufWriter::new);
@@ -73,6 +76,24 @@ fn sources(tape: &Tape, out: &Path) -> Result<String> {
         })
     })?;
     Ok(text::count(programs as u64, "program"))
+}
+
+fn igt(tape: &Tape, file: &Path, out: &Path) -> Result<String> {
+    let converted = gputape_backend_i915::igt::convert(tape);
+    let (trace, lost) =
+        converted.map_err(|why| anyhow!("cannot export {}: {why}", text::path(file)))?;
+    let written = Destination::new(out.into())?.replace(|file| {
+        let mut file = BufWriter::new(file);
+        trace.write(&mut file).and_then(|()| file.flush())
+    });
+    written.with_context(|| cannot_write(out))?;
+    if !lost.is_empty() {
+        terminal::remark(format_args!("an IGT trace cannot hold {}", lost.join("; ")));
+    }
+    if trace.is_empty() {
+        terminal::warn("the trace has no records, which IGT's replayer takes for a failure");
+    }
+    Ok(text::count(trace.submissions(), "submission"))
 }
 
 fn rd(tape: &Tape, out: &Path) -> Result<Exported> {

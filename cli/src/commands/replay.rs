@@ -8,7 +8,7 @@ use gputape_kernel::host::replay::Wait;
 use gputape_tape::text;
 
 use crate::reading;
-use crate::replay::{self, Level, Request, supervisor};
+use crate::replay::{self, Level, Request, nop, supervisor};
 use crate::terminal::{self, Paint};
 
 /// Run a tape again, without the program, and check its results
@@ -28,7 +28,8 @@ Examples:
 Exit status: 0 nothing differs, 1 something does or the driver crashed, 2 it could not be replayed.")]
 pub struct Args {
     /// A tape, a recording that was cut short, a freedreno .rd file, or an IGT trace
-    file: PathBuf,
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
     /// An index from `gputape devices`, or part of a name [default: the most like the recorded one]
     #[arg(long, value_name = "D")]
     device: Option<String>,
@@ -53,6 +54,8 @@ pub struct Args {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    nop: nop::Args,
 }
 
 fn seconds(text: &str) -> Result<Duration, String> {
@@ -86,18 +89,22 @@ pub fn run(args: Args) -> Result<u8> {
         let request = args.request(&file, asked.parent().unwrap_or(&asked));
         return replay::opencl::later_pass(&reading::open(&file)?, &request, &asked);
     }
-    let tape = reading::open(&args.file)?;
+    if args.nop.is_wanted {
+        return nop::run(&args.nop, &args.files, args.device.as_deref(), args.timeout, args.json);
+    }
+    let [file] = &args.files[..] else { bail!("only --nop takes several files") };
+    let tape = reading::open(file)?;
     let scratch = tempfile::Builder::new()
         .prefix("gputape-")
         .tempdir()
         .or_else(|_| tempfile::tempdir_in("/dev/shm"));
     let scratch = scratch.context("cannot make a temporary folder; set TMPDIR")?;
-    let mut verdict = replay::run(&tape, &args.request(&args.file, scratch.path()))?;
+    let mut verdict = replay::run(&tape, &args.request(file, scratch.path()))?;
     if let Some(signal) = supervisor::interruption() {
         return Ok(128 + signal);
     }
     if let Some(error) = verdict.error {
-        bail!("cannot replay {}: {error}", text::path(&args.file));
+        bail!("cannot replay {}: {error}", text::path(file));
     }
     verdict.remarks.iter().for_each(terminal::warn);
     verdict.json["remarks"] = verdict.remarks.into();

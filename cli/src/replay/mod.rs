@@ -1,6 +1,7 @@
 //! Replays one tape at the right level, under a [`supervisor`], and gives a [`Verdict`].
 
 mod kernel;
+pub mod nop;
 pub mod opencl;
 pub mod supervisor;
 pub mod verdict;

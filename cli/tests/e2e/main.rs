@@ -16,6 +16,7 @@ mod dump_info;
 mod errors;
 mod export;
 mod hard_cases;
+mod i915;
 mod kgsl;
 mod log;
 mod real_programs;

@@ -23,6 +23,13 @@ pub struct File {
     forks: u32,
 }
 
+impl File {
+    /// Whether there has been a fork since it was opened, so that another process may be using it.
+    pub fn has_forked(&self) -> bool {
+        self.forks != lock::forks()
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum State {
     Unknown,
@@ -141,8 +148,7 @@ pub(super) fn forget(thread: &Thread, fd: c_int) {
 pub(super) fn released(thread: &Thread, file: File) {
     if descriptor(file.id).is_none() {
         (file.driver.closed)(thread, file);
-        // After a fork, another process may still be using it.
-        if file.forks == lock::forks() {
+        if !file.has_forked() {
             thread.note(kinds::CLOSED.id, &[file.id.0.into()]);
         }
     }

@@ -54,11 +54,18 @@ pub fn create(thread: &Thread, file: FileId, handle: u64, size: u64, flags: u64)
 
 /// Stops following an object, before the entry of the call that frees it.
 pub fn free(thread: &Thread, id: ObjectId) {
+    if let Some(file) = forget(id) {
+        thread.note(kinds::FREED.id, &[file.0.into(), id.0.into()]);
+    }
+}
+
+/// Stops following an object that another process may still be using. Returns its file.
+pub fn forget(id: ObjectId) -> Option<FileId> {
     TRACKER.with(|tracker| {
-        let Some(object) = tracker.objects.remove(&id) else { return };
+        let object = tracker.objects.remove(&id)?;
         object.views.iter().for_each(|view| tracker.unlist(id, view));
-        thread.note(kinds::FREED.id, &[object.file.0.into(), id.0.into()]);
-    });
+        Some(object.file)
+    })
 }
 
 /// The program has a new mapping of a device, in which it may see an object from an offset on. The

@@ -148,8 +148,8 @@ impl Turn {
 fn take_turn() -> bool {
     let start = core::cell::OnceCell::new();
     TURN.take(|| {
-        clock::nanoseconds() - start.get_or_init(clock::nanoseconds).min(&clock::nanoseconds())
-            > TURN_LIMIT
+        let now = clock::nanoseconds();
+        now - start.get_or_init(|| now) > TURN_LIMIT
     })
 }
 

@@ -23,6 +23,9 @@ pub fn handle(fd: i32, request: u32, argument: u64) -> Option<Result> {
     if !matches!(family, b'd' | b'b' | b'>') {
         return None;
     }
+    if (family, number) == (b'd', 0x69) && settings().faults.discard {
+        return Some(Ok(()));
+    }
     let inode = sys::candidate(fd)?;
     let mut call = Call { device: kernel::lock(), inode, request, argument };
     if let Some(shared) = call.device.shared.get(&inode).cloned() {

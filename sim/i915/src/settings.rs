@@ -20,6 +20,7 @@ pub struct Faults {
     pub hang: Submissions,
     pub reset: Submissions,
     pub eintr: bool,
+    pub discard: bool,
     /// Added to the lowest address at which the device places objects.
     pub shift: u64,
     pub no_softpin: bool,
@@ -73,6 +74,7 @@ impl Settings {
                 "hang" => faults.hang = which,
                 "reset" => faults.reset = which,
                 "eintr" => faults.eintr = true,
+                "discard" => faults.discard = true,
                 "shift" => faults.shift = 64 << 20,
                 "no-softpin" => faults.no_softpin = true,
                 "no-mmap-offset" => faults.no_mmap_offset = true,

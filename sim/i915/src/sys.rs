@@ -148,21 +148,26 @@ pub fn wake(word: &AtomicU32) {
     unsafe { syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE, i32::MAX) };
 }
 
-fn transfer(call: c_long, pid: i32, address: u64, local: *mut u8, len: usize) -> Result {
-    let vector = |base: *mut u8| libc::iovec { iov_base: base.cast(), iov_len: len };
-    let (local, remote) = (vector(local), vector(address as *mut u8));
-    // SAFETY: the local bytes are the caller's, and the kernel checks the remote ones.
+/// Copies between an address of this process and one of that process.
+fn transfer(call: c_long, pid: i32, here: u64, there: u64, len: usize) -> Result {
+    let [local, remote] = [here, there].map(|at| libc::iovec { iov_base: at as _, iov_len: len });
+    // SAFETY: the kernel checks both ranges, and the one that is ours is borrowed by the caller.
     let done =
         unsafe { syscall(call, pid, &raw const local, 1usize, &raw const remote, 1usize, 0usize) };
     require(len == 0 || done == len as c_long, EFAULT)
 }
 
-pub fn read_process(pid: i32, address: u64, bytes: &mut [u8]) -> Result {
-    transfer(libc::SYS_process_vm_readv, pid, address, bytes.as_mut_ptr(), bytes.len())
+pub fn read_process(process: i32, address: u64, bytes: &mut [u8]) -> Result {
+    let (ours, len) = (bytes.as_mut_ptr() as u64, bytes.len());
+    // Only as the local side is a write-only mapping readable, as it is to a driver. IGT has one.
+    match process == pid() {
+        true => transfer(libc::SYS_process_vm_writev, process, address, ours, len),
+        false => transfer(libc::SYS_process_vm_readv, process, ours, address, len),
+    }
 }
 
 pub fn write_process(pid: i32, address: u64, bytes: &[u8]) -> Result {
-    transfer(libc::SYS_process_vm_writev, pid, address, bytes.as_ptr().cast_mut(), bytes.len())
+    transfer(libc::SYS_process_vm_writev, pid, bytes.as_ptr() as u64, address, bytes.len())
 }
 
 /// Copies a value from the caller's memory.

@@ -1,9 +1,11 @@
-/* Launches a kernel three times. The simulator runs no shader, so the result is not looked at. */
+/* Launches a kernel three times. The simulator runs no shader, so the result is not looked at.
+ * With an argument, it also has the GPU read the buffer into small arrays. */
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl.h>
 #include <stdio.h>
+#include <stdlib.h>
 
-int main(void) {
+int main(int count, char **arguments) {
     static int values[1024] __attribute__((aligned(4096))) = {1, 2, 3};
     const char *source = "kernel void twice(global int *v) { v[get_global_id(0)] *= 2; }";
     cl_platform_id platform;
@@ -23,6 +25,12 @@ int main(void) {
     status |= clSetKernelArg(kernel, 0, sizeof buffer, &buffer);
     for (int launch = 0; launch < 3; launch++) {
         status |= clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &(size_t){1024}, NULL, 0, NULL, NULL);
+        /* The driver lends the GPU the whole pages of the heap and the stack that these are in. */
+        int near[8], *far = malloc(40 + 24 * launch);
+        if (count > 1) {
+            status |= clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, 32, near, 0, NULL, NULL);
+            status |= clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, 40, far, 0, NULL, NULL);
+        }
         status |= clFinish(queue);
     }
     status |= clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, sizeof values, values, 0, NULL, NULL);

@@ -13,12 +13,15 @@ pub enum Demo {
     Opencl,
     /// A client of Qualcomm's KGSL driver, on the Adreno if there is one and else on a simulator.
     Kgsl,
+    /// A client of Intel's i915 driver, on a simulator.
+    I915,
 }
 
 pub fn run(sh: &Shell, demo: Demo) -> Result<()> {
     match demo {
         Demo::Opencl => opencl(sh),
         Demo::Kgsl => kgsl(sh),
+        Demo::I915 => crate::i915::demo(sh),
     }
 }
 

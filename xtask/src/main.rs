@@ -3,6 +3,7 @@
 mod apt;
 mod bench;
 mod demo;
+mod i915;
 mod piglit;
 mod programs;
 mod setup;
@@ -31,6 +32,8 @@ enum Command {
     Piglit(piglit::Options),
     /// Measure what recording costs.
     Bench(bench::Options),
+    /// Measure what recording an i915 submission costs, beside IGT's tracer.
+    BenchI915,
 }
 
 fn main() -> ExitCode {
@@ -52,5 +55,6 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Setup => setup::everything(&sh).map(drop),
         Command::Piglit(options) => piglit::run(&sh, &options),
         Command::Bench(options) => bench::run(&sh, &options),
+        Command::BenchI915 => i915::bench(&sh),
     }
 }

@@ -23,7 +23,8 @@ pub fn build_plain(sh: &Shell, source: &str, folder: &Path) -> Result<PathBuf> {
     compile(sh, &[source], program, "building a C program", &["gcc", "libc6-dev"])
 }
 
-fn compile(
+/// Installs `packages` if it does not build without them.
+pub fn compile(
     sh: &Shell,
     arguments: &[&str],
     program: PathBuf,

@@ -21,6 +21,7 @@ use xshell::Shell;
 
 pub use cache::Tools;
 pub use drivers::system_pocl;
+pub use intel::drivers as intel;
 pub use programs::piglit;
 
 use crate::apt;
@@ -54,7 +55,7 @@ pub fn everything(sh: &Shell) -> Result<Tools> {
     drivers::rusticl(sh, &tools)?;
     programs::spirv_compiler(sh, &tools)?;
     programs::piglit(sh, &tools)?;
-    intel::drivers(sh, &tools)?;
+    intel(sh, &tools)?;
     if let Err(error) = drivers::pocl_7(sh, &tools) {
         let in_ci = sh.var("CI").is_ok_and(|value| value == "true");
         ensure!(!in_ci, "CI needs PoCL 7.1 from conda-forge: {error:#}");

@@ -139,6 +139,14 @@ fn a_disassembly_follows_chains_and_relocations() {
 }
 
 #[test]
+fn a_batch_that_polls_gets_the_programs_store() {
+    let rig = Rig::with_tape("cases semaphore");
+    let report = rig.replay("", &["--timeout", "0.5", "--json"]).run().ok().json();
+    assert_eq!((&report["submissions"], &report["checks"]["differ"]), (&2.into(), &0.into()));
+    assert!(number(&report["checks"]["match"]) > 0, "{report}");
+}
+
+#[test]
 fn a_loop_checks_every_run() {
     for (case, submissions) in [("presumed", 3), ("fences", 3), ("reused_handle", 2)] {
         let rig = Rig::with_tape(&format!("cases {case}"));

@@ -333,6 +333,21 @@ static void errors(void) {
     CHECK(attempt(fd, execute, &b.exec) == 0 && get(fd, a, 0) == 1);
 }
 
+/* The batch polls a word that the program stores to after the ioctl. */
+static void semaphore(void) {
+    uint32_t gate = create(fd, PAGE), a = create(fd, PAGE), *word = map(fd, gate, PAGE, I915_MMAP_OFFSET_WC);
+    Batch b = {fd};
+    emit(&b, 0x1c << 23 | 1 << 15 | 4 << 12 | 2);
+    emit(&b, 1);
+    emit_address(&b, gate, 0, 0);
+    store(&b, a, 0, 5);
+    submit(&b);
+    *word = 1;
+    usleep(100000);
+    copy_now(fd, gate, a, 1);
+    CHECK(get(fd, gate, 0) == 5);
+}
+
 /* One word of 8 MiB changes between submissions. */
 static void large(void) {
     const size_t size = 8 << 20;
@@ -355,7 +370,7 @@ int main(int count, char **names) {
         CASE(legacy_map), CASE(userptr), CASE(properties), CASE(chained), CASE(fences),
         CASE(syncobjs), CASE(timelines), CASE(contexts), CASE(prime), CASE(flink),
         CASE(framebuffer), CASE(reused_handle), CASE(duplicates), CASE(forks), CASE(threads),
-        CASE(errors), CASE(large),
+        CASE(errors), CASE(semaphore), CASE(large),
     };
     fd = open_device();
     for (int i = 1; i < count; i++) {

@@ -29,6 +29,16 @@ struct Pass<'a, 'b> {
     /// Objects that the CPU has written since their last flush.
     written: BTreeSet<ObjectId>,
     times: Vec<u64>,
+    overdue: Option<Overdue>,
+}
+
+/// Work that has finished on the tape, and not here. It may be polling for a store of the program's,
+/// which the recorder can have found only afterwards.
+struct Overdue {
+    tickets: Vec<u64>,
+    stop: Stop,
+    /// Whether memory has since been written that the program can have stored to.
+    is_prodded: bool,
 }
 
 /// Returns the plan of a loop, if the stage keeps one.
@@ -42,8 +52,9 @@ pub(super) fn run(
     progress: Progress,
 ) -> Result<Option<Plan>, Stop> {
     let plan = stage.keeps.then(Plan::default);
-    let (running, latest, checks, written, times) = Default::default();
-    let mut pass = Pass { part, player, stage, plan, running, latest, checks, written, times };
+    let (running, latest, checks, written, times, overdue) = Default::default();
+    let mut pass =
+        Pass { part, player, stage, plan, running, latest, checks, written, times, overdue };
     let is_ours = |stage: &Stage, record: &Record| {
         (kinds::is_shared(record.kind.id) || backends[part.backend].owns(record.kind.id))
             && stage.scene.file_of(record).is_some_and(|file| part.has(file, backends))
@@ -106,8 +117,18 @@ pub(super) fn run(
 
 impl Pass<'_, '_> {
     fn enter(&mut self, call: &Rc<Call>, place: Place, submissions: u64) -> Result<(), Stop> {
+        self.catch_up()?;
         self.stage.report.calls += 1;
         self.stage.report.submissions += submissions;
+        self.flush_written()?;
+        if submissions != 0 {
+            self.plan.iter_mut().for_each(|plan| plan.submit(call.ticket(), &place, submissions));
+            self.running.insert(call.ticket(), (place, Instant::now()));
+        }
+        self.player.enter(call, self.stage)
+    }
+
+    fn flush_written(&mut self) -> Result<(), Stop> {
         for id in std::mem::take(&mut self.written) {
             self.stage
                 .scene
@@ -116,14 +137,15 @@ impl Pass<'_, '_> {
                 .map(|object| self.player.flush(object, Direction::ToGpu))
                 .transpose()?;
         }
-        if submissions != 0 {
-            self.plan.iter_mut().for_each(|plan| plan.submit(call.ticket(), &place, submissions));
-            self.running.insert(call.ticket(), (place, Instant::now()));
-        }
-        self.player.enter(call, self.stage)
+        Ok(())
     }
 
     fn note(&mut self, origin: Origin, note: &Record) -> Result<(), Stop> {
+        match (&mut self.overdue, memory(note)) {
+            (Some(overdue), Some((_, By::Either))) => overdue.is_prodded = true,
+            _ if is(note, &kinds::DONE) => return self.done(note.word(1)),
+            _ => self.catch_up()?,
+        }
         if let Some((id, by)) = memory(note) {
             return self.memory(note, id, by);
         }
@@ -133,12 +155,30 @@ impl Pass<'_, '_> {
         if !is(note, &kinds::FILE) {
             self.stage.scene.follow(origin, note, self.stage.contents);
         }
-        if is(note, &kinds::DONE) {
-            self.wait(note.word(1))
-        } else if is(note, &kinds::SCANNED) {
+        if is(note, &kinds::SCANNED) {
             self.scanned(note)
         } else {
             self.player.note(note, self.stage)
+        }
+    }
+
+    fn done(&mut self, ticket: u64) -> Result<(), Stop> {
+        if let Some(overdue) = &mut self.overdue {
+            overdue.tickets.push(ticket);
+        } else if let Err(stop) = self.wait(ticket) {
+            self.overdue = Some(Overdue { tickets: vec![ticket], stop, is_prodded: false });
+        }
+        Ok(())
+    }
+
+    fn catch_up(&mut self) -> Result<(), Stop> {
+        match self.overdue.take() {
+            None => Ok(()),
+            Some(Overdue { is_prodded: false, stop, .. }) => Err(stop),
+            Some(Overdue { tickets, .. }) => {
+                self.flush_written()?;
+                tickets.into_iter().try_for_each(|ticket| self.wait(ticket))
+            }
         }
     }
 
@@ -261,6 +301,7 @@ impl Pass<'_, '_> {
     }
 
     fn end(mut self) -> Result<Option<Plan>, Stop> {
+        self.catch_up()?;
         // Such a submission may be the one that hung the program, or the machine.
         let mut left: Vec<_> =
             self.running.iter().map(|(ticket, (place, _))| (*ticket, place.clone())).collect();

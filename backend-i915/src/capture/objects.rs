@@ -19,7 +19,7 @@ use crate::uapi::*;
 type Holder = (FileId, u32);
 
 /// A name by which another file can get a handle.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Name {
     Flink(u32),
     Framebuffer(u32),
@@ -30,7 +30,6 @@ enum Name {
 struct Object {
     size: u64,
     holders: usize,
-    names: Vec<Name>,
     /// The process that opened its first file. Each such process is replayed by itself.
     opener: i32,
     /// Whether the recorder can see its contents, or has tried to.
@@ -40,15 +39,15 @@ struct Object {
 struct Table {
     holders: BTreeMap<Holder, ObjectId>,
     objects: BTreeMap<ObjectId, Object>,
-    names: BTreeMap<Name, ObjectId>,
-    openers: BTreeMap<FileId, i32>,
+    names: Vec<(Name, ObjectId)>,
+    openers: Vec<(FileId, i32)>,
 }
 
 static TABLE: Guarded<Table> = Guarded::new(Table {
     holders: BTreeMap::new(),
     objects: BTreeMap::new(),
-    names: BTreeMap::new(),
-    openers: BTreeMap::new(),
+    names: Vec::new(),
+    openers: Vec::new(),
 });
 
 impl Table {
@@ -64,21 +63,20 @@ impl Table {
         let Some(object) = self.objects.get_mut(&id) else { return };
         object.holders -= 1;
         if object.holders == 0 {
-            for name in self.objects.remove(&id).into_iter().flat_map(|object| object.names) {
-                self.names.extract_if(name..=name, |_, named| *named == id).for_each(drop);
-            }
+            self.objects.remove(&id);
+            self.names.retain(|(_, named)| *named != id);
             free(thread, id);
         }
     }
 
     fn opener(&self, file: FileId) -> i32 {
-        self.openers.get(&file).copied().unwrap_or(0)
+        self.openers.iter().find(|(known, _)| *known == file).map_or(0, |(_, pid)| *pid)
     }
 }
 
 pub fn opened(file: File) {
     // SAFETY: it takes no arguments.
-    TABLE.with(|table| table.openers.insert(file.id, unsafe { libc::getpid() }));
+    TABLE.with(|table| table.openers.push((file.id, unsafe { libc::getpid() })));
 }
 
 pub fn closed(thread: &Thread, file: File) {
@@ -90,7 +88,7 @@ pub fn closed(thread: &Thread, file: File) {
         for holder in own.map(|(holder, _)| *holder).collect::<Vec<_>>() {
             table.release(thread, holder, free);
         }
-        table.openers.remove(&file.id);
+        table.openers.retain(|(known, _)| *known != file.id);
     });
 }
 
@@ -165,7 +163,7 @@ fn create(call: &Ioctl, handle: u32, size: u64, flags: u64) -> ObjectId {
     let id = memory::create(call.thread, call.file.id, handle.into(), size, flags);
     TABLE.with(|table| {
         let opener = table.opener(call.file.id);
-        let object = Object { size, holders: 0, names: Vec::new(), opener, is_watched: false };
+        let object = Object { size, holders: 0, opener, is_watched: false };
         table.objects.insert(id, object);
         table.hold(call.thread, (call.file.id, handle), id);
     });
@@ -175,9 +173,8 @@ fn create(call: &Ioctl, handle: u32, size: u64, flags: u64) -> ObjectId {
 fn name(call: &Ioctl, handle: u32, name: Name) -> Option<ObjectId> {
     TABLE.with(|table| {
         let id = *table.holders.get(&(call.file.id, handle))?;
-        if table.names.insert(name, id) != Some(id) {
-            table.objects.get_mut(&id)?.names.push(name);
-        }
+        table.names.retain(|(known, _)| *known != name);
+        table.names.push((name, id));
         Some(id)
     })
 }
@@ -185,7 +182,7 @@ fn name(call: &Ioctl, handle: u32, name: Name) -> Option<ObjectId> {
 /// A new handle stands for the object of this name. One that is not known comes with its contents.
 fn import(call: &Ioctl, handle: u32, known_as: Name, size: impl FnOnce() -> Option<u64>) {
     let is_known = TABLE.with(|table| {
-        let id = *table.names.get(&known_as)?;
+        let &(_, id) = table.names.iter().find(|(name, _)| *name == known_as)?;
         (table.objects.get(&id)?.opener == table.opener(call.file.id)).then_some(())?;
         table.hold(call.thread, (call.file.id, handle), id);
         call.thread.note(kinds::ALIAS.id, &[call.file.id.0, handle.into(), id.0].map(Into::into));

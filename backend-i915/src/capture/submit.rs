@@ -1,6 +1,5 @@
 //! Records `EXECBUFFER2`. With `--calls-only` it takes no lock and allocates nothing.
 
-use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 
 use gputape_core::record::Data;
@@ -14,8 +13,14 @@ use super::{follow, followed, objects};
 use crate::driver::Ask;
 use crate::uapi::*;
 
-/// The handles of each submission that may be running, by its call, with the batch's first.
-static RUNNING: Guarded<BTreeMap<u64, Vec<(u32, ObjectId)>>> = Guarded::new(BTreeMap::new());
+/// A submission that may be running.
+struct Running {
+    call: u64,
+    /// The batch's comes first.
+    handles: Vec<(u32, ObjectId)>,
+}
+
+static RUNNING: Guarded<Vec<Running>> = Guarded::new(Vec::new());
 
 pub fn record(call: &mut Ioctl, id: Id) {
     let args: Execbuffer = call.argument();
@@ -55,7 +60,7 @@ pub fn record(call: &mut Ioctl, id: Id) {
     call.exit(&[addresses.into(), out_fence.map_or(0, |fd| follow(call, fd)).into()]);
 
     if succeeded && !handles.is_empty() {
-        RUNNING.with(|running| running.insert(ticket, handles));
+        RUNNING.with(|running| running.push(Running { call: ticket, handles }));
     }
     turn.end(
         call,
@@ -100,11 +105,13 @@ pub fn wait(device: Device, work: &Work, nanoseconds: u64) -> bool {
     let is_open = |(handle, id): &&(u32, ObjectId)| {
         objects::find(FileId(work.token[0]), *handle) == Some(*id)
     };
-    let handle = RUNNING.with(|running| Some(running.get(&work.call)?.iter().find(is_open)?.0));
+    let handle = RUNNING.with(|running| {
+        Some(running.iter().find(|it| it.call == work.call)?.handles.iter().find(is_open)?.0)
+    });
     let is_done =
         handle.is_none_or(|handle| device.wait(handle, nanoseconds) != Err(Errno(libc::ETIME)));
     if is_done {
-        RUNNING.with(|running| running.remove(&work.call));
+        RUNNING.with(|running| running.retain(|it| it.call != work.call));
     }
     is_done
 }

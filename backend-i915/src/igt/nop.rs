@@ -118,6 +118,20 @@ impl Bench {
         Ok(size)
     }
 
+    /// Makes room for the batch, and lets the kernel place what this device cannot softpin.
+    fn prepare(&self, steps: &mut [Step]) {
+        let space = self.node.address_space(0).unwrap_or(u64::MAX);
+        for step in steps {
+            let Step::Submit(Submit { objects, .. }) = step else { continue };
+            objects.reserve_exact(1);
+            for it in objects.iter_mut().filter(|it| it.is_pinned()) {
+                if !self.node.can_pin.get() || plain_address(it.offset) >= space {
+                    (it.flags, it.offset) = (it.flags & !object::PINNED, 0);
+                }
+            }
+        }
+    }
+
     /// Runs a trace from [`convert`](super::convert). `ready` is called just before the clock starts.
     /// As in IGT, the time ends with the trace's last call, whether the GPU has finished or not.
     pub fn run(
@@ -138,11 +152,7 @@ impl Bench {
             contexts: HashMap::new(),
         };
         let (mut steps, mut submissions) = (trace.steps, 0);
-        for step in &mut steps {
-            if let Step::Submit(submit) = step {
-                submit.objects.reserve_exact(1);
-            }
-        }
+        self.prepare(&mut steps);
         let start = Instant::now();
         for step in &mut steps {
             run.step(step).map_err(|errno| {

@@ -136,7 +136,7 @@ impl Replay {
         let both = format!("it was recorded on {recorded}, and this is {}", node.gpu);
         if recorded.generation().is_none() || recorded.generation() != node.gpu.generation() {
             return Err(Stop::Refused(format!(
-                "{both}; batches run only on their own generation, but --nop runs on any"
+                "{both}; batches run only on their own generation, so use --nop"
             )));
         }
         stage.remark(format!(

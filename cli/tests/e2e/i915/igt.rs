@@ -119,6 +119,14 @@ fn nop_submits_its_own_batch_under_batch_first() {
 }
 
 #[test]
+fn nop_runs_on_another_generation() {
+    needs_simulator!();
+    let rig = Rig::with_tape("gl");
+    rig.replay("", &["--nop", "-n", "-1"]).env("SIM_I915_ID", HASWELL).run().ok();
+    assert_eq!(rig.log("replayed").len(), rig.log("recorded").len());
+}
+
+#[test]
 fn nop_takes_a_size_a_jitter_or_a_duration() {
     needs_simulator!();
     let rig = Rig::with_tape("cases large");

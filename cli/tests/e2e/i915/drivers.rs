@@ -77,5 +77,6 @@ fn ioctls_nest_in_the_opencl_calls_that_cause_them() {
         calls[at]["depth"] == 1 && outer["name"].as_str().unwrap().starts_with("cl"),
         "{outer}"
     );
-    assert_eq!(rig.replay("", &["--json"]).run().ok().json()["launches"], 3);
+    // By default the OpenCL calls are replayed. What they read back means nothing with no shaders.
+    assert_eq!(rig.replay("", &["--json"]).run().json()["launches"], 3);
 }

@@ -1,4 +1,5 @@
-//! Records `EXECBUFFER2`. With `--calls-only` it takes no lock and allocates nothing.
+//! Records `EXECBUFFER2`. With `--calls-only` it allocates nothing, and makes no system call
+//! for lists that are on the stack, in static data or in the `brk` heap.
 
 use alloc::vec::Vec;
 

@@ -34,15 +34,19 @@ pub struct Spot {
 }
 
 impl Memory {
-    pub fn reserve(&mut self, addresses: &[Range<u64>]) {
-        let merged: Ranges = addresses.iter().cloned().collect();
-        // Where a part of a run is taken already, the objects in the rest still get theirs.
-        for run in merged.iter() {
-            if !self.reserved.hold(run.clone()) {
-                let within = addresses.iter().filter(|range| run.contains(&range.start));
-                within.for_each(|range| _ = self.reserved.hold(range.clone()));
-            }
-        }
+    /// The error names an object whose addresses are not free.
+    pub fn reserve(&mut self, addresses: &[(Range<u64>, String)]) -> Result<(), String> {
+        let merged: Ranges = addresses.iter().map(|(range, _)| range.clone()).collect();
+        let Some(run) = merged.iter().find(|run| !self.reserved.hold(run.clone())) else {
+            return Ok(());
+        };
+        let mut within = addresses.iter().filter(|(range, _)| run.contains(&range.start));
+        let taken = within.find(|(range, _)| {
+            self.reserved.release(run.clone());
+            !self.reserved.hold(range.clone())
+        });
+        let (address, name) = taken.map_or((run.start, "an object"), |(at, name)| (at.start, name));
+        Err(format!("cannot get GPU address {address:#x} for {name}: this process cannot map it"))
     }
 
     pub fn place(&mut self, device: &Rc<Device>, place: &Place, stage: &Stage) -> Result<(), Stop> {

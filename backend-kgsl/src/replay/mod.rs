@@ -66,10 +66,10 @@ impl Replay {
         found.ok_or_else(|| Stop::Refused("the tape uses a device that it has not opened".into()))
     }
 
-    fn open(&mut self, id: FileId, process: u32, stage: &Stage) -> Result<(), Stop> {
+    fn open(&mut self, id: FileId, process: u32, stage: &mut Stage) -> Result<(), Stop> {
         if self.gpu.is_none() {
             self.survey = Survey::of(stage.tape, process);
-            self.memory.reserve(&self.survey.addresses);
+            self.memory.reserve(&self.survey.addresses).map_err(|cause| stage.crowded(cause))?;
         }
         let opened = Device::open().and_then(|device| Ok((device.gpu()?, device)));
         let (gpu, device) = opened.map_err(|error| {

@@ -14,8 +14,8 @@ use crate::uapi::{memory_flags, page_size};
 
 #[derive(Default)]
 pub struct Survey {
-    /// The CPU addresses that objects will need.
-    pub addresses: Vec<Range<u64>>,
+    /// The CPU addresses that objects will need, each with its name.
+    pub addresses: Vec<(Range<u64>, String)>,
     /// The last timestamp of each context id.
     pub ends: HashMap<u32, u32>,
 }
@@ -32,7 +32,8 @@ impl Survey {
                     let place = Place::of(&note).filter(|_| is_ours(&scene, FileId(note.word(0))));
                     let place = place.filter(|place| place.is_shared() || place.made_by.is_none());
                     survey.addresses.extend(place.and_then(|place| {
-                        Some(needed(&place, scene.objects.get(&place.object)?.size))
+                        let object = scene.objects.get(&place.object)?;
+                        Some((needed(&place, object.size), object.to_string()))
                     }));
                 }
                 Step::Enter(call) if Submission::is_made_by(&call) => {

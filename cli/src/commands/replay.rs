@@ -87,7 +87,7 @@ pub fn run(args: Args) -> Result<u8> {
         variable(supervisor::PASS_VARIABLE).zip(variable(supervisor::TAPE_VARIABLE))
     {
         let request = args.request(&file, asked.parent().unwrap_or(&asked));
-        return replay::opencl::later_pass(&reading::open(&file)?, &request, &asked);
+        return replay::later_pass(&reading::open(&file)?, &request, &asked);
     }
     if args.nop.is_wanted {
         return nop::run(&args.nop, &args.files, args.device.as_deref(), args.timeout, args.json);

@@ -1,8 +1,9 @@
 //! Replays a tape's ioctls on the raw device, and words the report.
 
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use gputape_backend_opencl::api::schema::CALLBACK;
 use gputape_core::builtin;
 use gputape_kernel::host::replay::{
@@ -12,6 +13,7 @@ use gputape_kernel::kinds;
 use gputape_tape::{Tape, text};
 use serde_json::{Value, json};
 
+use super::elsewhere::Pass;
 use super::supervisor::{self, Stopped};
 use super::verdict::{DIFFERS, MAX_SHOWN, Spread, Totals};
 use super::{Request, Verdict};
@@ -22,7 +24,7 @@ use crate::{FAILED, backends, lines};
 const WAIT_LIMIT: Duration = Duration::from_secs(10);
 
 pub fn run(tape: &Tape, request: &Request) -> Result<Verdict> {
-    let survey = Survey::of(tape, backends::KERNEL, |kind| kind.name != CALLBACK.name);
+    let survey = survey(tape);
     let refusal = match () {
         _ if survey.parts.is_empty() => "the tape has no calls to a KGSL or i915 device",
         _ if request.tolerance.is_some() => {
@@ -56,6 +58,18 @@ pub fn run(tape: &Tape, request: &Request) -> Result<Verdict> {
     };
     let (text, json) = (to_text(&report, request), to_json(&report, &survey));
     Ok(Verdict { status, text, json, remarks, error: None })
+}
+
+fn survey(tape: &Tape) -> Survey {
+    Survey::of(tape, backends::KERNEL, |kind| kind.name != CALLBACK.name)
+}
+
+pub fn later_pass(tape: &Tape, request: &Request, pass: Pass, asked: &Path) -> Result<u8> {
+    let survey = survey(tape);
+    let part = survey.parts.get(pass.part).context("the tape has changed")?;
+    let played = Job { tape, survey: &survey, part, request }.pass_here(pass.number, pass.runs)?;
+    let Ok(report) = played else { return Ok(FAILED) };
+    Ok(std::fs::write(asked, serde_json::to_vec(&report)?).map(|()| 0)?)
 }
 
 /// One part of a tape.
@@ -105,6 +119,13 @@ impl Job<'_> {
     }
 
     fn pass(&self, number: usize, runs: u64) -> Result<Played> {
+        let played = self.pass_here(number, runs)?;
+        let part = self.survey.parts.iter().position(|part| std::ptr::eq(part, self.part));
+        let part = part.filter(|_| played.as_ref().is_ok_and(|report| report.was_crowded));
+        Ok(part.and_then(|part| Pass { part, number, runs }.make(self.request)).map_or(played, Ok))
+    }
+
+    fn pass_here(&self, number: usize, runs: u64) -> Result<Played> {
         let Request { device, wait, timeout, .. } = *self.request;
         let limit = timeout.unwrap_or(WAIT_LIMIT);
         // The player's own limit comes first, because it can name the submission.

@@ -1,5 +1,6 @@
 //! Replays one tape at the right level, under a [`supervisor`], and gives a [`Verdict`].
 
+mod elsewhere;
 mod kernel;
 pub mod nop;
 pub mod opencl;
@@ -42,6 +43,14 @@ pub struct Request<'a> {
     /// An empty folder.
     pub scratch: &'a Path,
     pub paint: Paint,
+}
+
+/// Makes the one pass that a replay has asked this new process for, through the file `asked`.
+pub fn later_pass(tape: &Tape, request: &Request, asked: &Path) -> Result<u8> {
+    match elsewhere::Pass::asked_in(asked) {
+        Some(pass) => kernel::later_pass(tape, request, pass, asked),
+        None => opencl::later_pass(tape, request, asked),
+    }
 }
 
 pub fn run(tape: &Tape, request: &Request) -> Result<Verdict> {

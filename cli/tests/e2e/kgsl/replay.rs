@@ -1,7 +1,8 @@
 //! Replays: what the device sees, loops, faults and refusals.
 
 use super::{client, lab, recorded, recorded_log, replayed, tinygrad};
-use crate::harness::{Lab, Run, TAPE, assert_contains, list, number};
+use crate::harness::{Lab, Run, TAPE, assert_contains, list, number, settings};
+use std::process::Command;
 
 /// A client, and how many submissions it makes.
 struct Case(&'static str, u64);
@@ -103,6 +104,21 @@ fn a_wrong_result_is_named_in_any_run() {
 fn a_time_that_the_gpu_stores_is_unstable() {
     let (report, _) = replayed(&recorded("habits reads_clock"), &[]);
     assert_eq!((&report["checks"]["match"], &report["checks"]["unstable"]), (&1.into(), &1.into()));
+}
+
+#[test]
+fn an_address_that_the_replay_itself_uses_is_had_in_another_process() {
+    let lab = lab();
+    let without_random_addresses = |command: Command| {
+        let mut fixed = lab.command("setarch");
+        fixed.arg("-R").arg(command.get_program()).args(command.get_args()).run()
+    };
+    if without_random_addresses(Command::new("true")).status != 0 {
+        return settings::say_skipped("this machine does not let setarch -R work");
+    }
+    without_random_addresses(lab.record(&[], &client(&lab, "habits beside_libraries"))).ok();
+    let report = without_random_addresses(lab.replay(&["--json"])).ok().json();
+    assert_eq!(report["checks"]["match"], 1);
 }
 
 #[test]

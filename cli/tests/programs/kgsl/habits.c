@@ -44,6 +44,14 @@ static void raw_mmap(void) {
         twice(&job, value);
 }
 
+/* Where addresses are not random, a replay has its own libraries here. */
+static void beside_libraries(void) {
+    struct job job = new_job();
+    map = dlsym(dlopen("libc.so.6", RTLD_NOW), "mmap");
+    job.data = allocate(4 << 20, USE_CPU_MAP);
+    twice(&job, 1);
+}
+
 /* A freed object that is still mapped keeps later ones from its address. */
 static void holes(void) {
     struct memory freed = allocate(3 * 4096, 0);
@@ -154,7 +162,7 @@ static void processes(void) {
 int main(int count, char **arguments) {
 #define HABIT(name) {#name, name}
     struct { const char *name; void (*run)(void); } habits[] = {
-        HABIT(plain), HABIT(dlsym_mmap), HABIT(raw_mmap), HABIT(holes),
+        HABIT(plain), HABIT(dlsym_mmap), HABIT(raw_mmap), HABIT(holes), HABIT(beside_libraries),
         HABIT(descriptors), HABIT(churn), HABIT(many_buffers),
         HABIT(timestamp_page), HABIT(gpu_waits), HABIT(reads_clock), HABIT(threads), HABIT(processes),
     };

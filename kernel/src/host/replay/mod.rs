@@ -95,6 +95,12 @@ impl Stage<'_> {
         });
     }
 
+    /// Refuses, before any work, because this process has something of its own at a needed address.
+    pub fn crowded(&mut self, cause: String) -> Stop {
+        self.report.was_crowded = true;
+        Stop::Refused(cause)
+    }
+
     /// Tells the user something once, however often it is said.
     pub fn remark(&mut self, text: impl Into<String>) {
         self.report.remarks.insert(text.into());

@@ -27,6 +27,8 @@ pub struct Report {
     /// The same for each submission of each run, if each was waited for.
     pub times: Vec<Vec<u64>>,
     pub stop: Option<Stop>,
+    /// It was refused an address that this process was using, so another process may do better.
+    pub was_crowded: bool,
 }
 
 /// A call that ended otherwise than on the tape. An error is its `errno` negated.

@@ -9,6 +9,7 @@ use gputape_core::record::{Data, Value};
 use gputape_core::schema::Kind;
 use gputape_kernel::capture::{Device, Driver, File, Ioctl as Call, Turn, files};
 use gputape_runtime::Thread;
+use gputape_runtime::sys::Errno;
 use zerocopy::IntoBytes;
 
 use self::pointees::List;
@@ -38,8 +39,17 @@ const LONGEST_METADATA: u32 = 64;
 /// # Safety
 /// `T` is the ioctl's argument, and each pointer in it is good for the driver to follow.
 unsafe fn ask<T: Struct>(device: Device, ioctl: Ioctl, mut argument: T) -> Result<T, i32> {
-    // SAFETY: the caller's promise.
-    unsafe { device.ask(ioctl.request(), &mut argument) }.map(|_| argument).map_err(|errno| errno.0)
+    let mut tries = 0;
+    loop {
+        // SAFETY: the caller's promise.
+        match unsafe { device.ask(ioctl.request(), &mut argument) } {
+            // A wait has a deadline of its own to keep.
+            Err(Errno(libc::EINTR)) if tries < 8 && ioctl != Ioctl::DEVICE_WAITTIMESTAMP_CTXTID => {
+                tries += 1
+            }
+            result => return result.map(|_| argument).map_err(|errno| errno.0),
+        }
+    }
 }
 
 fn identify(device: Device) -> Option<DeviceInfo> {

@@ -235,6 +235,11 @@ pub fn find_unseen_mappings(call: &Call) {
     }
 }
 
+/// Whether an object is known at a GPU address.
+pub fn exists(file: FileId, address: u64) -> bool {
+    TABLE.with(|table| table.by_address(file, address).is_some())
+}
+
 /// The word at a GPU address, if the program has it mapped.
 pub fn word_at(file: FileId, address: u64) -> Option<u32> {
     TABLE.with(|table| {

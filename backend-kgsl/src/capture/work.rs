@@ -1,7 +1,7 @@
 //! Records submissions, and waits for them.
 
 use gputape_core::record::Value;
-use gputape_kernel::capture::{Device, Ioctl as Call, Scope, Turn, Work};
+use gputape_kernel::capture::{Device, Ioctl as Call, Scope, Turn, Work, unreplayable};
 use gputape_runtime::clock;
 
 use super::pointees::List;
@@ -48,6 +48,13 @@ pub fn submit(call: &mut Call, ioctl: Ioctl) {
         Err(_) => None,
     };
     call.exit(&[Value::Word(timestamp.unwrap_or(NONE))]);
+    let is_strange = |it: CommandObject| it.size != 0 && !objects::exists(call.file.id, it.gpuaddr);
+    if ioctl == Ioctl::GPU_COMMAND
+        && timestamp.is_some()
+        && request.lists[2].items().any(is_strange)
+    {
+        unreplayable(call.thread, "KGSL commands in memory that was not seen to be allocated");
+    }
     let work = timestamp.filter(|_| ioctl != Ioctl::GPU_AUX_COMMAND).map(|timestamp| Work {
         call: ticket,
         token: [request.context.into(), timestamp],
@@ -151,8 +158,8 @@ pub fn wait(device: Device, work: &Work, nanoseconds: u64) -> bool {
 
 fn has_retired(device: Device, context_id: u32, timestamp: u32, nanoseconds: u64) -> bool {
     match read_timestamp(device, context_id, timestamp_type::RETIRED) {
-        Some(retired) if reached(retired, timestamp) => return true,
-        Some(_) if nanoseconds == 0 => return false,
+        Some(retired) if retired == timestamp => return true,
+        Some(retired) if nanoseconds == 0 => return reached(retired, timestamp),
         _ => {}
     }
     let deadline = clock::nanoseconds() + nanoseconds;

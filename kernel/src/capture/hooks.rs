@@ -182,7 +182,7 @@ fn opened(setup: &Setup, fd: c_int, path: &[u8], flags: u32) {
     recording(|thread| {
         (!lock::is_borrowing_memory() && (fd >= 0 || driver.owns_path)).then_some(())?;
         let device = Device { fd, real: (setup.ioctl)() };
-        if fd >= 0 && !(driver.claims)(thread, device) {
+        if fd >= 0 && !driver.owns_path && !(driver.claims)(thread, device) {
             files::forget(thread, fd);
             files::set_state(fd, State::Other);
             return None;

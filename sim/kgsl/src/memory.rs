@@ -10,7 +10,8 @@ use crate::settings::Settings;
 use crate::sys::{self, File, Map, Program, Result, require};
 
 /// The addresses that the driver picks from. Every other address can be shared with the CPU.
-pub const PICKED: Range<u64> = 0x40_0000_0000..0x80_0000_0000;
+/// The real range is four times as long, and would cover the heap of a process with 39-bit addresses.
+pub const PICKED: Range<u64> = 0x40_0000_0000..0x50_0000_0000;
 const PICKED_32: Range<u64> = 0x10_0000..0x700_0000;
 /// Where a shared object goes if the program does not say.
 const SHARED: Range<u64> = 0x10_0000_0000..0x40_0000_0000;
@@ -122,7 +123,8 @@ impl Memory {
         let mut object = Object { address: 0, size, flags, backing, freed: false };
         let len = object.footprint();
         if flags & USE_CPU_MAP == 0 {
-            let range = if flags & FORCE_32BIT != 0 { PICKED_32 } else { self.base..PICKED.end };
+            let wide = self.base..self.base + (PICKED.end - PICKED.start);
+            let range = if flags & FORCE_32BIT != 0 { PICKED_32 } else { wide };
             let align = page.max(1 << (flags >> 16 & 0xff).min(21));
             object.address = first_fit(self.taken().collect(), range.start, len, align);
             require(object.address + len <= range.end, ENOMEM)?;

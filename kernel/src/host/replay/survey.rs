@@ -58,10 +58,12 @@ impl Survey {
                     let submissions = backend.submissions(&call);
                     part.submissions += submissions;
                     part.can_loop &= submissions == 0 || part.running.is_empty();
+                    // A thread that starts with a submission has been writing its commands unseen.
+                    let start = if submissions == 0 { call.ticket() } else { 0 };
                     let span = part
                         .threads
                         .entry((call.origin.process, call.origin.tid))
-                        .or_insert(call.ticket()..=0);
+                        .or_insert(start..=0);
                     *span = *span.start()..=call.ticket();
                 }
                 Step::Note(origin, note) => {

@@ -52,6 +52,7 @@ fn kgsl(sh: &Shell) -> Result<()> {
     let gputape = workspace::relative(&workspace::gputape(sh, None)?);
     let (tape, rd) = (folder.join("kgsl.tape"), folder.join("kgsl.rd"));
     let is_simulated = !Path::new("/dev/kgsl-3d0").exists();
+    let real = (!is_simulated).then_some("real");
     let simulator = target.join("release/libgputape_sim_kgsl.so");
     if is_simulated {
         cmd!(sh, "cargo build --release --package gputape-sim-kgsl").run()?;
@@ -64,9 +65,9 @@ fn kgsl(sh: &Shell) -> Result<()> {
     });
 
     for step in [
-        cmd!(sh, "{gputape} record -o {tape} -- {program}"),
+        cmd!(sh, "{gputape} record -o {tape} -- {program} {real...}"),
         cmd!(sh, "{gputape} info {tape}"),
-        cmd!(sh, "{gputape} dump {tape} --disasm --range 17..19"),
+        cmd!(sh, "{gputape} dump {tape} --disasm --range 18..20"),
         cmd!(sh, "{gputape} replay {tape} --loop 100"),
         cmd!(sh, "{gputape} export {tape} --to rd -o {rd}"),
     ] {

@@ -30,6 +30,7 @@ typedef uint64_t u64;
 enum { USE_CPU_MAP = 1 << 28, GPU_READ_ONLY = 1 << 24, WRITE_BACK = 3 << 26 };
 enum { CONTEXT = 0x12, USER_TIMESTAMPS = 0x80, NO_FAULT_TOLERANCE = 0x200 };
 enum { MARKER = 0x2, SYNC = 0x400 };
+enum { AFTER_WRITES = 1 << 30 };
 
 struct entry { u64 offset, address, size; u32 flags, id; };
 struct sync { u64 pointer, size; u32 type, padding; };

@@ -1,7 +1,8 @@
-/* Runs a "model" of three launches four times, with a new input each time. */
+/* Runs a "model" of three launches four times, with a new input each time. On hardware, say `real`. */
 #include "like_opencl.h"
 
-int main(void) {
+int main(int count, char **arguments) {
+    driver.is_real = count == 2 && !strcmp(arguments[1], "real");
     start_driver();
     u32 total = 0;
     for (u32 index = 0; index < 12; index++) {

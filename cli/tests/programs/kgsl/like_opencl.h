@@ -5,6 +5,8 @@
 
 static struct {
     u32 context, timestamp;
+    /* A real GPU cannot launch, because there is no shader. */
+    int is_real;
     struct memory profile, data, state;
     struct stream ring, preamble;
     struct entry buffers[2];
@@ -26,6 +28,11 @@ static inline void start_driver(void) {
     driver.buffers[0].flags = 2;
 }
 
+static inline void flush_data(void) {
+    u64 entry[3] = {0, 0, driver.data.id | 3ull << 32};
+    REQUIRE(!TO(0x49, &((u64[2]){POINTER(entry), sizeof entry | 1ull << 32})));
+}
+
 /* Adds the input to the total, and copies that to output `index`. Five launches wrap the timestamp. */
 static inline void launch(u32 index) {
     struct stream *ring = &driver.ring;
@@ -33,11 +40,13 @@ static inline void launch(u32 index) {
         ring->start = ring->end = 0;
     u64 data = driver.data.gpu, total = data + TOTAL * 4;
     driver.state.cpu[0] = 0x3f800000 + index;
-    PACKET(ring, 0x34, 1 << 22 | 13 << 18 | 2 << 16 | 1 << 14, SPLIT(driver.state.gpu));
-    REGISTERS(ring, 0xb990, 3 | 63 << 2, 64 * (index + 1), 0, 1, 0, 1, 0);
-    PACKET(ring, 0x33, 0, index + 1, 1, 1);
+    if (!driver.is_real) {
+        PACKET(ring, 0x34, 1 << 22 | 13 << 18 | 2 << 16 | 1 << 14, SPLIT(driver.state.gpu));
+        REGISTERS(ring, 0xb990, 3 | 63 << 2, 64 * (index + 1), 0, 1, 0, 1, 0);
+        PACKET(ring, 0x33, 0, index + 1, 1, 1);
+    }
     ADD(ring, total, total, data + INPUT * 4);
-    PACKET(ring, 0x73, 0, SPLIT(data + (OUTPUTS + index) * 4), SPLIT(total));
+    PACKET(ring, 0x73, AFTER_WRITES, SPLIT(data + (OUTPUTS + index) * 4), SPLIT(total));
     STORE(ring, driver.profile.gpu + 64, index + 1);
     driver.buffers[1] = cut(ring);
 
@@ -46,7 +55,9 @@ static inline void launch(u32 index) {
     struct command command = command_for(driver.context, driver.buffers, 2);
     command.flags = 0x11, command.timestamp = driver.timestamp += 0x3c000000;
     command.objects = POINTER(&profile), command.object_size = sizeof profile, command.object_count = 1;
+    flush_data();
     REQUIRE(!ASK(0x4a, &command) && !wait_for(driver.context, command.timestamp, -1));
+    flush_data();
     u64 *times = (u64 *)driver.profile.cpu;
     REQUIRE(times[0] && times[2] <= times[3] && times[3] < times[4]);
 }

@@ -111,6 +111,14 @@ impl Replay {
         if work.context.is_none() {
             stage.remark("an .rd file has no results, so nothing is checked");
         }
+        let is_missing =
+            |it: &&CommandObject| it.gpuaddr != 0 && self.memory.spot(it.gpuaddr, 0).is_none();
+        if let Some(lost) = work.buffers().find(is_missing) {
+            let address = lost.gpuaddr;
+            return Err(Stop::Refused(format!(
+                "the command buffer at {address:#x} was not recorded"
+            )));
+        }
         let profile = work.profile().and_then(|entry| self.memory.profile(entry));
         profile.as_ref().and_then(|spot| self.memory.edit(spot, |times| times.fill(0)));
         let polls = work.waits.extract_if(.., |wait| wait.r#type == sync_type::MEMORY);

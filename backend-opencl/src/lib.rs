@@ -1,7 +1,7 @@
 //! gputape's OpenCL backend. Internal: it may change at any time.
 //!
 //! [`api`] describes OpenCL in one table. [`capture`] runs inside the program and needs no `std`.
-//! The `host` feature adds what reads a tape: `model`, `summary`, `export` and `replay`.
+//! The `host` feature adds what reads a tape: `model`, `summary`, `export`, `replay` and `script`.
 
 #![cfg_attr(not(any(feature = "host", test)), no_std)]
 
@@ -17,5 +17,7 @@ pub mod export;
 pub mod model;
 #[cfg(feature = "host")]
 pub mod replay;
+#[cfg(feature = "host")]
+pub mod script;
 #[cfg(feature = "host")]
 pub mod summary;

@@ -29,11 +29,11 @@ fn glob(pattern: &str) -> Result<WildMatch, String> {
     Ok(WildMatch::new(pattern.trim()))
 }
 
-fn range(text: &str) -> Result<Range<u64>, String> {
+pub fn range(text: &str) -> Result<Range<u64>, String> {
     let (start, end) = text.split_once("..").ok_or("write it as A..B, such as 100..200")?;
     let bound = |text: &str, default| match text.trim() {
         "" => Ok(default),
-        text => text.parse().map_err(|_| format!("`{text}` is not a call's number")),
+        text => text.parse().map_err(|_| format!("`{text}` is not a number")),
     };
     let range = bound(start, 0)?..bound(end, u64::MAX)?;
     if range.start <= range.end { Ok(range) } else { Err("it ends before it starts".into()) }

@@ -2,11 +2,14 @@
 
 mod backends;
 mod commands;
+mod diff;
 mod filter;
 mod import;
 mod injected;
 mod lines;
+mod npy;
 mod output;
+mod ports;
 mod reading;
 mod replay;
 mod session;
@@ -37,7 +40,7 @@ Examples:
   gputape dump run.tape --errors
   gputape replay run.tape
 
-Exit status: 0 done, 1 a replay differs, 2 the job could not be done.
+Exit status: 0 done, 1 a replay or a diff found a difference, 2 the job could not be done.
 `record` and `log` pass on the program's status, and use 125 for a failure of their own."
 )]
 struct Cli {
@@ -52,11 +55,16 @@ enum Command {
     Info(info::Args),
     Dump(dump::Args),
     Replay(commands::replay::Args),
+    Trim(trim::Args),
+    Diff(commands::diff::Args),
     Export(export::Args),
     Devices(devices::Args),
+    Window(window::Args),
     Pack(pack::Args),
     Library(library::Args),
     Completions(completions::Args),
+    #[command(hide = true)]
+    DiffWorker(diff::worker::Args),
 }
 
 fn main() -> ExitCode {
@@ -77,6 +85,10 @@ fn main() -> ExitCode {
         Command::Info(args) => info::run(args),
         Command::Dump(args) => dump::run(args),
         Command::Replay(args) => commands::replay::run(args),
+        Command::Trim(args) => trim::run(args),
+        Command::Diff(args) => commands::diff::run(args),
+        Command::DiffWorker(args) => diff::worker::run(args),
+        Command::Window(args) => window::run(args),
         Command::Export(args) => export::run(args),
         Command::Devices(args) => devices::run(args),
         Command::Pack(args) => pack::run(args),
@@ -91,10 +103,7 @@ fn main() -> ExitCode {
         {
             return 0;
         }
-        let cause = |cause: &(dyn std::error::Error + 'static)| {
-            cause.downcast_ref().map_or(cause.to_string(), gputape_tape::text::cause)
-        };
-        terminal::error(&error.chain().map(cause).collect::<Vec<_>>().join(": "));
+        terminal::error(&terminal::explain(&error));
         failed
     }))
 }

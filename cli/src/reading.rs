@@ -12,11 +12,7 @@ use crate::terminal::{self, Progress};
 
 /// Opens a tape, a recording that was cut short, or a file in a format that can be imported.
 pub fn open(path: &Path) -> Result<Tape> {
-    let tape = match Tape::open(path) {
-        Err(Error::NotATape) => crate::import::open(path),
-        opened => opened.map_err(|error| error.to_string()),
-    };
-    let tape = tape.map_err(|error| anyhow!("cannot read {}: {error}", text::path(path)))?;
+    let tape = open_quietly(path)?;
     if let Some(folder) = (!tape.recovered()).then(|| newer_recording(path)).flatten() {
         terminal::remark(format_args!(
             "a newer recording than {} is unfinished; to read that one, name {}",
@@ -27,19 +23,38 @@ pub fn open(path: &Path) -> Result<Tape> {
     Ok(tape)
 }
 
-/// The folder of the latest recording that was to replace this tape, and has not.
-fn newer_recording(tape: &Path) -> Option<PathBuf> {
-    let written = |path: &Path| path.metadata().and_then(|found| found.modified()).ok();
-    let prefix = [tape.file_name()?.as_bytes(), b"."].concat();
+pub fn open_quietly(path: &Path) -> Result<Tape> {
+    let tape = match Tape::open(path) {
+        Err(Error::NotATape) => crate::import::open(path),
+        opened => opened.map_err(|error| error.to_string()),
+    };
+    tape.map_err(|error| anyhow!("cannot read {}: {error}", text::path(path)))
+}
+
+/// The folders of the recordings that are to become this tape, or were to.
+pub fn unfinished(tape: &Path) -> Vec<PathBuf> {
+    let prefix = [tape.file_name().unwrap_or_default().as_bytes(), b"."].concat();
     let is_parts = |entry: &std::fs::DirEntry| {
         let name = entry.file_name();
         let middle =
             name.as_bytes().strip_prefix(&*prefix).and_then(|rest| rest.strip_suffix(b".parts"));
         middle.is_some_and(|middle| !middle.contains(&b'.'))
     };
-    let folders = tape.canonicalize().ok()?.parent()?.read_dir().ok()?.flatten().filter(is_parts);
-    let newest =
-        folders.map(|folder| (written(&folder.path().join(shared::TAPE)), folder.path())).max()?;
+    let beside = tape
+        .canonicalize()
+        .or_else(|_| std::path::absolute(tape))
+        .ok()
+        .and_then(|tape| tape.parent()?.read_dir().ok());
+    beside.into_iter().flatten().flatten().filter(is_parts).map(|entry| entry.path()).collect()
+}
+
+/// The folder of the latest recording that was to replace this tape, and has not.
+fn newer_recording(tape: &Path) -> Option<PathBuf> {
+    let written = |path: &Path| path.metadata().and_then(|found| found.modified()).ok();
+    let newest = unfinished(tape)
+        .into_iter()
+        .map(|folder| (written(&folder.join(shared::TAPE)), folder))
+        .max()?;
     (newest.0 > written(tape)).then_some(newest.1)
 }
 

@@ -53,6 +53,24 @@ pub fn warn(text: impl Display) {
     remark(Paint::stderr().with(WARNING, text));
 }
 
+/// Prints a verdict. A reader that has gone does not change it, so that is no error.
+pub fn report(text: impl Display) -> anyhow::Result<()> {
+    match writeln!(std::io::stdout(), "{text}") {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(anyhow::Error::new(error).context("cannot write the report"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// An error and its causes, on one line.
+pub fn explain(error: &anyhow::Error) -> String {
+    let cause = |cause: &(dyn std::error::Error + 'static)| {
+        cause.downcast_ref().map_or(cause.to_string(), gputape_tape::text::cause)
+    };
+    error.chain().map(cause).collect::<Vec<_>>().join(": ")
+}
+
 pub fn error(text: &str) {
     to_stderr(format_args!("{} {text}", Paint::stderr().with(BAD, "gputape:")));
 }

@@ -18,9 +18,10 @@ mod process;
 pub mod shared;
 pub mod sys;
 mod thread;
+pub mod window;
 
 pub use contents::{Keep, Source};
 pub use lock::Lock;
 pub use probe::{is_mapped, is_readable};
-pub use process::{Backend, attach, options};
+pub use process::{Backend, attach, options, window};
 pub use thread::{Running, Thread};

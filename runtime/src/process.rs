@@ -11,6 +11,7 @@ use crate::contents::Sent;
 use crate::shared::{self, ControlFile, Folder, Heading};
 use crate::sys::{self, Errno};
 use crate::thread;
+use crate::window::Window;
 
 /// What the runtime needs from the code that produces records.
 pub struct Backend {
@@ -53,6 +54,12 @@ pub fn attach(backend: &'static Backend) {
 #[inline]
 pub fn options() -> u64 {
     Process::get().map_or(0, |process| process.control.options.load(Relaxed))
+}
+
+/// The recording's window, if it has one.
+#[inline]
+pub fn window() -> Option<&'static Window> {
+    Process::get().map(|process| &process.control.window).filter(|window| window.is_set())
 }
 
 impl Process {

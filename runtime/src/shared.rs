@@ -24,6 +24,7 @@ use zerocopy::IntoBytes;
 
 use crate::clock::{self, Clock};
 use crate::sys::{self, Errno, File, Mapping};
+use crate::window::Window;
 
 /// Set by `gputape record` to the folder that it made.
 pub const PARTS_VARIABLE: &CStr = c"GPUTAPE_PARTS";
@@ -59,7 +60,9 @@ pub struct Control {
     pub recorder: AtomicU32,
     /// Not 0 if the recorder keeps no tape, so that the recording ends with it.
     pub log_only: AtomicU32,
-    _own_cache_line: [u32; 17],
+    _padding: u32,
+    pub window: Window,
+    _own_cache_line: [u32; 8],
     /// The next ticket.
     pub ticket: AtomicU64,
 }

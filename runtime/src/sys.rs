@@ -290,6 +290,16 @@ pub fn at_fork(before: ForkHandler, parent: ForkHandler, child: ForkHandler) -> 
     unsafe { libc::pthread_atfork(before, parent, child) == 0 }
 }
 
+/// Runs `handler` at exit, before those that were registered earlier.
+pub fn at_exit(handler: extern "C" fn()) {
+    unsafe extern "C" {
+        // Bionic has `atexit` only in its start files.
+        fn __cxa_atexit(handler: extern "C" fn(), argument: usize, library: usize) -> c_int;
+    }
+    // SAFETY: the library is never unloaded, and the handler ignores the argument.
+    unsafe { __cxa_atexit(handler, 0, 0) };
+}
+
 pub fn rename(from: &CStr, to: &CStr) -> Result<(), Errno> {
     // SAFETY: both paths end with a zero.
     retry(|| unsafe { libc::rename(from.as_ptr(), to.as_ptr()) }).map(drop)

@@ -115,7 +115,10 @@ impl Builder {
         if part.is_none() && (!leaves || self.writer.has_block(hash)) {
             return Ok(());
         }
-        let block = from.0.block(hash).ok_or(MissingContents::Damaged)?;
+        // A list that the other tape lacks was stored here, with all that it lists.
+        let Some(block) = from.0.block(hash) else {
+            return self.writer.has_block(hash).then_some(()).ok_or(MissingContents::Damaged);
+        };
         self.add_block(hash, &block);
         let Some(part) = part else { return Ok(()) };
         let hashes = block.as_chunks::<16>().0.iter().map(|bytes| zerocopy::transmute!(*bytes));
@@ -130,6 +133,11 @@ impl Builder {
         if bytes.len() <= INLINE_LEN {
             return Data::Inline(bytes);
         }
+        self.store_blocks(bytes)
+    }
+
+    /// The same, as blocks however few the bytes are.
+    pub fn store_blocks(&mut self, bytes: &[u8]) -> Data<'static> {
         let len = bytes.len() as u64;
         Data::Stored(len, content::build(len, &mut Tree { builder: self, bytes }))
     }
@@ -174,6 +182,14 @@ impl Builder {
             }
         }
         self.error = self.error.take().or(self.writer.flush().err());
+    }
+
+    /// Says that the work on the tape ran to its end, as a program that exits with 0 does.
+    pub fn ended_well(&mut self) {
+        self.writer.add(
+            ChunkKind::FACTS,
+            &shared::fact(builtin::ENDED.id, Stamp::default(), &[0.into(), 0.into()]),
+        );
     }
 
     /// Ends the tape, and returns its size.

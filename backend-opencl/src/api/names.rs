@@ -15,6 +15,12 @@ macro_rules! names {
     };
 }
 
+/// The name of `value` in one of [`SETS`].
+pub fn name_of(set: &str, value: i64) -> Option<&'static str> {
+    let names = SETS.iter().find(|names| names.name == set)?;
+    names.values.iter().find(|(known, _)| *known == value).map(|(_, name)| *name)
+}
+
 names! {
     cl_error {
         CL_SUCCESS = 0, CL_DEVICE_NOT_FOUND = -1, CL_DEVICE_NOT_AVAILABLE = -2,

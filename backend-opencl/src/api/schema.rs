@@ -104,8 +104,30 @@ pub const EFFECT: Kind = Kind::note(
 /// A command that reaches memory with a [`SNAPSHOT`] is complete.
 pub const COMPLETE: Kind = Kind::note(0x109, "opencl.complete", &[CALL]);
 
-pub const NOTES: [Kind; 10] =
-    [CALLBACK, COMPLETE, DESCRIPTION, HEADER, INCLUDES, RESULT, DEPENDS, REFILL, SNAPSHOT, EFFECT];
+/// The window of a `record --launches` opens or closes in this process. Outside it, no memory is stored.
+pub const WINDOW: Kind = Kind::note(0x10a, "opencl.window", &[Field::word("open", Format::Bool)]);
+
+/// All that a memory object or an SVM allocation holds as that window opens, or else as it closes.
+pub const STATE: Kind = Kind::note(
+    0x10b,
+    "opencl.state",
+    &[address("object"), Field::word("opens", Format::Bool), CONTENTS],
+);
+
+pub const NOTES: [Kind; 12] = [
+    CALLBACK,
+    COMPLETE,
+    DESCRIPTION,
+    HEADER,
+    INCLUDES,
+    RESULT,
+    DEPENDS,
+    REFILL,
+    SNAPSHOT,
+    EFFECT,
+    WINDOW,
+    STATE,
+];
 
 pub const IMAGE_FORMAT: &str = "cl_image_format";
 pub const IMAGE_DESC: &str = "cl_image_desc";

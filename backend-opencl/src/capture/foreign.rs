@@ -9,9 +9,9 @@ use zerocopy::IntoBytes;
 
 use super::call::Call;
 use super::callbacks::Registered;
-use super::{keeps_contents, shadow, views};
+use super::{keeps_contents, shadow, views, whole};
 use crate::api::Id;
-use crate::api::ask::{self, Api, Question, input, output};
+use crate::api::ask::{self, Question, input, output};
 use crate::api::geometry::Region;
 use crate::api::info::*;
 use crate::api::names::*;
@@ -51,38 +51,19 @@ fn read_shared(call: &Call, index: usize, memory: u64, waits: &[u8], keep: Keep)
     if shadow::has_unset_user_events() {
         return None;
     }
-    // SAFETY: callers have checked the handle.
-    let description = unsafe { ask::describe_memory(&call.api, memory) };
-    let size = match description.image() {
-        Some(image) => image.region(0, description.number(CL_IMAGE_ELEMENT_SIZE))?.size(),
-        None => description.number(CL_MEM_SIZE),
-    };
-    let mut bytes = Vec::new();
-    bytes.try_reserve_exact(size as usize).ok()?;
-    bytes.resize(size as usize, 0u8);
-    let (queue, to) = (call.args[0], output(&mut bytes[..]));
-    let (count, waits) = (waits.len() as u64 / 8, if waits.is_empty() { 0 } else { input(waits) });
-    // SAFETY: the buffer has room for the whole object, and the read blocks.
-    let status = unsafe {
-        match description.image().map(|image| image.extent()) {
-            Some(extent) => call.api.status(
-                Id::clEnqueueReadImage,
-                &[queue, memory, 1, input(&[0u64; 3]), input(&extent), 0, 0, to, count, waits, 0],
-            ),
-            None => call
-                .api
-                .status(Id::clEnqueueReadBuffer, &[queue, memory, 1, 0, size, to, count, waits, 0]),
-        }
-    };
-    (status == CL_SUCCESS).then(|| {
-        effect(
-            call.thread,
-            call.ticket,
-            index,
-            Data::Null,
-            call.thread.contents(Source::Steady(&bytes), keep),
-        )
-    })
+    if super::window::is_shut() {
+        return Some(());
+    }
+    // SAFETY: callers have checked the handle, and the driver has accepted the queue and the events.
+    let bytes = unsafe { whole::read(&call.api, call.args[0], memory, waits) }?;
+    effect(
+        call.thread,
+        call.ticket,
+        index,
+        Data::Null,
+        call.thread.contents(Source::Steady(&bytes), keep),
+    );
+    Some(())
 }
 
 fn effect(thread: &Thread, ticket: u64, index: usize, before: Data, after: Data) {

@@ -52,6 +52,9 @@ fn waits(call: &Call) -> bool {
 #[inline]
 pub(super) fn before(call: &Call) -> Work {
     let mut work = Work::default();
+    if let Some(window) = gputape_runtime::window() {
+        super::window::before(call, window);
+    }
     match call.signature.op {
         // An event that we still hold would show in the count of its queue or context.
         Op::Query
@@ -147,6 +150,9 @@ pub(super) fn after(call: &mut Call, work: Work) {
 /// Runs after the exit is written, when a reader knows the objects that the call made.
 #[inline]
 pub(super) fn last(call: &mut Call) {
+    if let Some(window) = gputape_runtime::window() {
+        super::window::after(call, window);
+    }
     match call.signature.op {
         Op::Kernel if call.succeeded() => describe::kernels(call),
         Op::SubDevices if call.succeeded() => describe::sub_devices(call),

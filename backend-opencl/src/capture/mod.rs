@@ -19,6 +19,8 @@ mod set_arg;
 mod shadow;
 mod transfers;
 mod views;
+mod whole;
+mod window;
 
 use gputape_core::builtin;
 use gputape_runtime::{Keep, Running, Thread};
@@ -30,6 +32,7 @@ use crate::api::{Id, Returns, Role, Signature};
 /// Runs in the child of a fork.
 pub fn forked() {
     shadow::forked();
+    window::forked();
 }
 
 /// Runs a call on the program's behalf, and records it.

@@ -99,7 +99,7 @@ pub(super) fn source_contents(call: &Call, region: &Region, steady: bool) -> Dat
     // SAFETY: the driver has accepted the region as one that it may read.
     let copy = |offset, block: &mut [u8]| unsafe { region.read(offset, block) };
     let source = match region.size() {
-        len if !keeps_contents() => return Data::Omitted(len),
+        len if !keeps_contents() || super::window::is_shut() => return Data::Omitted(len),
         // SAFETY: as above, and the program may not change it while the driver has it.
         len if steady && region.is_packed() && len != 0 => Source::Steady(unsafe {
             core::slice::from_raw_parts(region.start as *const u8, len as usize)

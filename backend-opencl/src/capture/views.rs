@@ -73,6 +73,9 @@ pub(super) fn contents(
     keep: Keep,
     see: &dyn Fn(&[u8]),
 ) -> Option<Data<'static>> {
+    if super::window::is_shut() {
+        return Some(Data::Omitted(region.size()));
+    }
     let span = region.span();
     gputape_runtime::is_mapped(span.start as usize, (span.end - span.start) as usize).then(|| {
         let copy = |offset, block: &mut [u8]| {
@@ -120,6 +123,18 @@ impl View {
         if self.host_writes {
             self.snapshot(thread, state, &[if quiet { Writer::Host } else { Writer::Either }]);
         }
+    }
+
+    /// Stores all of it, as a window opens. Only on a shared view is the program's copy the one that counts.
+    pub fn store_afresh(&self, thread: &Thread) {
+        let is_shared = self.kind != Kind::HostPointer || shadow::ZERO_COPY.load(Relaxed);
+        let state = &mut *self.state.lock();
+        state.last = None;
+        self.snapshot(
+            thread,
+            state,
+            &[if is_shared && self.host_writes { Writer::Host } else { Writer::Driver }],
+        );
     }
 
     fn snapshot(&self, thread: &Thread, state: &mut State, writers: &[Writer]) {

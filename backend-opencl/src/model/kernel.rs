@@ -70,6 +70,23 @@ impl Element {
         Element { format: Format::Float, size }
     }
 
+    /// The value that has these bits.
+    pub fn show(self, bits: u64) -> gputape_tape::Shown {
+        match self.format {
+            Format::Hex => gputape_tape::Shown::symbol(format!("{bits:#010x}")),
+            format => gputape_tape::Shown::number(format, bits, self.size),
+        }
+    }
+
+    /// As OpenCL C spells it. Bytes of no known type are compared as `word`s.
+    pub fn name(self) -> &'static str {
+        let names = [
+            "char", "short", "int", "long", "uchar", "ushort", "uint", "ulong", "half", "float",
+            "double",
+        ];
+        names.into_iter().find(|name| Element::parse(name) == Some((self, 1))).unwrap_or("word")
+    }
+
     /// The element of a scalar or vector type, and the number of them. `float3` has 3, in room for 4.
     pub fn parse(name: &str) -> Option<(Element, usize)> {
         let scalar = name.trim_end_matches(|c: char| c.is_ascii_digit());

@@ -73,6 +73,57 @@ impl Recipe {
         }
     }
 
+    /// How its binaries were built, if it has those and the tape saw that, and else itself.
+    pub fn original(self: &Rc<Recipe>) -> Rc<Recipe> {
+        match &*self.code {
+            Code::Binaries(_, Some(origin)) => origin.original(),
+            _ => self.clone(),
+        }
+    }
+
+    /// The same options, after `more`, with another source.
+    pub fn with_source(&self, source: &[u8], more: &[u8]) -> Recipe {
+        let source = source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(source);
+        let options = match &*self.code {
+            Code::Linked(parts) => parts.first().map_or(&[][..], |part| &part.options),
+            _ => &self.options,
+        };
+        Recipe { options: [more, options].concat(), ..Recipe::new(Code::Source(source.into())) }
+    }
+
+    /// The same with more options, or after a leading `=`, with those alone. A binary takes none.
+    pub fn with_options(&self, more: &[u8]) -> Option<Rc<Recipe>> {
+        let mut recipe = self.clone();
+        match (&*self.code, more.strip_prefix(b"=")) {
+            (Code::Binaries(..) | Code::BuiltIn(_), _) => return None,
+            (Code::Linked(parts), _) => {
+                recipe.code = Code::Linked(
+                    parts
+                        .iter()
+                        .map(|part| part.original().with_options(more))
+                        .collect::<Option<_>>()?,
+                )
+                .into();
+            }
+            (_, Some(only)) => recipe.options = only.into(),
+            (_, None) => {
+                recipe.options = [crate::api::ask::trimmed(&self.options), b" ", more].concat()
+            }
+        }
+        Some(recipe.into())
+    }
+
+    /// Whether its source is sure never to store through a parameter of this name.
+    pub fn only_loads(&self, name: &str) -> bool {
+        match &*self.code {
+            Code::Source(text) => {
+                !self.options.windows(2).any(|pair| pair == b"-D") && source::only_loads(text, name)
+            }
+            Code::Binaries(_, Some(origin)) => origin.only_loads(name),
+            _ => false,
+        }
+    }
+
     /// The kernels that its source declares.
     pub fn kernels(&self) -> &Rc<[source::Kernel]> {
         self.kernels.get_or_init(|| match &*self.code {

@@ -9,12 +9,12 @@ use std::collections::{BTreeMap, HashMap};
 use gputape_core::content::{BLOCK_LEN, Hash};
 use gputape_core::record::Data;
 use gputape_core::schema::Format;
-use gputape_tape::{Contents, MissingContents, Shown};
+use gputape_tape::{Contents, MissingContents};
 
 use super::host::Window;
 use super::observation::{Observation, Wanted};
 use super::pass::{MAX_LISTED, Pass};
-use super::svm::Pointers;
+use super::pointers::Pointers;
 use super::writers::{Span, Writers};
 use super::{Cause, Difference, Mismatch, Outcome, Report, Tolerance, Writer};
 use crate::api::names::{CL_FLOAT, CL_HALF_FLOAT};
@@ -178,10 +178,7 @@ impl Checks {
         seen: &Observed,
         subject: &Subject,
     ) -> Result<(), MissingContents> {
-        let known = subject.element.or(subject.writer.1);
-        let named = self.tolerance.and_then(|tolerance| tolerance.element);
-        let element = known.filter(|known| known.format == Format::Float).or(named).or(known);
-        let element = element.unwrap_or(Element { format: Format::Hex, size: 4 });
+        let element = Tolerance::element(self.tolerance, subject.element.or(subject.writer.1));
         let tolerance = self.tolerance.filter(|_| element.format == Format::Float);
         let (mut wrong, mut exact) = (Vec::new(), true);
         for index in 0..seen.window.blocks() {
@@ -323,10 +320,6 @@ impl Suspect {
                 values: None,
             });
         };
-        let show = |word: u64| match self.element.format {
-            Format::Hex => Shown::symbol(format!("{word:#010x}")),
-            format => Shown::number(format, word, self.element.size),
-        };
         let count = self
             .wrong
             .iter()
@@ -337,7 +330,7 @@ impl Suspect {
         Some(Mismatch {
             size: self.size,
             place: start..self.size.min(start + self.element.size as u64),
-            values: Some((show(recorded), show(replayed), count)),
+            values: Some((self.element.show(recorded), self.element.show(replayed), count)),
         })
     }
 }

@@ -17,8 +17,8 @@ pub struct Device {
     /// What `--device` calls it.
     pub index: usize,
     pub answers: Answers,
-    pub(super) handle: u64,
-    pub(super) platform: &'static Platform,
+    pub(crate) handle: u64,
+    pub(crate) platform: &'static Platform,
 }
 
 /// A recorded device and its stand-in.
@@ -55,6 +55,17 @@ impl Device {
         ];
         let flags = self.answers.number(CL_DEVICE_TYPE) as i64;
         kinds.into_iter().find(|kind| flags & kind.0 != 0).map_or("custom", |kind| kind.1)
+    }
+
+    /// Whether it is the same model as the recorded one, with the same driver.
+    pub fn is_same(&self, recorded: &Answers) -> bool {
+        self.likeness(recorded)[..4] == [true; 4]
+    }
+
+    pub(crate) fn has_same_driver(&self, recorded: &Answers) -> bool {
+        [CL_PLATFORM_VERSION, CL_DRIVER_VERSION]
+            .iter()
+            .all(|&param| recorded.get(param) == self.answers.get(param))
     }
 
     /// Higher for a device that is more like the recorded one.
@@ -125,6 +136,12 @@ impl Machine {
         }
     }
 
+    /// The device that the user asked for, or else the first of those most like the recorded one.
+    pub fn pick(&self, recorded: &Answers, wanted: Option<&str>) -> Result<&Device, Refusal> {
+        let alike = self.devices.iter().rev().max_by_key(|device| device.likeness(recorded));
+        wanted.map_or(alike.ok_or(Refusal::NoDevice), |wanted| self.find(wanted))
+    }
+
     /// Gives each device that the program used a stand-in. Devices of one platform stay on one.
     pub(super) fn choose<'a>(
         &'a self,
@@ -157,7 +174,7 @@ impl Machine {
                 is_sibling(other.process, &other.answers) && title(&other.answers) == title(answers)
             });
             let device = wanted.unwrap_or(alike[earlier.count() % alike.len()]);
-            let same = device.likeness(answers)[..4] == [true; 4];
+            let same = device.is_same(answers);
             targets.push(Target {
                 process: recorded.process,
                 handle: recorded.handle,

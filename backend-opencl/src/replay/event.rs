@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::library::Platform;
 use crate::api::Id;
 use crate::api::ask::{Api, Question, input, output};
-use crate::api::info::CL_EVENT_COMMAND_EXECUTION_STATUS;
+use crate::api::info::{CL_EVENT_COMMAND_EXECUTION_STATUS, CL_EVENT_COMMAND_QUEUE};
 use crate::api::names::*;
 
 /// A reference of ours to a real event.
@@ -83,6 +83,15 @@ impl Event {
     }
 
     pub fn ends_by(&self, deadline: Instant) -> bool {
+        // A driver may start nothing until its queue is flushed, however often it is asked.
+        // SAFETY: our reference keeps the event alive, and that its queue.
+        unsafe {
+            let queue = Question::new(self.platform, Id::clGetEventInfo, self.handle)
+                .get::<u64>(CL_EVENT_COMMAND_QUEUE);
+            queue
+                .filter(|&queue| queue != 0)
+                .map(|queue| self.platform.call(Id::clFlush, &[queue]));
+        }
         while !self.has_ended() {
             if Instant::now() > deadline {
                 return false;

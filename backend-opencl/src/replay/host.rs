@@ -8,7 +8,7 @@ use gputape_core::record::Data;
 use gputape_runtime::sys::Mapping;
 use gputape_tape::{Contents, MissingContents};
 
-use super::svm::Pointers;
+use super::pointers::Pointers;
 use crate::api::geometry::Region;
 
 /// Below this, a mapping would cost more than the memory.

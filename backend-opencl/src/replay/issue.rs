@@ -6,7 +6,7 @@ use zerocopy::IntoBytes;
 
 use super::library::Platform;
 use super::pass::Stop;
-use super::svm::Pointers;
+use super::pointers::Pointers;
 use crate::api::ask::{Api, words};
 use crate::api::names::*;
 use crate::api::table::MAX_PARAMS;

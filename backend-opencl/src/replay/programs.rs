@@ -6,16 +6,14 @@ use gputape_core::record::Data;
 use zerocopy::IntoBytes;
 
 use super::devices::title;
-use super::issue::Issue;
-use super::library::Platform;
 use super::pass::{Job, Pass, Stop};
+use super::recipe::{Builder, Failure, Made, build_log, give_strings};
 use super::{Refusal, headers};
-use crate::api::ask::{self, Api, Question, input};
+use crate::api::ask::{Api, input};
 use crate::api::geometry::Arguments;
-use crate::api::info::*;
 use crate::api::names::*;
 use crate::api::{Class, Id};
-use crate::model::{self, Code, Object, Recipe};
+use crate::model::{self, Code, Object};
 
 #[derive(Default)]
 pub(super) struct Programs {
@@ -31,34 +29,7 @@ impl Programs {
     }
 }
 
-/// A real program, of which we hold one reference.
-struct Made(&'static Platform, u64);
-
-impl Drop for Made {
-    fn drop(&mut self) {
-        // SAFETY: this is our own reference.
-        unsafe { self.0.call(Id::clReleaseProgram, &[self.1]) };
-    }
-}
-
 impl Made {
-    /// Runs a call that makes a program.
-    fn by(platform: &'static Platform, mut issue: Issue) -> Result<Made, i64> {
-        match issue.run(platform) {
-            CL_SUCCESS => Ok(Made(platform, issue.result)),
-            status => Err(status),
-        }
-    }
-
-    fn from_source(platform: &'static Platform, context: u64, text: &[u8]) -> Result<Made, i64> {
-        let mut issue = Issue::blank(Id::clCreateProgramWithSource.signature());
-        // SAFETY: callers pass a live context.
-        unsafe { issue.set("context", context) };
-        let text = [text, b"\0"].concat();
-        give_strings(&mut issue, "strings", &[&text[..text.len() - 1]]);
-        Made::by(platform, issue)
-    }
-
     /// Hands the program over to the tape, with as many references as it has there.
     fn adopt(self, job: Job, object: &Object) {
         for _ in 0..object.references.get().max(1) {
@@ -69,19 +40,6 @@ impl Made {
             }
         }
         object.twin.set(job.twin(self.1));
-    }
-}
-
-/// Points an array of strings at `parts`, which the caller keeps until the call is over. An empty
-/// one has a zero after it, since a length of zero means that the string has to be measured.
-fn give_strings(issue: &mut Issue, name: &str, parts: &[&[u8]]) {
-    let pointers: Vec<_> =
-        parts.iter().map(|part| input(if part.is_empty() { &[0u8][..] } else { part })).collect();
-    let lengths: Vec<_> = parts.iter().map(|part| part.len() as u64).collect();
-    // SAFETY: each pointer has its length, and setting the lengths also sets the count.
-    unsafe {
-        issue.set_array(name, pointers.as_bytes());
-        issue.set_array("lengths", lengths.as_bytes());
     }
 }
 
@@ -123,9 +81,7 @@ impl Pass<'_> {
         let recipe = object.program().ok_or(Stop::Pointless)?.recipe.borrow().clone();
         let Code::Binaries(binaries, origin) = &*recipe.code else { return Err(Stop::Pointless) };
         // A driver can tell whether its own binary suits a device. Another's may crash it.
-        let same_driver = [CL_PLATFORM_VERSION, CL_DRIVER_VERSION]
-            .iter()
-            .all(|&param| target.recorded.get(param) == target.device.answers.get(param));
+        let same_driver = target.device.has_same_driver(target.recorded);
         let mut issue = self.issue(job)?;
         if target.same || same_driver && origin.is_none() {
             let parts: Vec<_> = binaries
@@ -146,117 +102,29 @@ impl Pass<'_> {
                 device: target.device.title(),
             })
         };
-        let made =
-            match self.rebuild(job, context_of(object)?, origin.as_ref().ok_or_else(refusal)?)? {
-                Ok(made) => made,
-                Err(status) => return Ok(status),
-            };
+        let builder = Builder {
+            platform: job.platform(),
+            context: context_of(object)?,
+            scratch: self.scratch,
+        };
+        let made = match builder.build(origin.as_ref().ok_or_else(refusal)?) {
+            Ok(made) => made,
+            Err(Failure::Status(status, log)) => {
+                self.programs.last_log = log;
+                return Ok(status);
+            }
+            Err(Failure::OnlyBinary) => {
+                return Err(Stop::Lacks("a program binary of the recorded device's".into()));
+            }
+            Err(Failure::Lacks(id)) => {
+                return Err(Stop::Lacks(super::lacks::function(id.signature())));
+            }
+            Err(Failure::Cannot(cause)) => return Err(Stop::Cannot(cause)),
+        };
         made.adopt(job, object);
         self.programs.prebuilt.insert(object.serial);
         self.tally.rebuilt_binaries += 1;
         Ok(CL_SUCCESS)
-    }
-
-    /// Follows a recipe from its start, for every device of the context.
-    fn rebuild(
-        &mut self,
-        job: Job,
-        context: u64,
-        recipe: &Recipe,
-    ) -> Result<Result<Made, i64>, Stop> {
-        macro_rules! or_status {
-            ($made:expr) => {
-                match $made {
-                    Ok(made) => made,
-                    Err(status) => return Ok(Err(status)),
-                }
-            };
-        }
-        let platform = job.platform();
-        let blank = |id: Id| {
-            let mut issue = Issue::blank(
-                platform
-                    .equivalent(id.signature())
-                    .ok_or_else(|| Stop::Lacks(super::lacks::function(id.signature())))?,
-            );
-            // SAFETY: callers pass a live context.
-            unsafe { issue.set("context", context) };
-            Ok::<_, Stop>(issue)
-        };
-        let (text, options) = headers::write(self.scratch, recipe)?;
-        let made = match &*recipe.code {
-            Code::Source(original) => {
-                or_status!(Made::from_source(platform, context, text.as_ref().unwrap_or(original)))
-            }
-            Code::Binaries(_, Some(origin)) => return self.rebuild(job, context, origin),
-            Code::Il(il) => {
-                let mut issue = blank(Id::clCreateProgramWithIL)?;
-                // SAFETY: plain bytes.
-                unsafe { issue.set_array("il", il) };
-                or_status!(Made::by(platform, issue))
-            }
-            Code::Linked(recipes) => {
-                let mut parts = Vec::new();
-                for part in recipes {
-                    parts.push(or_status!(self.rebuild(job, context, part)?));
-                }
-                let mut issue = blank(Id::clLinkProgram)?;
-                // SAFETY: the parts are live until the link is over.
-                unsafe {
-                    issue.set_array(
-                        "input_programs",
-                        parts.iter().map(|part| part.1).collect::<Vec<_>>().as_bytes(),
-                    );
-                    issue.set_array("options", &options);
-                }
-                return Ok(Made::by(platform, issue));
-            }
-            Code::Binaries(_, None) | Code::BuiltIn(_) => {
-                return Err(Stop::Lacks("a program binary of the recorded device's".into()));
-            }
-        };
-        for (id, value) in &recipe.constants {
-            // SAFETY: the program is live, and the value has that length.
-            unsafe {
-                platform.call(
-                    Id::clSetProgramSpecializationConstant,
-                    &[made.1, *id, value.len() as u64, input(&value[..])],
-                )
-            };
-        }
-        let mut issue =
-            blank(if recipe.compiled_only { Id::clCompileProgram } else { Id::clBuildProgram })?;
-        let headers = or_status!(
-            recipe
-                .headers
-                .iter()
-                .map(|header| Made::from_source(platform, context, &header.text))
-                .collect::<Result<Vec<_>, _>>()
-        );
-        let names: Vec<_> =
-            recipe.headers.iter().map(|header| [&header.path[..], b"\0"].concat()).collect();
-        // SAFETY: the programs and the names are live until the build is over.
-        unsafe {
-            issue.set("program", made.1);
-            issue.set_array("options", &options);
-            if !headers.is_empty() {
-                issue.set_array(
-                    "input_headers",
-                    headers.iter().map(|header| header.1).collect::<Vec<_>>().as_bytes(),
-                );
-                issue.set_array(
-                    "header_include_names",
-                    names.iter().map(|name| input(&name[..])).collect::<Vec<_>>().as_bytes(),
-                );
-            }
-        }
-        Ok(match issue.run(platform) {
-            CL_SUCCESS => Ok(made),
-            status => {
-                self.programs.last_log = build_log(platform, made.1);
-                Err(status)
-            }
-        })
     }
 
     pub fn build(&mut self, job: Job) -> Result<i64, Stop> {
@@ -268,7 +136,8 @@ impl Pass<'_> {
         let mut issue = self.issue(job)?;
         if let (Some(program), Some(recipe)) =
             (program, call.recipe(self.contents()).filter(|_| call.reached_compiler()))
-            && let (Some(text), options) = headers::write(self.scratch, &recipe)?
+            && let (Some(text), options) =
+                headers::write(self.scratch, &recipe).map_err(Stop::Cannot)?
         {
             let made = Made::from_source(platform, context_of(program)?, &text);
             let made = made.map_err(|status| {
@@ -325,20 +194,5 @@ impl Pass<'_> {
         } else {
             status
         })
-    }
-}
-
-fn build_log(platform: &Platform, program: u64) -> Vec<u8> {
-    // SAFETY: callers pass a live program, and its devices come from the driver.
-    unsafe {
-        let devices = Question::new(platform, Id::clGetProgramInfo, program)
-            .bytes(CL_PROGRAM_DEVICES)
-            .unwrap_or_default();
-        let log = |device| {
-            Question::new(platform, Id::clGetProgramBuildInfo, program)
-                .of(device)
-                .text(CL_PROGRAM_BUILD_LOG)
-        };
-        ask::words(&devices).filter_map(log).find(|log| !log.is_empty()).unwrap_or_default()
     }
 }

@@ -1,15 +1,11 @@
-//! Shared virtual memory, which a replay gets at other addresses than the program did.
-//!
-//! An aligned word that points into a live allocation is taken to be a pointer wherever it is. It is
-//! moved on its way to the device, and moved back before a result is compared.
+//! Allocates and frees shared virtual memory.
 
-use std::cell::Cell;
-use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use super::event::Event;
 use super::host::Window;
 use super::pass::{Job, Pass, Stop};
+use super::pointers::Allocation;
 use super::views::{Kind, View};
 use super::waits::PATIENTLY;
 use crate::api::ask::{Api, input};
@@ -17,90 +13,6 @@ use crate::api::geometry::{Arguments, Region};
 use crate::api::names::*;
 use crate::api::{Class, Id, Role};
 use crate::model::{Call, Object};
-
-struct Allocation {
-    recorded: u64,
-    real: u64,
-    size: u64,
-    serial: u64,
-    is_usm: bool,
-    /// Whether its address has been put where a kernel could find it.
-    escaped: Cell<bool>,
-}
-
-/// One process's allocations, by recorded address and by real address.
-#[derive(Default)]
-struct Space([BTreeMap<u64, Rc<Allocation>>; 2]);
-
-#[derive(Default)]
-pub(super) struct Allocations(HashMap<u32, Space>);
-
-#[derive(Clone, Copy)]
-pub(super) struct Pointers<'a>(Option<&'a Space>);
-
-impl Allocations {
-    pub fn of(&self, process: u32) -> Pointers<'_> {
-        Pointers(self.0.get(&process).filter(|space| !space.0[0].is_empty()))
-    }
-
-    pub fn escaped(&self) -> impl Iterator<Item = u64> {
-        self.0
-            .values()
-            .flat_map(|space| space.0[0].values())
-            .filter(|allocation| allocation.escaped.get())
-            .map(|allocation| allocation.serial)
-    }
-}
-
-impl<'a> Pointers<'a> {
-    /// Moves nothing.
-    pub const NONE: Self = Pointers(None);
-
-    /// The allocation that holds `address` on one side, and the offset in it.
-    fn find(self, side: usize, address: u64) -> Option<(&'a Allocation, u64)> {
-        let (start, allocation) = self.0?.0[side].range(..=address).next_back()?;
-        Some((&**allocation, address - start))
-            .filter(|(allocation, offset)| *offset <= allocation.size)
-    }
-
-    pub fn real(self, recorded: u64) -> Option<u64> {
-        self.find(0, recorded).map(|(allocation, offset)| allocation.real + offset)
-    }
-
-    /// Moves the pointers in bytes that are bound for `address`.
-    pub fn to_real(self, bytes: &mut [u8], address: u64) {
-        self.relocate(0, bytes, address, |allocation| {
-            allocation.escaped.set(true);
-            allocation.real
-        });
-    }
-
-    pub fn to_recorded(self, bytes: &mut [u8], address: u64) {
-        self.relocate(1, bytes, address, |allocation| allocation.recorded);
-    }
-
-    fn relocate(
-        self,
-        side: usize,
-        bytes: &mut [u8],
-        address: u64,
-        to: impl Fn(&Allocation) -> u64,
-    ) {
-        let Some(map) = self.0.map(|space| &space.0[side]) else { return };
-        let (Some((low, _)), Some((high, last))) = (map.first_key_value(), map.last_key_value())
-        else {
-            return;
-        };
-        let aligned = bytes.get_mut((address.wrapping_neg() % 8) as usize..).unwrap_or_default();
-        for word in aligned.as_chunks_mut::<8>().0 {
-            let value = Some(u64::from_le_bytes(*word))
-                .filter(|value| (*low..=high + last.size).contains(value));
-            if let Some((allocation, offset)) = value.and_then(|value| self.find(side, value)) {
-                *word = (to(allocation) + offset).to_le_bytes();
-            }
-        }
-    }
-}
 
 /// A driver takes the size of an SVM command on trust.
 pub(super) fn check_ranges(call: &Call) -> Result<(), Stop> {
@@ -134,19 +46,13 @@ impl Pass<'_> {
             .zip(Region::linear(object.handle, size))
             .ok_or_else(Stop::too_large)?;
         let is_usm = call.signature.id != Id::clSVMAlloc;
-        let allocation = Rc::new(Allocation {
-            recorded: recorded.start,
-            real: region.start,
+        self.allocations.space(call.process()).add(
+            recorded.start,
+            region.start,
             size,
-            serial: object.serial,
+            object.serial,
             is_usm,
-            escaped: false.into(),
-        });
-        let Space([by_recorded, by_real]) = self.allocations.0.entry(call.process()).or_default();
-        by_recorded.insert(recorded.start, allocation.clone());
-        by_real
-            .retain(|_, old| old.real + old.size <= region.start || region.span().end <= old.real);
-        by_real.insert(region.start, allocation);
+        );
 
         let is_fine_grained = if is_usm {
             call.signature.id != Id::clDeviceMemAllocINTEL
@@ -217,8 +123,7 @@ impl Pass<'_> {
     fn forget_allocation(&mut self, object: &Object) -> Option<Rc<Allocation>> {
         self.views.retain(|_, view| view.span().root != object.serial);
         self.writers.forget(object.serial);
-        // Its real address stays known until it is reused, since memory may still hold pointers to it.
-        self.allocations.0.get_mut(&object.process)?.0[0].remove(&object.handle)
+        self.allocations.space(object.process).remove(object.handle)
     }
 
     /// Frees an allocation that the program never did.

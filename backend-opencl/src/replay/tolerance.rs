@@ -2,6 +2,9 @@
 
 use std::str::FromStr;
 
+use gputape_core::schema::Format;
+
+use crate::api::ask::number;
 use crate::model::Element;
 
 /// Two numbers agree if they are within any one of the bounds.
@@ -11,7 +14,7 @@ pub struct Tolerance {
     relative: Option<f64>,
     ulps: Option<u64>,
     /// The type to take for results that the tape does not show to be floating-point.
-    pub(super) element: Option<Element>,
+    element: Option<Element>,
 }
 
 impl FromStr for Tolerance {
@@ -63,27 +66,40 @@ impl FromStr for Tolerance {
 }
 
 impl Tolerance {
+    /// The type to compare a result as, given the one that the tape shows.
+    pub(crate) fn element(tolerance: Option<Tolerance>, known: Option<Element>) -> Element {
+        let named = tolerance.and_then(|tolerance| tolerance.element);
+        let element = known.filter(|known| known.format == Format::Float).or(named).or(known);
+        element.unwrap_or(Element { format: Format::Hex, size: 4 })
+    }
+
+    /// The value of a half, a float or a double.
+    pub(crate) fn float(bytes: &[u8]) -> Option<f64> {
+        match bytes.len() {
+            2 => Some(half::f16::from_bits(number(bytes) as u16).to_f64()),
+            4 => Some(f32::from_bits(number(bytes) as u32).into()),
+            8 => Some(f64::from_bits(number(bytes))),
+            _ => None,
+        }
+    }
+
+    /// As signed magnitudes, neighbouring numbers differ by one, across zero too.
+    pub(crate) fn ulps_between(one: &[u8], other: &[u8]) -> u64 {
+        let sign = 1 << (one.len() * 8 - 1);
+        let signed =
+            |bits: u64| if bits & sign == 0 { i128::from(bits) } else { -i128::from(bits & !sign) };
+        signed(number(one)).abs_diff(signed(number(other))) as u64
+    }
+
     /// Compares two halves, floats or doubles. Any NaN agrees with any other.
-    pub(super) fn accepts(&self, recorded: &[u8], replayed: &[u8]) -> bool {
-        let bits = [recorded, replayed].map(crate::api::ask::number);
-        let [a, b] = match recorded.len() {
-            2 => bits.map(|bits| half::f16::from_bits(bits as u16).to_f64()),
-            4 => bits.map(|bits| f32::from_bits(bits as u32).into()),
-            8 => bits.map(f64::from_bits),
-            _ => return false,
-        };
+    pub(crate) fn accepts(&self, recorded: &[u8], replayed: &[u8]) -> bool {
+        let Some((a, b)) = Self::float(recorded).zip(Self::float(replayed)) else { return false };
         if !a.is_finite() || !b.is_finite() {
             return a == b || a.is_nan() && b.is_nan();
         }
-        // As signed magnitudes, neighbouring numbers differ by one, across zero too.
-        let sign = 1 << (recorded.len() * 8 - 1);
-        let [x, y] =
-            bits.map(
-                |bits| if bits & sign == 0 { i128::from(bits) } else { -i128::from(bits & !sign) },
-            );
         self.absolute.is_some_and(|bound| (a - b).abs() <= bound)
             || self.relative.is_some_and(|bound| (a - b).abs() <= bound * a.abs().max(b.abs()))
-            || self.ulps.is_some_and(|bound| x.abs_diff(y) <= bound.into())
+            || self.ulps.is_some_and(|bound| Self::ulps_between(recorded, replayed) <= bound)
     }
 }
 

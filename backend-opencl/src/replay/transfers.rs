@@ -11,7 +11,7 @@ use super::event::Event;
 use super::host::{HostMemory, Window};
 use super::issue::Issue;
 use super::pass::{Job, Pass, Stop};
-use super::svm::Pointers;
+use super::pointers::Pointers;
 use super::writers::Span;
 use crate::api::ask;
 use crate::api::geometry::{Arguments, Region};

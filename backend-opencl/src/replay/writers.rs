@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::Writer;
-use super::svm::Allocations;
+use super::pointers::Allocations;
 use crate::api::geometry::{Arguments, overlap};
 use crate::api::{Area, Class, Op, Role};
 use crate::model::{Call, Element, Object};

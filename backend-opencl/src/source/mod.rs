@@ -21,6 +21,7 @@ mod expand;
 mod includes;
 mod kernels;
 mod lines;
+mod loads;
 mod macros;
 mod options;
 mod path;
@@ -34,6 +35,7 @@ mod tests;
 
 pub use includes::{File, Include, Includes, find_includes};
 pub use kernels::{Kernel, Parameter, kernels};
+pub use loads::only_loads;
 pub use redirect::redirect_includes;
 pub use types::Space;
 

@@ -12,6 +12,7 @@ use gputape_tape::{Tape, Viewer, text};
 pub struct KernelSummary {
     pub devices: Vec<(&'static str, String)>,
     pub submissions: u64,
+    pub ports: host::Ports,
     pub objects: u64,
     /// These are in bytes.
     pub allocated: u64,
@@ -57,6 +58,7 @@ impl KernelSummary {
                     self.alive.saturating_sub(self.sizes.remove(&note.word(1)).unwrap_or(0));
             }
             Event::Note(_, note) => {
+                self.ports.see(scene, note);
                 let Some((_, by)) = host::memory(note) else { return };
                 let total = if by == By::Gpu { &mut self.results } else { &mut self.inputs };
                 *total = total.saturating_add(note.data(4).len());

@@ -1,23 +1,25 @@
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::num::NonZeroU64;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use gputape_backend_kgsl::formats::{Exported, rd, thneed};
 use gputape_backend_opencl::export;
+use gputape_backend_opencl::script::{self, lower};
 use gputape_tape::{Tape, text};
 
-use crate::output::{Destination, Template, cannot_write};
+use crate::output::{Destination, Template, cannot_write, fill_folder};
 use crate::{reading, terminal};
 
 /// Write a tape in another form
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
+  gputape export run.tape --to c -o program && make -C program && program/replay
   gputape export run.tape --to sources -o kernels
   gputape export run.tape --to rd -o run.rd.gz")]
 pub struct Args {
@@ -35,6 +37,8 @@ pub struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
+    /// The OpenCL work as a C99 program that checks its results, with a Makefile
+    C,
     /// Each OpenCL program's source, headers, options and binaries
     Sources,
     /// KGSL submissions as a freedreno .rd file, for Mesa's cffdump; gzipped if OUT ends with .gz
@@ -49,9 +53,10 @@ pub fn run(args: Args) -> Result<u8> {
     if args.per_run.is_some() && !matches!(args.to, Format::ThneedDump) {
         bail!("--per-run is only for --to thneed-dump");
     }
-    let tape = reading::open(&args.file)?;
+    let tape = Rc::new(reading::open(&args.file)?);
     let out = Template::new(&args.output).expand(std::process::id());
     let written = match args.to {
+        Format::C => c(&tape, &args.file, &out)?,
         Format::Sources => sources(&tape, &out)?,
         Format::Igt => igt(&tape, &args.file, &out)?,
         Format::Rd => submissions(rd(&tape, &out)?),
@@ -63,6 +68,19 @@ pub fn run(args: Args) -> Result<u8> {
     reading::warn_of_problems(&tape, &args.file);
     terminal::remark(format_args!("wrote {written} to {}", text::path(&out)));
     Ok(0)
+}
+
+fn c(tape: &Rc<Tape>, file: &Path, out: &Path) -> Result<String> {
+    let script =
+        lower::lower(tape).with_context(|| format!("cannot export {}", text::path(file)))?;
+    fill_folder(out, |new| Ok(script::c::export(&script, &script.device, new)?))?;
+    script.limits.iter().for_each(terminal::warn);
+    if !lower::has_contents(tape) {
+        terminal::warn(
+            "the tape was recorded with --calls-only, so the program computes on zeros and checks nothing",
+        );
+    }
+    Ok(format!("a C program of {}", text::count(script.launches().count() as u64, "launch")))
 }
 
 fn sources(tape: &Tape, out: &Path) -> Result<String> {
@@ -116,46 +134,4 @@ fn submissions(Exported { submissions, buffers, missing }: Exported) -> String {
         terminal::warn(format_args!("the contents of {missing} of the {buffers} are missing"));
     }
     format!("{} with {buffers}", text::count(submissions, "submission"))
-}
-
-/// Everything is written aside first, so that a failure leaves the folder as it was.
-fn fill_folder<R>(out: &Path, write: impl FnOnce(&Path) -> Result<R>) -> Result<R> {
-    let failed = || cannot_write(out);
-    if out.exists() && !out.is_dir() {
-        bail!("{}: it is not a folder", failed());
-    }
-    let absolute = std::path::absolute(out).with_context(failed)?;
-    let beside = absolute.ancestors().find(|folder| folder.is_dir()).unwrap_or(&absolute);
-    let draft = tempfile::Builder::new()
-        .prefix(".gputape-")
-        .permissions(fs::Permissions::from_mode(0o700))
-        .tempdir_in(beside);
-    let draft = draft.map_err(|error| std::io::Error::from(error.kind())).with_context(failed)?;
-    let written = write(draft.path()).with_context(failed)?;
-    move_in(draft.path(), out).with_context(failed)?;
-    Ok(written)
-}
-
-/// Moves each entry of `new` into `out`, merging folders. A link in the way is replaced, not followed.
-fn move_in(new: &Path, out: &Path) -> std::io::Result<()> {
-    fs::create_dir_all(out)?;
-    for entry in fs::read_dir(new)? {
-        let entry = entry?;
-        let (from, to) = (entry.path(), out.join(entry.file_name()));
-        let is_folder = entry.file_type()?.is_dir();
-        match to.symlink_metadata() {
-            Ok(found) if is_folder && found.is_dir() => {
-                move_in(&from, &to)?;
-                continue;
-            }
-            Ok(_) if is_folder => fs::remove_file(&to)?,
-            _ => {}
-        }
-        fs::set_permissions(
-            &from,
-            fs::Permissions::from_mode(if is_folder { 0o700 } else { 0o600 }),
-        )?;
-        fs::rename(from, to)?;
-    }
-    Ok(())
 }

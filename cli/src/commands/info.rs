@@ -1,12 +1,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use gputape_backend_opencl::api::info::{
     CL_DEVICE_NAME, CL_DEVICE_VERSION, CL_DRIVER_VERSION, CL_PLATFORM_NAME,
 };
 use gputape_backend_opencl::model::Event;
+use gputape_backend_opencl::script::lower;
 use gputape_backend_opencl::summary::{Device, Leak, Summary};
 use gputape_core::builtin;
 use gputape_tape::{Ending, Limit, Line, Origin, Tape, text};
@@ -14,11 +16,15 @@ use serde_json::{Value, json};
 
 use crate::backends::{KernelSummary, Readers};
 use crate::lines::{self, AnyCall};
+use crate::ports::Ports;
 use crate::reading;
 use crate::terminal::{self, BAD, BOLD, GOOD, Paint, Progress, WARNING};
 
 /// A section of the text shows no more rows than this. JSON has them all.
 const MAX_ROWS: usize = 20;
+
+/// Finding a tape's inputs and outputs takes memory for each launch, and a model's tape is short.
+const MAX_CALLS_FOR_PORTS: u64 = 1_000_000;
 
 /// Summarise a tape: processes, devices, kernels, memory, errors, leaks and unfinished calls
 #[derive(clap::Args)]
@@ -56,10 +62,11 @@ struct Info {
     problems: Vec<String>,
     unfinished: Vec<(u64, Origin, Line)>,
     leaks: Vec<Leak>,
+    ports: Ports,
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let tape = reading::open(&args.file)?;
+    let tape = Rc::new(reading::open(&args.file)?);
     let info = Info::gather(&tape, args.json)?;
     let mut out = terminal::stdout();
     let written = if args.json {
@@ -72,7 +79,7 @@ pub fn run(args: Args) -> Result<u8> {
 }
 
 impl Info {
-    fn gather(tape: &Tape, with_queries: bool) -> Result<Info> {
+    fn gather(tape: &Rc<Tape>, with_queries: bool) -> Result<Info> {
         let mut info = Info {
             opencl: if with_queries { Summary::with_queries() } else { Summary::default() },
             ..Info::default()
@@ -93,6 +100,11 @@ impl Info {
         }
         info.kernel.devices = readers.devices();
         info.opencl.errors.append(&mut info.kernel.errors);
+        info.ports = match info.opencl.launches {
+            0 => Ports::of_objects(&info.kernel.ports),
+            _ if info.calls > MAX_CALLS_FOR_PORTS || !lower::has_contents(tape) => Ports::default(),
+            _ => lower::lower(tape).map(|script| Ports::of_script(&script)).unwrap_or_default(),
+        };
         info.leaks = Summary::leaks(tape, &model);
         info.limits.extend(tape.facts.limits.iter().cloned());
         tape.check_blocks();
@@ -215,6 +227,8 @@ impl Info {
                 "objects": self.kernel.objects, "allocated_bytes": self.kernel.allocated, "peak_bytes": self.kernel.peak,
                 "input_bytes": self.kernel.inputs, "result_bytes": self.kernel.results,
             },
+            "inputs": list(self.ports.inputs.iter().enumerate(), |(index, port)| port.to_json(index)),
+            "outputs": list(self.ports.outputs.iter().enumerate(), |(index, port)| port.to_json(index)),
             "functions": self.functions,
             "errors": list(&opencl.errors, |((name, status), (count, call))| json!({ "name": name, "status": status, "count": count, "call": call })),
             "failed_builds": list(&opencl.failed_builds, |(call, log)| json!({ "call": call, "log": String::from_utf8_lossy(log) })),
@@ -321,6 +335,15 @@ impl Info {
         ];
         section(BOLD, "Memory", if memory.objects == 0 { Vec::new() } else { rows })?;
         section(BOLD, "GPU memory", self.kernel.memory_rows())?;
+        for (title, ports, verb) in
+            [("Inputs", &self.ports.inputs, "for"), ("Outputs", &self.ports.outputs, "from")]
+        {
+            section(
+                BOLD,
+                title,
+                ports.iter().enumerate().map(|(index, port)| port.to_text(index, verb)).collect(),
+            )?;
+        }
         let errors = opencl.errors.iter().map(|((name, status), (count, call))| {
             format!("{count:>8}  {name} = {status}, first at call {call}")
         });

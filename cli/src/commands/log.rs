@@ -44,6 +44,7 @@ pub fn run(args: Args) -> Result<u8> {
         tape: None,
         live: Some(Live::new(args.output, args.filter, args.ids)?),
         patience: (args.wait_ms != 0).then(|| Duration::from_millis(args.wait_ms)),
+        window: None,
         quiet: true,
     }
     .run()

@@ -2,6 +2,7 @@
 
 pub mod completions;
 pub mod devices;
+pub mod diff;
 pub mod dump;
 pub mod export;
 pub mod info;
@@ -10,3 +11,5 @@ pub mod log;
 pub mod pack;
 pub mod record;
 pub mod replay;
+pub mod trim;
+pub mod window;

@@ -1,10 +1,12 @@
 use std::ffi::OsString;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
 use clap::ValueHint;
 use gputape_core::builtin;
+use gputape_runtime::window::Window;
 
 use crate::filter::Filter;
 use crate::output::Template;
@@ -30,6 +32,12 @@ pub struct Args {
     /// Store what the program reads back, not only its hash, so that replay can show values
     #[arg(long)]
     keep_results: bool,
+    /// Keep only launches, or submissions, A to B-1, and store no memory before A
+    #[arg(long, value_name = "A..B", value_parser = window, conflicts_with = "calls_only")]
+    launches: Option<Range<u64>>,
+    /// The same, from `gputape window open` until `gputape window close`
+    #[arg(long, conflicts_with_all = ["calls_only", "launches"])]
+    on_request: bool,
     /// Flush to the disk before each submission, for a hang that takes the machine down
     #[arg(long)]
     sync: bool,
@@ -45,6 +53,12 @@ pub struct Args {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM", value_hint = ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
+}
+
+fn window(text: &str) -> Result<Range<u64>, String> {
+    Some(crate::filter::range(text)?)
+        .filter(|range| !range.is_empty())
+        .ok_or("it holds no launch: A..B ends before B".into())
 }
 
 pub fn run(args: Args) -> Result<u8> {
@@ -64,6 +78,7 @@ pub fn run(args: Args) -> Result<u8> {
         live: args.log.then(|| Live::new(None, Filter::default(), false)).transpose()?,
         patience: (wait_ms != 0).then(|| Duration::from_millis(wait_ms)),
         quiet: args.quiet,
+        window: args.launches.or(args.on_request.then_some(Window::NEVER..Window::NEVER)),
         command: args.command,
     }
     .run()

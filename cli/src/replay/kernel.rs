@@ -1,15 +1,15 @@
 //! Replays a tape's ioctls on the raw device, and words the report.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use gputape_backend_opencl::api::schema::CALLBACK;
 use gputape_core::builtin;
 use gputape_kernel::host::replay::{
-    self, Cause, Difference, Options, Part, Report, Status, Stop, Survey, Wait,
+    self, Cause, Difference, Options, Part, Report, Resident, Status, Stop, Survey, Wait,
 };
-use gputape_kernel::kinds;
+use gputape_kernel::{host, kinds};
 use gputape_tape::{Tape, text};
 use serde_json::{Value, json};
 
@@ -17,6 +17,7 @@ use super::elsewhere::Pass;
 use super::supervisor::{self, Stopped};
 use super::verdict::{DIFFERS, MAX_SHOWN, Spread, Totals};
 use super::{Request, Verdict};
+use crate::ports::Ports;
 use crate::terminal::{self, BAD, Paint, WARNING};
 use crate::{FAILED, backends, lines};
 
@@ -27,6 +28,7 @@ pub fn run(tape: &Tape, request: &Request) -> Result<Verdict> {
     let survey = survey(tape);
     let refusal = match () {
         _ if survey.parts.is_empty() => "the tape has no calls to a KGSL or i915 device",
+        _ if !request.edits.is_empty() => "only the kernels of OpenCL calls can be edited",
         _ if request.tolerance.is_some() => {
             "--tolerance needs the types that only OpenCL calls give"
         }
@@ -39,7 +41,15 @@ pub fn run(tape: &Tape, request: &Request) -> Result<Verdict> {
         return Ok(Verdict::refused(tape, refusal));
     }
     let mut report = Report::default();
-    for part in &survey.parts {
+    if request.has_ports() {
+        let pid = std::process::id();
+        match supervisor::run(request, &tape.schema, |_| with_ports(tape, request, pid))? {
+            Ok(Ok(played)) => report = played,
+            Ok(Err(cause)) => return Ok(Verdict::refused(tape, cause)),
+            Err(stopped) => return Ok(Verdict::stopped(&stopped, request.paint)),
+        }
+    }
+    for part in survey.parts.iter().filter(|_| !request.has_ports()) {
         match (Job { tape, survey: &survey, part, request }).all_runs()? {
             Ok(more) => report.add_part(more),
             Err(stopped) => return Ok(Verdict::stopped(&stopped, request.paint)),
@@ -70,6 +80,50 @@ pub fn later_pass(tape: &Tape, request: &Request, pass: Pass, asked: &Path) -> R
     let played = Job { tape, survey: &survey, part, request }.pass_here(pass.number, pass.runs)?;
     let Ok(report) = played else { return Ok(FAILED) };
     Ok(std::fs::write(asked, serde_json::to_vec(&report)?).map(|()| 0)?)
+}
+
+/// Replays the tape as it is, which makes its objects, and then runs it with the user's files.
+fn with_ports(tape: &Tape, request: &Request, pid: u32) -> Result<Report, String> {
+    let ports = Ports::of_objects(&host::Ports::of(tape));
+    let inputs =
+        request.inputs.iter().map(|input| input.read(&ports)).collect::<Result<Vec<_>, _>>()?;
+    let files = request
+        .outputs
+        .iter()
+        .map(|output| output.destination(&ports, pid))
+        .collect::<Result<Vec<_>, _>>()?;
+    let stopped = |stop| match stop {
+        Stop::Refused(cause) => Err(cause),
+        failed => Ok(Report { stop: Some(failed), ..Report::default() }),
+    };
+    let mut resident = match Resident::load(
+        tape,
+        backends::KERNEL,
+        request.device,
+        request.timeout.unwrap_or(WAIT_LIMIT),
+    ) {
+        Ok(resident) => resident,
+        Err(stop) => return stopped(stop),
+    };
+    inputs.iter().try_for_each(|(index, bytes)| resident.set_input(*index, bytes))?;
+    let once = resident.report.submissions;
+    for _ in 0..request.runs.unwrap_or(1) {
+        let start = Instant::now();
+        if let Err(stop) = resident.run() {
+            return stopped(stop);
+        }
+        resident.report.runs.push(start.elapsed().as_nanos() as u64);
+        resident.report.submissions += once;
+    }
+    files
+        .iter()
+        .zip(request.outputs)
+        .try_for_each(|(file, output)| file.write(resident.output(output.0).unwrap_or_default()))?;
+    resident
+        .report
+        .remarks
+        .insert("only a first run, on the recorded inputs, is checked against the tape".into());
+    Ok(resident.report)
 }
 
 /// One part of a tape.

@@ -1,23 +1,29 @@
 //! Replays one tape at the right level, under a [`supervisor`], and gives a [`Verdict`].
 
+pub mod edits;
 mod elsewhere;
+pub mod junit;
 mod kernel;
 pub mod nop;
 pub mod opencl;
+pub mod plain;
 pub mod supervisor;
 pub mod verdict;
 
 use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
 use gputape_backend_opencl::replay::Tolerance;
+use gputape_backend_opencl::script::Edits;
 use gputape_kernel::host::replay::Wait;
 use gputape_kernel::kinds;
 use gputape_tape::{Step, Tape};
 
 pub use self::verdict::Verdict;
 use crate::backends;
+use crate::ports::Binding;
 use crate::terminal::Paint;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -40,9 +46,74 @@ pub struct Request<'a> {
     /// What `--loop` says.
     pub runs: Option<u64>,
     pub wait: Wait,
+    pub edits: &'a Edits,
+    pub inputs: &'a [Binding],
+    pub outputs: &'a [Binding],
     /// An empty folder.
     pub scratch: &'a Path,
     pub paint: Paint,
+}
+
+impl<'a> Request<'a> {
+    /// One plain replay.
+    pub fn new(file: &'a Path, scratch: &'a Scratch) -> Request<'a> {
+        static NO_EDITS: Edits =
+            Edits { sources: Vec::new(), build_options: None, local_sizes: Vec::new() };
+        let (level, device, tolerance, timeout, runs) = Default::default();
+        let (inputs, outputs, scratch) = (&[], &[], scratch.path());
+        Request {
+            file,
+            level,
+            device,
+            tolerance,
+            timeout,
+            runs,
+            wait: Wait::Each,
+            edits: &NO_EDITS,
+            inputs,
+            outputs,
+            scratch,
+            paint: Paint::stdout(),
+        }
+    }
+
+    fn has_ports(&self) -> bool {
+        !self.inputs.is_empty() || !self.outputs.is_empty()
+    }
+}
+
+/// A temporary folder. If none can be made, what needs one says so when it tries to write there.
+#[derive(Default)]
+pub struct Scratch(Option<tempfile::TempDir>);
+
+impl Scratch {
+    pub fn new() -> Scratch {
+        let builder = || {
+            let mut builder = tempfile::Builder::new();
+            builder
+                .prefix("gputape-")
+                .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+            builder
+        };
+        Scratch(
+            builder()
+                .tempdir()
+                .or_else(|_| builder().tempdir_in("/dev/shm"))
+                .or_else(|_| builder().tempdir_in("."))
+                .ok(),
+        )
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.as_ref().map_or("/dev/null/set-TMPDIR".as_ref(), tempfile::TempDir::path)
+    }
+}
+
+pub fn seconds(text: &str) -> Result<Duration, String> {
+    text.parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("write a number of seconds".into())
 }
 
 /// Makes the one pass that a replay has asked this new process for, through the file `asked`.
@@ -53,8 +124,13 @@ pub fn later_pass(tape: &Tape, request: &Request, asked: &Path) -> Result<u8> {
     }
 }
 
-pub fn run(tape: &Tape, request: &Request) -> Result<Verdict> {
+pub fn run(tape: &Rc<Tape>, request: &Request) -> Result<Verdict> {
     match request.level.unwrap_or_else(|| level_of(tape)) {
+        Level::Opencl
+            if request.runs.is_some() || request.has_ports() || !request.edits.is_empty() =>
+        {
+            plain::run(tape, request)
+        }
         Level::Opencl => opencl::run(tape, request),
         Level::Kernel => kernel::run(tape, request),
     }

@@ -40,7 +40,7 @@ pub fn later_pass(tape: &Tape, request: &Request, file: &Path) -> Result<u8> {
     }
 }
 
-fn conclude(tape: &Tape, report: &Report, paint: Paint) -> Verdict {
+pub fn conclude(tape: &Tape, report: &Report, paint: Paint) -> Verdict {
     let mut remarks = Verdict::remarks_on(tape, &report.limits);
     remarks.extend(report.remarks.iter().cloned());
     if report

@@ -1,6 +1,7 @@
 //! Runs a replay in a process of its own, so that a driver that crashes or hangs is reported, with
 //! the call that it was in.
 
+use std::collections::HashMap;
 use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use gputape_backend_opencl::model::Call;
 use gputape_backend_opencl::replay::{self, Device};
+use gputape_backend_opencl::script::Script;
 use gputape_tape::{Ending, Schema, text};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -81,6 +83,38 @@ impl Reporter {
         self.shared.call.store(call, Relaxed);
         self.shared.kind.store(kind.into(), Relaxed);
     }
+
+    /// It has got to a launch of this kernel.
+    fn launching(&mut self, kernel: &Rc<str>) {
+        if self.kernel.as_ref().is_none_or(|last| !Rc::ptr_eq(last, kernel)) {
+            self.shared
+                .kernel
+                .iter()
+                .zip(kernel.bytes().chain([0]))
+                .for_each(|(to, byte)| to.store(byte, Relaxed));
+            self.kernel = Some(kernel.clone());
+        }
+    }
+
+    /// Starts a pass over a script. The result hears which step is about to run.
+    pub fn follow<'a>(&'a mut self, script: &'a Script) -> impl FnMut(usize) + 'a {
+        self.start(1, script.steps.last().map_or(0, |last| last.call));
+        let mut kinds = HashMap::new();
+        let mut kind = |name| {
+            *kinds.entry(name).or_insert_with(|| {
+                script.tape.schema.kinds().find(|kind| kind.name == name).map_or(0, |kind| kind.id)
+            })
+        };
+        let kinds: Vec<u16> = script.steps.iter().map(|step| kind(step.name)).collect();
+        move |index| {
+            let step = &script.steps[index];
+            self.at(step.call, kinds[index]);
+            if let Some(launch) = step.launch() {
+                self.shared.launches.store(launch.number, Relaxed);
+                self.launching(&script.kernels[launch.kernel].name);
+            }
+        }
+    }
 }
 
 impl replay::Progress for Reporter {
@@ -105,18 +139,8 @@ impl replay::Progress for Reporter {
 
     fn call(&mut self, call: &Call) {
         self.at(call.index, call.raw.entry.kind.id);
-        let shared = self.shared;
-        shared.launches.store(call.first_launch, Relaxed);
-        if let Some(kernel) =
-            call.launches().pop().filter(|kernel| self.kernel.as_ref() != Some(kernel))
-        {
-            shared
-                .kernel
-                .iter()
-                .zip(kernel.bytes().chain([0]))
-                .for_each(|(to, byte)| to.store(byte, Relaxed));
-            self.kernel = Some(kernel);
-        }
+        self.shared.launches.store(call.first_launch, Relaxed);
+        call.launches().last().inspect(|kernel| self.launching(kernel));
     }
 
     fn end(&mut self) {

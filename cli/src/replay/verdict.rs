@@ -29,12 +29,16 @@ pub struct Verdict {
 impl Verdict {
     pub fn refused(tape: &Tape, cause: impl Display) -> Verdict {
         let causes: Vec<_> = [cause.to_string()].into_iter().chain(tape.problems()).collect();
+        Verdict::failed(causes.join("; "))
+    }
+
+    pub fn failed(error: String) -> Verdict {
         Verdict {
             status: FAILED,
             text: String::new(),
             json: json!({}),
             remarks: Vec::new(),
-            error: Some(causes.join("; ")),
+            error: Some(error),
         }
     }
 

@@ -6,6 +6,7 @@ mod outcome;
 mod parts;
 pub mod signals;
 mod watchdog;
+mod window;
 mod witness;
 
 use std::ffi::OsString;
@@ -46,6 +47,8 @@ pub struct Session {
     /// How long a call runs before it is reported.
     pub patience: Option<Duration>,
     pub quiet: bool,
+    /// The launches to keep, if not all.
+    pub window: Option<std::ops::Range<u64>>,
 }
 
 impl Session {
@@ -66,6 +69,10 @@ impl Session {
             .collect();
         let heading = Heading { schema: &schema, options: self.options, command: &command };
         let (parts, mut recorder) = Parts::start(destination.as_ref(), &heading)?;
+        self.window
+            .clone()
+            .into_iter()
+            .for_each(|launches| recorder.control().window.set(launches));
         if self.live.is_some() {
             recorder.watch(&schema, self.tape.is_some());
         }
@@ -82,7 +89,10 @@ impl Session {
         }
         let earlier = destination.as_ref().and_then(|named| named.file.as_ref()?.metadata().ok());
         let would_replace = earlier.is_some_and(|file| file.len() != 0);
-        destination.as_ref().inspect(|destination| parts.show_at(destination));
+        destination
+            .as_ref()
+            .filter(|_| self.window.is_none())
+            .inspect(|destination| parts.show_at(destination));
         self.live.iter_mut().for_each(|live| live.start(family.pid));
 
         let ending = self.follow(&mut recorder, &mut family, &parts);
@@ -109,7 +119,7 @@ impl Session {
         }
         drop(family);
         recorder.limits.iter().for_each(terminal::warn);
-        let tape = recorder.file();
+        let (tape, window) = (recorder.file(), window::Outcome::of(&recorder.control().window));
         let finished = recorder.finish(Some(ending));
         let log_error = self.live.take().and_then(Live::finish);
         match destination {
@@ -119,6 +129,22 @@ impl Session {
                     "{} is left as it was, because this run recorded no call",
                     text::path(&destination.name)
                 ));
+            }
+            Some(destination) if self.window.is_some() => {
+                let delivered = finished
+                    .map_err(Into::into)
+                    .and_then(|_| window.deliver(parts.path(), &destination, self.quiet));
+                if let Err(error) = delivered {
+                    // What was stored is still worth having, unless nothing was.
+                    let kept = window.has_opened().then(|| {
+                        format!("; all its calls are kept as {}", text::path(&parts.keep()))
+                    });
+                    bail!(
+                        "no tape was written: {}{}",
+                        terminal::explain(&error),
+                        kept.unwrap_or_default()
+                    );
+                }
             }
             Some(destination) => {
                 let (size, cut) = parts

@@ -74,6 +74,11 @@ impl Parts {
             .map(|file| fs::hard_link(self.path().join(shared::TAPE), file));
     }
 
+    /// Leaves the folder where it is, and returns the path of its tape.
+    pub fn keep(self) -> std::path::PathBuf {
+        self.0.keep().join(shared::TAPE)
+    }
+
     /// Whether someone, such as the program, has deleted the tape from the folder.
     pub fn was_removed(&self) -> bool {
         !self.path().join(shared::TAPE).exists()
@@ -93,10 +98,7 @@ impl Parts {
                 .map(|_| finished);
         }
         if let Err(error) = destination.accept(&self.path().join(shared::TAPE)) {
-            terminal::warn(format_args!(
-                "the recording is kept as {}",
-                text::path(&self.0.keep().join(shared::TAPE))
-            ));
+            terminal::warn(format_args!("the recording is kept as {}", text::path(&self.keep())));
             return Err(error);
         }
         Ok(finished)

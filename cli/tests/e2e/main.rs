@@ -7,10 +7,12 @@
 mod harness;
 
 mod bare_environment;
+mod c_export;
 mod command_line;
 mod coverage;
 mod crashes;
 mod cross_driver;
+mod diff;
 mod differences;
 mod dump_info;
 mod errors;
@@ -22,4 +24,6 @@ mod log;
 mod real_programs;
 mod record;
 mod released_tapes;
+mod runtime;
+mod trim;
 mod ways_in;

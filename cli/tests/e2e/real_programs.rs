@@ -1,6 +1,6 @@
 //! Programs that nobody here wrote print the same results when recorded, and replay.
 
-use crate::harness::{Lab, Outcome, Run, assert_contains, number, settings};
+use crate::harness::{Lab, Outcome, Run, TAPE, assert_contains, number, settings};
 use std::process::Command;
 use std::time::Duration;
 
@@ -35,6 +35,8 @@ fn assert_replays_whole(lab: &Lab, launches: u64) {
     lab.keep_tape();
     lab.assert_complete(launches);
     lab.assert_replays(launches);
+    lab.assert_trims(launches);
+    lab.assert_exports(None);
 }
 
 /// For a program that reads nothing back.
@@ -73,6 +75,9 @@ fn clpeak() {
     let lab = Lab::new();
     record_with_same_lines(&lab, &mut installed(&lab, "clpeak --kernel-latency"), "Device:");
     assert_replays_unchecked(&lab, 20_002);
+    lab.assert_trims(20_002);
+    lab.gputape(&["export", TAPE, "--to", "c", "-o", "c"]).run().ok();
+    assert!(lab.path("c/launches-40.c").exists(), "a long tape is split");
 }
 
 #[test]

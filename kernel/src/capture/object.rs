@@ -56,7 +56,7 @@ impl Object {
 
     /// Stores each visible page that is not as the tape has it.
     pub fn scan(&mut self, thread: &Thread, by: By) {
-        if self.views.is_empty() {
+        if self.views.is_empty() || super::turn::is_shut() {
             return;
         }
         self.prepare();
@@ -119,8 +119,12 @@ impl Object {
         Some(run).filter(|run| !run.is_empty()).map(store);
     }
 
-    /// Stores bytes that went through the kernel, and not through a view.
+    /// Stores bytes that went through the kernel, and not through a view. The CPU's are stored even
+    /// before a window, because no later scan may see them.
     pub fn transfer(&mut self, thread: &Thread, by: By, offset: u64, bytes: &[u8]) {
+        if by != By::Cpu && super::turn::is_shut() {
+            return;
+        }
         let start = (offset as usize).min(self.size);
         let bytes = &bytes[..bytes.len().min(self.size - start)];
         self.prepare();

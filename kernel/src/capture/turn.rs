@@ -27,6 +27,14 @@ const TURN_LIMIT: u64 = 5000 * MILLISECOND;
 static TURN: Latch = Latch::new();
 static HAS_FLIGHTS: AtomicBool = AtomicBool::new(false);
 
+static IS_IN_WINDOW: AtomicBool = AtomicBool::new(false);
+
+/// Whether the recording has a window, and the last submission was outside it. Nothing is stored then,
+/// so the first scan inside it finds all that is there.
+pub(super) fn is_shut() -> bool {
+    gputape_runtime::window().is_some() && !IS_IN_WINDOW.load(Relaxed)
+}
+
 /// The memory that a submission can reach.
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {
@@ -83,6 +91,8 @@ impl Turn {
             return Turn::IDLE;
         }
         let has_latch = take_turn();
+        gputape_runtime::window()
+            .inspect(|window| IS_IN_WINDOW.store(window.enter_submission(), Relaxed));
         let objects = match scope {
             Scope::All => None,
             Scope::Objects(objects) => Some(sorted(objects.iter().copied())),
@@ -114,6 +124,11 @@ impl Turn {
     pub fn end(self, call: &Ioctl, work: Option<Work>) {
         if !self.is_active {
             return;
+        }
+        if self.flight.is_some() && work.is_none() {
+            gputape_runtime::window()
+                .filter(|window| !window.has_opencl())
+                .inspect(|window| window.take_back());
         }
         let has_latch = self.has_latch || self.flight.is_none() && take_turn();
         let is_alone = TRACKER.with(|tracker| {
@@ -195,7 +210,11 @@ fn scan_inputs(call: &Ioctl, next: Option<Flight>) {
         }
         tracker.land(&finished);
         for id in tracker.reached_by(next.iter()) {
-            tracker.objects.entry(id).and_modify(|object| object.exposed = true);
+            tracker.objects.entry(id).and_modify(|object| match is_shut() {
+                // To the window, what earlier work wrote is an input.
+                true => object.flags |= kinds::FOREIGN,
+                false => object.exposed = true,
+            });
         }
         tracker.flights.extend(next);
     });

@@ -1,9 +1,10 @@
 //! Reads and replays the tape of any kernel driver. A backend supplies a [`Backend`].
 
 mod image;
-mod ranges;
+mod ports;
 pub mod replay;
 mod scene;
+pub mod trim;
 
 use std::io::BufRead;
 use std::path::{Path, PathBuf};
@@ -12,8 +13,10 @@ use std::rc::Rc;
 use gputape_core::schema::Kind;
 use gputape_tape::{Builder, Call, Contents, Record, Shown};
 
+pub use gputape_tape::Ranges;
+
 pub use self::image::Image;
-pub use self::ranges::Ranges;
+pub use self::ports::{Port, Ports};
 use self::replay::{Player, Stop};
 pub use self::scene::{File, Object, Scene, memory, words};
 

@@ -33,6 +33,7 @@ const PACKAGES: &[&str] = &[
     "clpeak",
     "ffmpeg",
     "gcc",
+    "make",
     "hashcat",
     "libc6-dev",
     "libdrm-dev",

@@ -1,7 +1,7 @@
 //! A tiny program that is run bare, recorded, replayed without its files, and replayed on a faulty
-//! driver.
+//! driver. Its tape is also trimmed, and exported as C.
 
-use super::{Driver, Fault, Lab, Run, compile, settings};
+use super::{Driver, Fault, Lab, Run, TAPE, compile, settings};
 use std::fs;
 use std::process::Command;
 
@@ -22,6 +22,7 @@ pub struct Case {
     fault: Fault,
     spoilt: u64,
     unstable: Option<u64>,
+    not_plain: Option<&'static str>,
 }
 
 impl Case {
@@ -40,6 +41,7 @@ impl Case {
             fault: Fault::Define,
             spoilt: 1,
             unstable: None,
+            not_plain: None,
         }
     }
 
@@ -98,6 +100,11 @@ impl Case {
         Self { unstable: Some(u64::from(!self.driver.is_unknown())), ..self }
     }
 
+    /// The tape has no plain form, and the refusal has these words.
+    pub fn not_plain(self, cause: &'static str) -> Self {
+        Self { not_plain: Some(cause), ..self }
+    }
+
     pub fn check(self) {
         let Some(mut lab) = self.record() else { return };
         lab.assert_complete(self.launches);
@@ -112,6 +119,12 @@ impl Case {
             }
         }
         lab.assert_notices(self.fault, self.spoilt);
+        if let Some(cause) = self.not_plain {
+            lab.gputape(&["export", TAPE, "--to", "c", "-o", "c"]).run().refuses(2, &[cause]);
+        } else if self.launches != 0 {
+            lab.assert_trims(self.launches);
+            lab.assert_exports(Some(self.fault));
+        }
     }
 
     /// Leaves a lab with the tape and without the program's files, or none after an aloud skip.

@@ -5,6 +5,7 @@ mod child;
 pub mod compile;
 mod driver;
 mod lab;
+mod plain;
 pub mod settings;
 
 pub use case::Case;

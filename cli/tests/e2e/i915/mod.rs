@@ -14,3 +14,4 @@ mod faults;
 mod igt;
 mod ioctls;
 mod rig;
+mod trim;

@@ -3,6 +3,7 @@
 mod capture;
 mod formats;
 mod replay;
+mod trim;
 
 use crate::harness::{Lab, Run, compile, settings};
 use serde_json::Value;

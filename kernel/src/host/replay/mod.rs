@@ -8,6 +8,7 @@ mod check;
 mod pass;
 mod plan;
 mod report;
+mod resident;
 mod survey;
 
 use std::ops::Range;
@@ -19,6 +20,7 @@ use gputape_tape::{Call, Contents, Record, Tape};
 use serde::{Deserialize, Serialize};
 
 pub use self::report::{Cause, Difference, Report, Status, Word};
+pub use self::resident::Resident;
 pub use self::survey::{Part, Survey};
 use super::{Backend, Object, Scene};
 use crate::ObjectId;
@@ -136,6 +138,24 @@ pub fn play(
     options: &Options,
     progress: Progress,
 ) -> Report {
+    let (mut report, kept) = first_run(tape, backends, survey, part, options, progress);
+    if let Some((mut player, plan)) = kept {
+        report.stop = plan.repeat(&mut *player, options, &mut report, progress).err();
+    }
+    report
+}
+
+/// A player, and the plan by which it can make more runs.
+type Kept = (Box<dyn Player>, plan::Plan);
+
+fn first_run(
+    tape: &Tape,
+    backends: &[&dyn Backend],
+    survey: &Survey,
+    part: &Part,
+    options: &Options,
+    progress: Progress,
+) -> (Report, Option<Kept>) {
     let mut stage = Stage {
         scene: Scene::default(),
         tape,
@@ -149,11 +169,10 @@ pub fn play(
     let played = backends[part.backend].player(options.device).and_then(|mut player| {
         let played = pass::run(tape, backends, survey, part, &mut *player, &mut stage, progress);
         stage.report.devices.extend(player.device());
-        played?
-            .map_or(Ok(()), |plan| plan.repeat(&mut *player, options, &mut stage.report, progress))
+        Ok(played?.map(|plan| (player, plan)))
     });
-    stage.report.stop = played.err();
-    stage.report
+    let kept = played.map_err(|stop| stage.report.stop = Some(stop));
+    (stage.report, kept.ok().flatten())
 }
 
 /// The CPU's view of an object.

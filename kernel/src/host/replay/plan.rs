@@ -15,6 +15,9 @@ use crate::host::{Object, Ranges};
 pub(super) struct Plan {
     /// Each object that a run changes, as it was at the first submission.
     objects: BTreeMap<ObjectId, Object>,
+    /// The same without its bytes for every object that is ever written, and the index of the
+    /// submission before which that first happens.
+    known: HashMap<ObjectId, (Object, usize)>,
     steps: Vec<Submission>,
     /// What the CPU has written since the last submission.
     inputs: Vec<Piece>,
@@ -56,6 +59,9 @@ fn push(pieces: &mut Vec<Piece>, object: ObjectId, offset: u64, bytes: &[u8]) {
 impl Plan {
     /// An object is about to change.
     pub fn touch(&mut self, object: &Object) {
+        self.known.entry(object.id).or_insert_with(|| {
+            (Object { image: Default::default(), ..object.clone() }, self.steps.len())
+        });
         if !self.steps.is_empty() {
             self.objects.entry(object.id).or_insert_with(|| object.clone());
         }
@@ -156,6 +162,45 @@ impl Plan {
             report.runs.push(total.as_nanos() as u64);
             report.times.push(times);
         }
+        Ok(())
+    }
+
+    /// Makes one run in which some objects start with other bytes, and checks nothing.
+    pub fn run_with<'a>(
+        &self,
+        player: &mut dyn Player,
+        limit: Duration,
+        inputs: impl Iterator<Item = (ObjectId, &'a [u8])> + Clone,
+    ) -> Result<(), Stop> {
+        self.restore(player)?;
+        for (index, step) in self.steps.iter().enumerate() {
+            self.upload(player, &step.inputs)?;
+            for (id, new) in inputs.clone() {
+                let Some((object, _)) = self.known.get(&id).filter(|known| known.1 == index) else {
+                    continue;
+                };
+                bytes(player, object)?[..new.len()].copy_from_slice(new);
+                player.flush(object, Direction::ToGpu)?;
+            }
+            player
+                .again(step.ticket)
+                .and_then(|()| player.wait(step.ticket, limit))
+                .map_err(|stop| step.explain(stop, 1))?;
+        }
+        Ok(())
+    }
+
+    /// Copies out all of an object.
+    pub fn read(
+        &self,
+        player: &mut dyn Player,
+        id: ObjectId,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Stop> {
+        let Some((object, _)) = self.known.get(&id) else { return Ok(()) };
+        player.flush(object, Direction::FromGpu)?;
+        out.clear();
+        out.extend_from_slice(bytes(player, object)?);
         Ok(())
     }
 

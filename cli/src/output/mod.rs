@@ -1,5 +1,7 @@
 //! Output files: their names, and replacing one only with another that is whole.
 
+mod folder;
+
 use std::ffi::{CString, OsStr, OsString};
 use std::fs::{self, File, OpenOptions};
 use std::io;
@@ -12,6 +14,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use gputape_tape::text;
 
+pub use self::folder::{draft_folder, fill_folder};
 use crate::session::signals;
 use crate::terminal;
 
@@ -193,9 +196,14 @@ impl Destination {
         }
     }
 
+    /// A new file, for its owner alone, that [`Destination::accept`] can put in its place.
+    pub fn draft(&self) -> io::Result<tempfile::NamedTempFile> {
+        tempfile::Builder::new().prefix(".gputape-").tempfile_in(self.folder())
+    }
+
     /// Lets `write` fill a new file, for its owner alone, and then puts that in its place.
     pub fn replace<R>(&self, write: impl FnOnce(File) -> io::Result<R>) -> io::Result<R> {
-        let draft = tempfile::Builder::new().prefix(".gputape-").tempfile_in(self.folder())?;
+        let draft = self.draft()?;
         let result = write(draft.as_file().try_clone()?)?;
         self.accept(draft.path())?;
         Ok(result)

@@ -25,6 +25,19 @@ impl Ranges {
         self.0.range(..range.end).next_back().is_some_and(|(_, &end)| end > range.start)
     }
 
+    /// The parts of `range` that are not in it.
+    pub fn gaps(&self, range: Range<u64>) -> Vec<Range<u64>> {
+        let (mut gaps, mut end) = (Vec::new(), range.end);
+        for (&start, &stop) in
+            self.0.range(..range.end).rev().take_while(|(_, stop)| **stop > range.start)
+        {
+            gaps.push(stop..end);
+            end = start;
+        }
+        gaps.push(range.start..end);
+        gaps.into_iter().rev().filter(|gap| !gap.is_empty()).collect()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -50,6 +63,7 @@ mod tests {
     fn ranges_that_touch_are_merged() {
         let ranges: Ranges = [10..20, 30..40, 50..60, 20..30, 70..70].into_iter().collect();
         assert_eq!(ranges.iter().collect::<Vec<_>>(), [10..40, 50..60]);
+        assert_eq!(ranges.gaps(5..55), [5..10, 40..50]);
         assert!(
             ranges.overlaps(&(39..50)) && !ranges.overlaps(&(40..50)) && !ranges.overlaps(&(0..10))
         );

@@ -1,0 +1,125 @@
+/* What the generated code is written in. This file, and those beside it, are the same for every tape. */
+#ifndef SUPPORT_H
+#define SUPPORT_H
+
+#define _POSIX_C_SOURCE 200809L
+#define CL_TARGET_OPENCL_VERSION 300
+#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
+#ifdef __APPLE__
+#include <OpenCL/cl.h>
+#else
+#include <CL/cl.h>
+#endif
+#include <stddef.h>
+#include <stdint.h>
+
+#include "../needs.h"
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+#define SIZES(...) ((const size_t[]){__VA_ARGS__})
+#define BYTES(...) ((const unsigned char[]){__VA_ARGS__})
+#define CHECK(call) require(call, #call)
+/* Sets a kernel's argument to one or more numbers of a type. */
+#define SET_ARG(kernel, index, type, ...)                                                          \
+    set_bytes(kernel, index, (const type[]){__VA_ARGS__}, sizeof((const type[]){__VA_ARGS__}))
+
+/* main.c */
+
+extern cl_device_id device;
+extern cl_context context;
+extern cl_command_queue queue;
+/* What --options adds to every build. */
+extern const char *extra_options;
+
+/* Exit with status 1 if the driver refused a call, and with 2 for anything else. */
+void require(cl_int status, const char *what);
+void give_up(const char *format, ...);
+void *allocate(size_t size);
+/* The result has a zero after it. */
+char *read_file(const char *path, size_t *size);
+
+/* The generated code. `reset` fills memory as it was before the first launch. */
+extern const char *const recorded_device[3];
+void setup(void);
+void reset(void);
+void run(void);
+
+/* programs.c */
+
+cl_program from_source(const char *path);
+cl_program from_binary(const char *path);
+cl_program from_il(const char *path);
+cl_program from_built_in(const char *names);
+void build(cl_program program, const char *options);
+void compile(cl_program program, const char *options, cl_uint count, const cl_program *headers,
+             const char **names);
+cl_program link_parts(const char *options, cl_uint count, const cl_program *parts);
+cl_kernel create_kernel(cl_program program, const char *name);
+cl_sampler create_sampler(cl_bool normalized, cl_addressing_mode addressing, cl_filter_mode filter);
+void set_bytes(cl_kernel kernel, cl_uint index, const void *bytes, size_t size);
+
+/* memory.c */
+
+/* Part of a memory object. Its bytes travel packed. */
+typedef struct {
+    enum { LINEAR, RECT, IMAGE, SVM } shape;
+    cl_mem memory;
+    char *pointer;
+    size_t origin[3], region[3], row_pitch, slice_pitch, size;
+} place;
+
+place part(cl_mem buffer, size_t offset, size_t size);
+place rect(cl_mem buffer, const size_t *origin, const size_t *region, size_t row_pitch,
+           size_t slice_pitch);
+place pixels(cl_mem image, const size_t *origin, const size_t *region, size_t pixel_size);
+place svm_part(char *pointer, size_t size);
+
+cl_mem create_buffer(cl_mem_flags flags, size_t size, void *svm);
+cl_mem create_sub_buffer(cl_mem parent, cl_mem_flags flags, size_t origin, size_t size);
+cl_mem create_image(cl_mem_flags flags, cl_image_format format, cl_image_desc desc, cl_mem parent);
+/* `recorded` is the address that the program had. Words that point into it are moved both ways. */
+char *create_svm(uint64_t recorded, size_t size, cl_uint alignment);
+void free_svm(char *pointer);
+void free_all_svm(void);
+void move_pointers(void *bytes, size_t size, size_t misalignment, int to_device);
+/* A copy of a fill's pattern, aligned, and good until the next. */
+const void *pattern(const unsigned char *bytes, size_t size);
+
+/* What new memory holds in this run. */
+extern unsigned char fill;
+void clear(place where);
+
+/* Each offset is into data.bin. */
+void *load(uint64_t offset, size_t size);
+void upload(place where, uint64_t offset);
+/* Writes the words that differ between two snapshots. If the device may have made some of those
+ * changes, it writes only the words that are still as they were. */
+void patch(place where, uint64_t before, uint64_t after, int device_may_have_written);
+void *read_back(place where);
+/* Writes bytes that an earlier read_back gave. */
+void forward(place where, const void *bytes, size_t offset);
+
+/* checks.c */
+
+typedef enum { WORDS, SIGNED, UNSIGNED, FLOATS } number_kind;
+
+/* Compare a result with the recorded bytes, or with the XXH3-128 of each 64 KiB of them. */
+void expect(place where, const char *what, uint64_t offset, number_kind kind, size_t element_size);
+void expect_hashes(place where, const char *what, uint64_t offset);
+
+/* Floats agree if they are within this, absolutely or relatively. */
+extern double tolerance;
+void start_checks(int is_counted);
+int has_suspects(void);
+/* Prints what differed, and returns the exit status. */
+int report_checks(void);
+
+/* hash.c */
+
+typedef struct {
+    uint64_t low, high;
+} hash128;
+
+hash128 hash(const unsigned char *bytes, size_t size);
+
+#endif

@@ -1,0 +1,152 @@
+//! One side of a search.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use gputape_core::content::Hash;
+
+use super::{Reply, Request, is_compared};
+use crate::api::geometry::overlap;
+use crate::script::runner::Runner;
+use crate::script::{Access, Action, Error, MemoryId, Place, Use};
+
+pub struct Worker {
+    runner: Runner,
+    /// The steps before this one have had their turn.
+    next: usize,
+    /// The step that has been prepared, its uses, and what they held before it ran.
+    step: usize,
+    uses: Vec<Use>,
+    before: Vec<Shadow>,
+    /// What objects hold now, as far as that is known, by their root.
+    shadows: HashMap<MemoryId, HashMap<MemoryId, Shadow>>,
+}
+
+#[derive(Clone)]
+struct Shadow(Rc<Vec<u8>>, Hash);
+
+impl Worker {
+    pub fn new(runner: Runner) -> Worker {
+        Worker {
+            runner,
+            next: 0,
+            step: 0,
+            uses: Vec::new(),
+            before: Vec::new(),
+            shadows: HashMap::new(),
+        }
+    }
+
+    pub fn serve(&mut self, request: Request) -> Reply {
+        self.try_serve(request).unwrap_or_else(|error| match error {
+            Error::Status { .. } => Reply::Failed(error.to_string()),
+            _ => Reply::Refused(error.to_string()),
+        })
+    }
+
+    fn try_serve(&mut self, request: Request) -> Result<Reply, Error> {
+        let hashes =
+            |shadows: &[Shadow]| Reply::Hashes(shadows.iter().map(|shadow| shadow.1.0).collect());
+        Ok(match request {
+            Request::Prepare(step) => {
+                self.prepare(step).and_then(|()| self.look()).map(|now| hashes(&now))?
+            }
+            Request::Run => {
+                self.before = self.look()?;
+                hashes(&self.run()?)
+            }
+            Request::Again => {
+                let first = self.look()?;
+                self.put(&self.before.clone())?;
+                let again = self.run()?;
+                self.put(&first).map(|()| hashes(&again))?
+            }
+            Request::Fetch { index, before } => {
+                let all = if before { self.before.clone() } else { self.look()? };
+                Reply::Bytes(all.get(index).map(|shadow| shadow.0.to_vec()).unwrap_or_default())
+            }
+            Request::Store(index, bytes) => {
+                self.uses
+                    .get(index)
+                    .copied()
+                    .map(|used| self.store(used.memory, bytes))
+                    .transpose()?;
+                hashes(&[])
+            }
+        })
+    }
+
+    fn prepare(&mut self, step: usize) -> Result<(), Error> {
+        let script = self.runner.script.clone();
+        for index in std::mem::replace(&mut self.next, step + 1)..step {
+            let passed = &script.steps[index];
+            match &passed.action {
+                Action::Read(read) if read.slot.is_none() => continue,
+                Action::Release(memory) => self.forget(*memory),
+                _ if is_compared(passed) => continue,
+                _ => passed
+                    .uses()
+                    .iter()
+                    .filter(|used| used.access != Access::Reads)
+                    .for_each(|used| self.forget(used.memory)),
+            }
+            self.runner.step(index)?;
+        }
+        (self.step, self.uses) = (step, script.steps[step].uses());
+        let prepared = script.steps[step].launch().map(|launch| self.runner.prepare(launch));
+        prepared.transpose().map(drop).map_err(|error| self.runner.explain(step, error))
+    }
+
+    /// Some of an object's bytes are about to change.
+    fn forget(&mut self, id: MemoryId) {
+        let (script, changed) = (&self.runner.script, &self.runner.script[id]);
+        if let Some(shadows) = self.shadows.get_mut(&changed.root) {
+            shadows.retain(|&other, _| !overlap(&script[other].span, &changed.span));
+        }
+    }
+
+    /// What each use holds now.
+    fn look(&mut self) -> Result<Vec<Shadow>, Error> {
+        let look = |used: &Use| {
+            let memory = &self.runner.script[used.memory];
+            let known = self.shadows.entry(memory.root).or_default();
+            if let Some(shadow) = known.get(&used.memory) {
+                return Ok(shadow.clone());
+            }
+            let bytes = self
+                .runner
+                .read(Place::whole(used.memory, memory))
+                .map_err(|error| self.runner.explain(self.step, error))?;
+            let hash = Hash::of(&bytes);
+            Ok(known.entry(used.memory).or_insert(Shadow(bytes.into(), hash)).clone())
+        };
+        self.uses.iter().map(look).collect()
+    }
+
+    fn run(&mut self) -> Result<Vec<Shadow>, Error> {
+        self.uses
+            .clone()
+            .iter()
+            .filter(|used| used.access != Access::Reads)
+            .for_each(|used| self.forget(used.memory));
+        self.runner.step(self.step)?;
+        self.runner.finish().map_err(|error| self.runner.explain(self.step, error))?;
+        self.look()
+    }
+
+    fn store(&mut self, id: MemoryId, bytes: Vec<u8>) -> Result<(), Error> {
+        self.forget(id);
+        self.runner.write(Place::whole(id, &self.runner.script[id]), bytes)
+    }
+
+    /// Makes each use that the step can write hold these bytes.
+    fn put(&mut self, shadows: &[Shadow]) -> Result<(), Error> {
+        let mut written = self
+            .uses
+            .clone()
+            .into_iter()
+            .zip(shadows)
+            .filter(|(used, _)| used.access != Access::Reads);
+        written.try_for_each(|(used, shadow)| self.store(used.memory, shadow.0.to_vec()))
+    }
+}

@@ -1,0 +1,226 @@
+//! Kernels, their arguments, and launches.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
+
+use super::Lowering;
+use crate::api::ask::{number, words};
+use crate::api::geometry::Arguments;
+use crate::api::info::*;
+use crate::api::names::CL_MEM_READ_ONLY;
+use crate::api::{Class, Id, Op};
+use crate::model::{self, Call, Element, Model, Object, Recipe};
+use crate::script::{Access, Argument, Error, Kernel, Launch, MemoryId, Program, Use};
+
+type Launched = (Rc<[Argument]>, Rc<[Use]>);
+
+/// A kernel's index in the script, and the parameters that its text only loads from.
+type Known = (usize, Rc<[bool]>);
+
+/// What the program has set on one of its kernels.
+#[derive(Clone, Default)]
+struct Set {
+    /// An argument that a script cannot have is what it is instead.
+    arguments: BTreeMap<u64, Result<Argument, &'static str>>,
+    /// What `clSetKernelExecInfo` lets it reach: some allocations, or with `None`, all.
+    indirect: Option<Option<Vec<MemoryId>>>,
+    /// Those of its last launch.
+    last: Option<Launched>,
+}
+
+#[derive(Default)]
+pub(super) struct Kernels {
+    /// By the kernel's serial.
+    set: HashMap<u64, Set>,
+    programs: HashMap<*const Recipe, usize>,
+    /// By program and name.
+    known: HashMap<(usize, Rc<str>), Known>,
+}
+
+impl Kernels {
+    pub fn created(&mut self, call: &Call) {
+        let original = call.object(0).filter(|_| call.signature.id == Id::clCloneKernel);
+        if let Some(set) = original.and_then(|original| self.set.get(&original.serial)).cloned() {
+            self.set.extend(call.created().first().map(|clone| (clone.serial, set)));
+        }
+    }
+
+    pub fn forget(&mut self, kernel: &Object) {
+        self.set.remove(&kernel.serial);
+    }
+}
+
+impl Lowering<'_> {
+    pub(super) fn set_argument(&mut self, call: &Call, model: &Model) {
+        let Some(kernel) = call.object(0) else { return };
+        if call.signature.op == Op::ExecInfo {
+            let value = call.bytes("param_value", self.contents);
+            let indirect = match call.words[1] as u32 {
+                CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL
+                    ..=CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL
+                    if number(&value) != 0 =>
+                {
+                    None
+                }
+                _ if value.len() >= 8 => Some(self.pointed_to(call.process(), &value).collect()),
+                _ => return,
+            };
+            self.kernels.set.entry(kernel.serial).or_default().indirect = Some(indirect);
+            return;
+        }
+        let memory = |object: &Object| match self.memory(object, call.process()) {
+            Err(Error::NotPlain { what, .. }) => Err(what),
+            found => found.map_err(|_| "has an argument that the tape lacks"),
+        };
+        let argument = match call.argument(model, self.contents) {
+            Some(model::Argument::Value(bytes)) => Ok(Argument::Bytes(bytes.into())),
+            Some(model::Argument::Local(size)) => Ok(Argument::Local(size)),
+            Some(model::Argument::Null) => Ok(Argument::Null),
+            Some(model::Argument::Object(object) | model::Argument::Either(object)) => {
+                match object.class {
+                    Class::Mem => memory(&object).map(Argument::Memory),
+                    _ => self
+                        .objects
+                        .samplers
+                        .get(&object.serial)
+                        .map(|&index| Argument::Sampler(index))
+                        .ok_or("gives a kernel a queue"),
+                }
+            }
+            Some(model::Argument::Svm(object, offset)) => {
+                memory(&object).map(|id| Argument::Pointer(id, offset))
+            }
+            Some(model::Argument::Dangling(_)) => {
+                Err("gives a kernel a pointer to ordinary memory, or a released object")
+            }
+            None => Err("has an argument that the tape lacks"),
+        };
+        self.kernels
+            .set
+            .entry(kernel.serial)
+            .or_default()
+            .arguments
+            .insert(call.words[1], argument);
+    }
+
+    fn kernel(&mut self, object: &Object) -> Option<Known> {
+        let (kernel, owner) = (object.kernel()?, object.owner(Class::Program)?);
+        let (recipe, script) = (owner.program()?.recipe.borrow().clone(), &mut self.script);
+        let program = *self.kernels.programs.entry(Rc::as_ptr(&recipe)).or_insert_with(|| {
+            script.programs.push(Program { name: owner.name, recipe: recipe.clone() });
+            script.programs.len() - 1
+        });
+        let known = self.kernels.known.entry((program, kernel.name())).or_insert_with(|| {
+            let parameters: Rc<[_]> = kernel.parameters().into();
+            let loaded =
+                parameters.iter().map(|parameter| recipe.only_loads(&parameter.name)).collect();
+            script.kernels.push(Kernel { program, name: kernel.name(), parameters });
+            (script.kernels.len() - 1, loaded)
+        });
+        Some(known.clone())
+    }
+
+    pub(super) fn launch(&mut self, call: &Call) -> Result<Launch, Error> {
+        let object = call
+            .first(Class::Kernel)
+            .ok_or(self.not_plain("launches a kernel that the tape did not make"))?;
+        let (kernel, loaded) =
+            self.kernel(object).ok_or(self.not_plain("launches a kernel that has no program"))?;
+        let mut set = self.kernels.set.remove(&object.serial).unwrap_or_default();
+        let given = set.arguments.iter().zip(0..).map(|((&index, argument), expected)| {
+            match index == expected {
+                true => argument.clone(),
+                false => Err("launches a kernel that lacks an argument"),
+            }
+        });
+        let arguments: Vec<_> =
+            given.collect::<Result<_, _>>().map_err(|what| self.not_plain(what))?;
+        let uses = self.uses(call.process(), kernel, &loaded, &arguments, &set);
+        let (arguments, uses) = match set.last.take() {
+            Some((old, used)) => (
+                if *old == *arguments { old } else { arguments.into() },
+                if *used == *uses { used } else { uses.into() },
+            ),
+            None => (arguments.into(), uses.into()),
+        };
+        set.last = Some((arguments.clone(), uses.clone()));
+        self.kernels.set.insert(object.serial, set);
+
+        let is_task = call.signature.id == Id::clEnqueueTask;
+        let sizes = |name| {
+            let (mut sizes, given) = ([0; 3], call.bytes(name, self.contents));
+            sizes.iter_mut().zip(words(&given)).for_each(|(size, given)| *size = given);
+            if is_task { Some([1, 0, 0]) } else { Some(sizes).filter(|_| !given.is_empty()) }
+        };
+        Ok(Launch {
+            number: call.first_launch,
+            kernel,
+            arguments,
+            uses,
+            dimensions: call.named("work_dim").clamp(1, 3) as usize,
+            offset: sizes("global_work_offset").filter(|_| !is_task),
+            global: sizes("global_work_size").unwrap_or_default(),
+            local: sizes("local_work_size"),
+        })
+    }
+
+    fn uses(
+        &self,
+        process: u32,
+        kernel: usize,
+        loaded: &[bool],
+        arguments: &[Argument],
+        set: &Set,
+    ) -> Vec<Use> {
+        let (mut uses, mut indirect) = (Vec::new(), BTreeSet::new());
+        for (index, argument) in arguments.iter().enumerate() {
+            let memory = match argument {
+                Argument::Memory(memory) | Argument::Pointer(memory, _) => *memory,
+                Argument::Bytes(bytes) => {
+                    indirect.extend(self.pointed_to(process, bytes));
+                    continue;
+                }
+                _ => continue,
+            };
+            let parameter = self.script.kernels[kernel].parameters.get(index);
+            let is_image = matches!(self.script[memory].kind, crate::script::Kind::Image(..));
+            let access = match parameter.is_some_and(|parameter| parameter.read_only) {
+                _ if self.script[memory].flags & CL_MEM_READ_ONLY != 0
+                    || loaded.get(index) == Some(&true) =>
+                {
+                    Access::Reads
+                }
+                true if is_image => Access::Reads,
+                true => Access::Doubtful,
+                false => Access::Writes,
+            };
+            let element = parameter
+                .and_then(|parameter| Element::parse(parameter.base_type.strip_suffix('*')?));
+            uses.push(Use {
+                memory,
+                argument: Some(index),
+                access,
+                element: element.map(|element| element.0),
+            });
+        }
+        let alive =
+            self.objects.allocations.range((process, 0)..=(process, u64::MAX)).map(|(_, id)| *id);
+        indirect.extend(alive.filter(|id| {
+            self.objects.escaped.contains(id)
+                || set
+                    .indirect
+                    .as_ref()
+                    .is_some_and(|some| some.as_ref().is_none_or(|some| some.contains(id)))
+        }));
+        indirect.retain(|&id| {
+            uses.iter().all(|used| used.memory != id || used.access != Access::Writes)
+        });
+        uses.extend(indirect.into_iter().map(|memory| Use {
+            memory,
+            argument: None,
+            access: Access::Writes,
+            element: None,
+        }));
+        uses
+    }
+}

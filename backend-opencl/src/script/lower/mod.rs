@@ -1,0 +1,280 @@
+//! Turns a tape into a [`Script`], running nothing.
+
+mod commands;
+mod kernels;
+mod lifetimes;
+mod objects;
+mod order;
+mod views;
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use gputape_core::builtin;
+use gputape_tape::{Contents, Ranges, Record, Tape};
+
+pub(super) use self::lifetimes::with_lifetimes;
+use self::order::Order;
+use self::views::View;
+use super::{Access, Action, Blob, Error, MemoryId, Script, Step};
+use crate::api::geometry::{Arguments, Region};
+use crate::api::{Class, Op, Role, schema};
+use crate::model::{Call, Event, Model};
+
+/// The index of a memory object that GL or a native kernel had, with its bytes before and after.
+type Effect = (usize, Option<Blob>, Option<Blob>);
+
+/// What the tape says about a call only after that call. Calls are named by their tickets.
+#[derive(Default)]
+struct Later {
+    results: HashMap<u64, Option<Blob>>,
+    refills: HashMap<u64, Blob>,
+    /// The unfinished reads or the view that each transfer shares the program's memory with.
+    partners: HashMap<u64, Vec<u64>>,
+    /// The other way round.
+    forwarded: HashMap<u64, Vec<u64>>,
+    effects: HashMap<u64, Vec<Effect>>,
+    /// The first thread of each process, and the processes that had others.
+    first_threads: HashMap<u32, u32>,
+    threaded: HashSet<u32>,
+    has_window: bool,
+}
+
+impl Later {
+    fn of(tape: &Tape) -> Later {
+        let mut later = Later::default();
+        for step in tape.consistent_timeline() {
+            match step {
+                gputape_tape::Step::Note(_, note) => later.note(&note),
+                gputape_tape::Step::Enter(call) if call.entry.kind.name.starts_with("cl") => {
+                    let gputape_tape::Origin { process, tid, .. } = call.origin;
+                    later.threaded.extend(
+                        (*later.first_threads.entry(process).or_insert(tid) != tid)
+                            .then_some(process),
+                    );
+                }
+                _ => {}
+            }
+        }
+        later
+    }
+
+    fn note(&mut self, note: &Record) {
+        let (name, call, blob) = (note.kind.name, note.word(0), |index| Blob::of(note.data(index)));
+        if name == schema::RESULT.name {
+            self.results.insert(call, blob(1).filter(|result| !result.is_omitted()));
+        } else if name == schema::REFILL.name {
+            self.refills.extend(blob(1).map(|bytes| (call, bytes)));
+        } else if name == schema::DEPENDS.name {
+            self.partners.entry(call).or_default().push(note.word(3));
+            self.forwarded.entry(note.word(3)).or_default().push(call);
+        } else if name == schema::EFFECT.name {
+            self.effects.entry(call).or_default().push((note.word(1) as usize, blob(2), blob(3)));
+        }
+        self.has_window |= name == schema::WINDOW.name;
+    }
+}
+
+struct Lowering<'a> {
+    contents: Contents<'a>,
+    later: &'a Later,
+    script: Script,
+    order: Order,
+    objects: objects::Objects,
+    kernels: kernels::Kernels,
+    /// By the ticket of the call that made each.
+    views: HashMap<u64, View>,
+    /// The slot of each read that is forwarded, and where it went in the program's memory.
+    slots: HashMap<u64, (usize, Region)>,
+    slot_count: usize,
+    /// The steps of each command buffer, by its serial.
+    buffers: HashMap<u64, Vec<Step>>,
+    /// The bytes of each root that anything has written so far, and those that the device may have.
+    touched: HashMap<MemoryId, Ranges>,
+    computed: HashMap<MemoryId, Ranges>,
+    /// The processes that are inside the window of a `record --launches`.
+    recording: HashSet<u32>,
+    /// The call that is being lowered, or the last one.
+    at: (u64, &'static str),
+}
+
+/// The plain form of a tape.
+pub fn lower(tape: &Rc<Tape>) -> Result<Script, Error> {
+    let later = Later::of(tape);
+    let limits = tape.facts.limits.iter().cloned().collect();
+    let (device, memories, programs, kernels, samplers, steps) = Default::default();
+    let script =
+        Script { tape: tape.clone(), device, memories, programs, kernels, samplers, steps, limits };
+    let (
+        order,
+        objects,
+        kernels,
+        views,
+        slots,
+        slot_count,
+        buffers,
+        touched,
+        computed,
+        recording,
+        at,
+    ) = Default::default();
+    let mut lowering = Lowering {
+        contents: tape.contents(),
+        later: &later,
+        script,
+        order,
+        objects,
+        kernels,
+        views,
+        slots,
+        slot_count,
+        buffers,
+        touched,
+        computed,
+        recording,
+        at,
+    };
+    let mut model = Model::new(&tape.schema);
+    for step in tape.consistent_timeline() {
+        match model.step(step, tape.contents()) {
+            Some(Event::Enter(call)) => lowering.call(&call, &model)?,
+            Some(Event::Note(origin, note)) => {
+                lowering.script.limits.extend(tape.limit(&note));
+                lowering.note(origin.process, &note, &model)?;
+            }
+            Some(Event::Gap) => break,
+            _ => {}
+        }
+    }
+    let mut script = lowering.script;
+    if script.device.0.is_empty() {
+        return Err(Error::Other(
+            "the tape has no OpenCL context, so there is no work on it".into(),
+        ));
+    }
+    let steps = std::mem::take(&mut script.steps);
+    script.steps = with_lifetimes(&script, steps);
+    Ok(script)
+}
+
+impl Lowering<'_> {
+    fn step(&self, action: Action) -> Step {
+        Step { call: self.at.0, name: self.at.1, action }
+    }
+
+    fn not_plain(&self, what: &'static str) -> Error {
+        Error::NotPlain { call: self.at.0, name: self.at.1, what }
+    }
+
+    fn is_recording(&self, process: u32) -> bool {
+        !self.later.has_window || self.recording.contains(&process)
+    }
+
+    fn call(&mut self, call: &Rc<Call>, model: &Model) -> Result<(), Error> {
+        let op = call.signature.op;
+        // A launch that never returned is likely to be the one that the user is after.
+        if !call.succeeded() && (call.status().is_some() || op != Op::Launch) {
+            return Ok(());
+        }
+        self.at = (call.index, call.signature.name);
+        match op {
+            Op::Context => self.context(call),
+            Op::Memory | Op::SubBuffer | Op::Import | Op::SvmAlloc => self.create(call)?,
+            Op::Plain if call.created().iter().any(|made| made.class == Class::Sampler) => {
+                self.sampler(call)
+            }
+            Op::Kernel => self.kernels.created(call),
+            Op::SetArg | Op::SetArgPointer | Op::ExecInfo => self.set_argument(call, model),
+            Op::Release => self.release(call),
+            Op::UserEvent => call.created().iter().for_each(|event| self.order.gate(event)),
+            Op::SetUserEvent => {
+                let ready = call
+                    .first(Class::Event)
+                    .map(|event| self.order.open(event, (call.words[1] as i64) < 0));
+                ready.into_iter().flatten().for_each(|step| self.emit(step));
+            }
+            Op::Wait | Op::Finish => self.emit(self.step(Action::Finish)),
+            Op::SvmFree => self.free(call),
+            _ if call.signature.is_deferred() => {
+                let steps = self.command(call)?;
+                call.object(0).into_iter().for_each(|buffer| {
+                    self.buffers.entry(buffer.serial).or_default().extend(steps.clone())
+                });
+            }
+            _ if call.signature.name.starts_with("clEnqueue") => {
+                let mut steps = self.command(call)?;
+                steps.retain(|_| self.is_recording(call.process()));
+                if call.with_role(Role::Blocking) != 0 && !matches!(op, Op::Write(_)) {
+                    steps.push(self.step(Action::Finish));
+                }
+                self.order.enqueue(call, steps).into_iter().for_each(|step| self.emit(step));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, process: u32, note: &Record, model: &Model) -> Result<(), Error> {
+        let name = note.kind.name;
+        if name == schema::SNAPSHOT.name {
+            self.snapshot(process, note)?;
+        } else if name == schema::WINDOW.name && note.word(0) != 0 {
+            self.recording.insert(process);
+        } else if name == schema::WINDOW.name {
+            self.recording.remove(&process);
+        } else if name == schema::STATE.name {
+            self.state(process, note, model)?;
+        }
+        Ok(())
+    }
+
+    /// Adds a step whose turn has come.
+    fn emit(&mut self, mut step: Step) {
+        let is_any = |all: &HashMap<MemoryId, Ranges>, place: &super::Place| {
+            let memory = &self.script[place.memory];
+            all.get(&memory.root).is_some_and(|ranges| ranges.overlaps(&place.span(memory).0))
+        };
+        match &mut step.action {
+            Action::Finish
+                if self
+                    .script
+                    .steps
+                    .last()
+                    .is_none_or(|last| matches!(last.action, Action::Finish)) =>
+            {
+                return;
+            }
+            // What nothing has written is no result.
+            Action::Read(read)
+                if !is_any(
+                    if read.silent { &self.computed } else { &self.touched },
+                    &read.place,
+                ) =>
+            {
+                read.expected = None;
+                if read.slot.is_none() {
+                    return;
+                }
+            }
+            _ => {}
+        }
+        let by_host = match &step.action {
+            Action::Write(place, _) | Action::Patch { place, .. } => Some(place),
+            _ => None,
+        };
+        for used in step.uses().iter().filter(|used| used.access != Access::Reads) {
+            let memory = &self.script[used.memory];
+            let span = by_host.map_or(memory.span.clone(), |place| place.span(memory).0);
+            self.touched.entry(memory.root).or_default().add(span.clone());
+            if by_host.is_none() {
+                self.computed.entry(memory.root).or_default().add(span);
+            }
+        }
+        self.script.steps.push(step);
+    }
+}
+
+/// Whether a tape has memory contents, without which its script computes on zeros.
+pub fn has_contents(tape: &Tape) -> bool {
+    tape.facts.options & builtin::CALLS_ONLY == 0
+}

@@ -1,0 +1,242 @@
+//! Maps, host pointers and fine-grained SVM. What the program wrote there becomes writes, and what it
+//! could see there becomes reads.
+
+use gputape_core::content::BLOCK_LEN;
+use gputape_tape::{MissingContents, Ranges, Record};
+
+use super::Lowering;
+use crate::api::geometry::{Arguments, ImageKind, Region};
+use crate::api::names::CL_MAP_READ;
+use crate::api::schema::Writer;
+use crate::api::{Area, Role};
+use crate::model::{Call, Object};
+use crate::script::{Action, Blob, Error, Kind, Place, Read, Shape, Step};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ViewKind {
+    HostPointer,
+    FineGrained { atomics: bool },
+    Map { writes: bool },
+}
+
+pub(super) struct View {
+    kind: ViewKind,
+    /// The call that made it.
+    at: (u64, &'static str),
+    pub serial: u64,
+    pub place: Place,
+    /// Where the program had it.
+    pub region: Option<Region>,
+    /// Its last snapshot, and the last that was taken with no command in flight.
+    base: Option<Blob>,
+    settled: Option<Blob>,
+}
+
+impl View {
+    pub fn new(
+        call: &Call,
+        kind: ViewKind,
+        object: &Object,
+        place: Place,
+        region: Option<Region>,
+    ) -> View {
+        let region = match (call.image_desc(), place.shape) {
+            (Some(desc), Shape::Image { pixel, .. }) => {
+                desc.region(call.with_role(Role::Host), pixel)
+            }
+            _ => region,
+        };
+        View {
+            kind,
+            at: (call.index, call.signature.name),
+            serial: object.serial,
+            place,
+            region,
+            base: None,
+            settled: None,
+        }
+    }
+
+    pub fn settle(&mut self, bytes: Blob) {
+        self.base = Some(bytes).filter(Blob::has_bytes);
+        self.settled = self.base.clone();
+    }
+}
+
+impl Lowering<'_> {
+    pub(super) fn map(&mut self, call: &Call, area: Area) -> Result<Vec<Step>, Error> {
+        let index = call.signature.find(Role::Svm).unwrap_or(1);
+        let Some(object) = call.object(index) else { return Ok(Vec::new()) };
+        let (place, flags) = (self.place(call, index, area)?, call.map_flags());
+        let region = match (place.shape, self.script[place.memory].kind) {
+            (Shape::Image { region, pixel, .. }, Kind::Image(desc, ..)) => {
+                let [row, slice] = ["image_row_pitch", "image_slice_pitch"].map(|name| {
+                    call.signature.index(name).map_or(0, |index| call.output_word(index))
+                });
+                ImageKind { image_type: desc.image_type, element_size: pixel }.region(
+                    call.result(),
+                    region,
+                    row,
+                    slice,
+                )
+            }
+            _ => Region::linear(
+                if area == Area::Svm { call.words[index] } else { call.result() },
+                place.size(),
+            ),
+        };
+        let mut view =
+            View::new(call, ViewKind::Map { writes: flags != CL_MAP_READ }, object, place, region);
+        let mut steps = Vec::new();
+        if let Some(seen) = self
+            .later
+            .results
+            .get(&call.raw.ticket())
+            .cloned()
+            .flatten()
+            .filter(|seen| seen.size() == place.size())
+        {
+            // The program's writes show only where they changed something. Where nothing was written
+            // before, starting from the recorded bytes makes the others come out right too.
+            if flags != CL_MAP_READ && seen.has_bytes() && self.order.is_idle() {
+                let blank = self
+                    .blank_parts(place)
+                    .into_iter()
+                    .map(|(place, at)| Action::Write(place, seen.part(at..at + place.size())));
+                steps.extend(blank.map(|action| self.step(action)));
+            }
+            if !matches!(&steps[..], [Step { action: Action::Write(all, _), .. }] if *all == place)
+            {
+                steps.push(self.step(Action::Read(Read {
+                    place,
+                    expected: Some(seen.clone()),
+                    slot: None,
+                    silent: flags & CL_MAP_READ == 0,
+                })));
+            }
+            view.settle(seen);
+        }
+        self.views.insert(call.raw.ticket(), view);
+        Ok(steps)
+    }
+
+    /// The parts of a place that nothing has written, each with its offset in that place.
+    fn blank_parts(&self, place: Place) -> Vec<(Place, u64)> {
+        let memory = &self.script[place.memory];
+        let (span, touched) = (place.span(memory).0, self.touched.get(&memory.root));
+        match touched.filter(|touched| touched.overlaps(&span)) {
+            None => vec![(place, 0)],
+            Some(touched) if matches!(place.shape, Shape::Linear { .. }) => {
+                let gaps = touched.gaps(span.clone()).into_iter();
+                gaps.flat_map(|gap| place.parts(gap.start - span.start..gap.end - span.start))
+                    .collect()
+            }
+            Some(_) => Vec::new(),
+        }
+    }
+
+    pub(super) fn unmap(&mut self, call: &Call) {
+        let pointer =
+            call.signature.find(Role::Host).map_or(call.words[1], |index| call.words[index]);
+        let open = self.views.iter().filter_map(|(&ticket, view)| {
+            let ViewKind::Map { writes } = view.kind else { return None };
+            let is_it = call.object(1)?.serial == view.serial && view.region?.start == pointer;
+            is_it.then_some((writes, view.place.size(), ticket))
+        });
+        // The same choice as capture makes among maps that share a pointer.
+        open.min().inspect(|(.., ticket)| drop(self.views.remove(ticket)));
+    }
+
+    pub(super) fn snapshot(&mut self, process: u32, note: &Record) -> Result<(), Error> {
+        let writer =
+            Writer::ALL.get(note.word(1) as usize).copied().ok_or(MissingContents::Damaged)?;
+        let Some(now) = Blob::of(note.data(2)).filter(Blob::has_bytes) else { return Ok(()) };
+        let Some(mut view) = self.views.remove(&note.word(0)) else { return Ok(()) };
+        if now.size() != view.place.size() {
+            return Err(MissingContents::Damaged.into());
+        }
+        self.at = view.at;
+        if writer == Writer::Either && view.kind == (ViewKind::FineGrained { atomics: true }) {
+            return Err(
+                self.not_plain("makes memory through which the program talks to a running kernel")
+            );
+        }
+        // Another thread may have written while this one waited.
+        let is_fine_grained = matches!(view.kind, ViewKind::FineGrained { .. });
+        let contested = writer == Writer::Either
+            || writer == Writer::Device
+                && is_fine_grained
+                && self.later.threaded.contains(&process);
+        if self.is_recording(process) && (contested || writer == Writer::Host) {
+            self.find_escapes(process, &now)?;
+            self.apply(&view, &now, contested)?;
+        }
+        if self.is_recording(process)
+            && writer == Writer::Device
+            && view.settled.as_ref() != Some(&now)
+        {
+            let read = Read {
+                place: view.place,
+                expected: Some(now.clone()),
+                slot: None,
+                silent: !is_fine_grained && view.kind != ViewKind::HostPointer,
+            };
+            self.emit(self.step(Action::Read(read)));
+        }
+        if writer == Writer::Either {
+            view.base = Some(now);
+        } else {
+            view.settle(now);
+        }
+        self.views.insert(note.word(0), view);
+        Ok(())
+    }
+
+    /// Writes what the program changed in a view.
+    fn apply(&mut self, view: &View, now: &Blob, contested: bool) -> Result<(), Error> {
+        let (place, memory) = (view.place, &self.script[view.place.memory]);
+        let is_computed = self
+            .computed
+            .get(&memory.root)
+            .is_some_and(|computed| computed.overlaps(&place.span(memory).0));
+        let is_map = matches!(view.kind, ViewKind::Map { .. });
+        let Some(base) = view.base.as_ref().filter(|_| is_computed || !is_map) else {
+            // This replaces the write that only stood for the map's first contents.
+            self.script.steps.truncate(self.stand_in(place).unwrap_or(usize::MAX));
+            self.emit(self.step(Action::Write(place, now.clone())));
+            return Ok(());
+        };
+        let mut changed = Ranges::default();
+        match place.shape {
+            Shape::Linear { size, .. } if !is_map => {
+                let hashes =
+                    base.hashes(self.contents)?.into_iter().zip(now.hashes(self.contents)?);
+                let starts = (0..size)
+                    .step_by(BLOCK_LEN)
+                    .zip(hashes)
+                    .filter(|(_, (before, after))| before != after);
+                starts
+                    .for_each(|(start, _)| changed.add(start..size.min(start + BLOCK_LEN as u64)));
+            }
+            _ => changed.add(0..place.size()),
+        }
+        for (place, at) in changed.iter().flat_map(|part| place.parts(part)) {
+            let [before, after] = [base, now].map(|bytes| bytes.part(at..at + place.size()));
+            let action = if is_computed {
+                Action::Patch { place, before, after, contested }
+            } else {
+                Action::Write(place, after)
+            };
+            self.emit(self.step(action));
+        }
+        Ok(())
+    }
+
+    /// The index of a write of all of `place` by the current call, if only a wait has come after it.
+    fn stand_in(&self, place: Place) -> Option<usize> {
+        let index =
+            self.script.steps.iter().rposition(|step| !matches!(step.action, Action::Finish))?;
+        let step = &self.script.steps[index];
+        matches!(step.action, Action::Write(written, _) if written == place && step.call == self.at.0).then_some(index)
+    }
+}

@@ -1,0 +1,168 @@
+//! Builds programs when they are first needed, and launches their kernels.
+
+use std::rc::Rc;
+
+use super::Runner;
+use crate::api::Id;
+use crate::api::ask::{input, output};
+use crate::api::info::CL_KERNEL_EXEC_INFO_SVM_PTRS;
+use crate::model::Code;
+use crate::replay::{Builder, Failure, title};
+use crate::script::{Argument, Error, Launch, Sampler};
+
+impl Runner {
+    /// Builds every kernel now, and not at its first launch.
+    pub fn build_all(&mut self) -> Result<(), Error> {
+        let launched: std::collections::BTreeSet<_> =
+            self.script.launches().map(|launch| launch.kernel).collect();
+        launched.into_iter().try_for_each(|index| self.kernel(index).map(drop))
+    }
+
+    /// The handle of one of the script's kernels.
+    pub fn kernel(&mut self, index: usize) -> Result<u64, Error> {
+        if self.kernels[index].0 == 0 {
+            let (program, name) = (
+                self.program(self.script.kernels[index].program)?,
+                &self.script.kernels[index].name,
+            );
+            // SAFETY: the program is live, and the name ends with a zero.
+            let made = unsafe {
+                self.make(Id::clCreateKernel, &[program, input(format!("{name}\0").as_str())])
+            };
+            self.kernels[index].0 = made?;
+        }
+        Ok(self.kernels[index].0)
+    }
+
+    fn program(&mut self, index: usize) -> Result<u64, Error> {
+        if let Some(made) = &self.programs[index] {
+            return Ok(made.handle());
+        }
+        let (program, recorded) = (&self.script.programs[index], &self.script.device);
+        let builder =
+            Builder { platform: self.platform, context: self.context, scratch: &self.scratch };
+        let loaded = match &*program.recipe.code {
+            // A driver can tell whether its own binary suits a device. Another's may crash it.
+            Code::Binaries(binaries, origin)
+                if self.device.is_same(recorded)
+                    || origin.is_none() && self.device.has_same_driver(recorded) =>
+            {
+                binaries.iter().find_map(|binary| {
+                    builder.load(self.device.handle, binary, &program.recipe.options)
+                })
+            }
+            _ => None,
+        };
+        let made = loaded.map_or_else(|| builder.build(&program.recipe), Ok).map_err(|failure| match failure {
+            Failure::Status(status, log) => Error::Status { what: format!("the build of {}", program.name), status, log },
+            Failure::OnlyBinary => Error::Other(format!(
+                "the tape has {} only as a binary for {}, not for {}; use that device, or record with the program's kernel cache empty",
+                program.name, title(recorded), self.device.title()
+            )),
+            Failure::Lacks(id) => self.lacks(id),
+            Failure::Cannot(cause) => Error::Other(format!("cannot build {}: {cause}", program.name)),
+        })?;
+        Ok(self.programs[index].insert(made).handle())
+    }
+
+    fn sampler(&mut self, index: usize) -> Result<u64, Error> {
+        if self.samplers[index] == 0 {
+            let Sampler { normalized, addressing, filter } = self.script.samplers[index];
+            // SAFETY: the context is live, and the rest are numbers.
+            self.samplers[index] = unsafe {
+                self.make(Id::clCreateSampler, &[self.context, normalized, addressing, filter])
+            }?;
+        }
+        Ok(self.samplers[index])
+    }
+
+    /// Sets the arguments that have changed, and queues a launch. `event` gets its event.
+    pub fn launch(&mut self, launch: &Launch, event: Option<&mut u64>) -> Result<(), Error> {
+        let kernel = self.prepare(launch)?;
+        let sizes = |sizes: &Option<[u64; 3]>| sizes.as_ref().map_or(0, input);
+        let (offset, local) = (sizes(&launch.offset), sizes(&launch.local));
+        let args = [
+            self.queue,
+            kernel,
+            launch.dimensions as u64,
+            offset,
+            input(&launch.global),
+            local,
+            0,
+            0,
+            event.map_or(0, output),
+        ];
+        // SAFETY: the kernel is live, and each array has three sizes.
+        unsafe { self.call(Id::clEnqueueNDRangeKernel, &args) }
+    }
+
+    /// Returns the kernel of a launch, with its arguments set.
+    pub fn prepare(&mut self, launch: &Launch) -> Result<u64, Error> {
+        let kernel = self.kernel(launch.kernel)?;
+        // What the program's pointers stand for changes as allocations come and go.
+        let has_pointers = !self.space.is_empty();
+        if !has_pointers
+            && self.kernels[launch.kernel]
+                .1
+                .as_ref()
+                .is_some_and(|set| Rc::ptr_eq(set, &launch.arguments))
+        {
+            return Ok(kernel);
+        }
+        let old = self.kernels[launch.kernel].1.take().filter(|_| !has_pointers);
+        for (index, argument) in launch.arguments.iter().enumerate() {
+            if old.as_ref().and_then(|old| old.get(index)) != Some(argument) {
+                self.set_argument(kernel, index as u64, argument).map_err(|error| match error {
+                    Error::Status { what, status, log } => {
+                        Error::Status { what: format!("{what} of argument {index}"), status, log }
+                    }
+                    other => other,
+                })?;
+            }
+        }
+        let indirect = launch.uses.iter().filter(|used| used.argument.is_none());
+        let reached =
+            indirect.map(|used| self.handle(used.memory)).collect::<Result<Vec<_>, _>>()?;
+        if !reached.is_empty() {
+            let args = [
+                kernel,
+                CL_KERNEL_EXEC_INFO_SVM_PTRS.into(),
+                8 * reached.len() as u64,
+                input(&reached[..]),
+            ];
+            // SAFETY: each is the start of a live allocation.
+            unsafe { self.call(Id::clSetKernelExecInfo, &args) }?;
+        }
+        self.kernels[launch.kernel].1 = Some(launch.arguments.clone());
+        Ok(kernel)
+    }
+
+    fn set_argument(&mut self, kernel: u64, index: u64, argument: &Argument) -> Result<(), Error> {
+        let handle = match argument {
+            Argument::Memory(id) | Argument::Pointer(id, _) => self.handle(*id)?,
+            Argument::Sampler(sampler) => self.sampler(*sampler)?,
+            _ => 0,
+        };
+        let set = |size: u64, value: u64| {
+            // SAFETY: the kernel is live, and the value is null or has that size.
+            unsafe { self.call(Id::clSetKernelArg, &[kernel, index, size, value]) }
+        };
+        match argument {
+            Argument::Bytes(bytes) if self.space.is_empty() => {
+                set(bytes.len() as u64, input(&bytes[..]))
+            }
+            Argument::Bytes(bytes) => {
+                let mut moved = bytes.to_vec();
+                self.space.pointers().to_real(&mut moved, 0);
+                set(moved.len() as u64, input(&moved[..]))
+            }
+            Argument::Local(size) => set(*size, 0),
+            Argument::Null | Argument::Word(_) => set(8, 0),
+            Argument::Memory(_) | Argument::Sampler(_) => set(8, input(&handle)),
+            // SAFETY: the pointer is into a live allocation.
+            Argument::Pointer(_, offset) => unsafe {
+                self.call(Id::clSetKernelArgSVMPointer, &[kernel, index, handle + offset])
+            },
+        }
+    }
+}

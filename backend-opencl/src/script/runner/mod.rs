@@ -1,0 +1,222 @@
+//! Runs a script's steps on a real device, one at a time.
+
+mod kernels;
+mod memory;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use gputape_tape::Contents;
+
+pub use self::memory::{Way, filled_with};
+use super::{Action, Argument, Error, Script};
+use crate::api::Id;
+use crate::api::ask::{Api, input, output};
+use crate::api::names::*;
+use crate::replay::{Device, Machine, Made, Platform, Space};
+
+/// How to set a runner up.
+#[derive(Clone, Copy)]
+pub struct Setup<'a> {
+    /// An index into [`Machine::devices`], or part of a name.
+    pub device: Option<&'a str>,
+    /// A folder for the headers that builds include.
+    pub scratch: &'a Path,
+    /// Whether its queue gives device times.
+    pub profiling: bool,
+}
+
+pub struct Runner {
+    pub script: Rc<Script>,
+    pub device: &'static Device,
+    /// What new memory holds.
+    pub fill: u8,
+    /// Whether objects stay when the script releases them, so that another run makes none.
+    pub resident: bool,
+    platform: &'static Platform,
+    context: u64,
+    queue: u64,
+    scratch: PathBuf,
+    /// The handle or the address of each memory object, or 0.
+    memories: Vec<u64>,
+    programs: Vec<Option<Made>>,
+    /// The handle of each kernel, or 0, and the arguments that it has now.
+    kernels: Vec<(u64, Option<Rc<[Argument]>>)>,
+    samplers: Vec<u64>,
+    space: Space,
+    slots: HashMap<usize, Vec<u8>>,
+}
+
+/// The devices of this machine, which stay loaded for the rest of the process.
+fn machine() -> Result<&'static Machine, Error> {
+    thread_local!(static MACHINE: std::cell::OnceCell<&'static Machine> = const { std::cell::OnceCell::new() });
+    if let Some(machine) = MACHINE.with(|machine| machine.get().copied()) {
+        return Ok(machine);
+    }
+    let opened: &Machine = Box::leak(Box::new(Machine::open()?));
+    Ok(MACHINE.with(|machine| *machine.get_or_init(|| opened)))
+}
+
+impl Runner {
+    pub fn new(script: Rc<Script>, setup: Setup) -> Result<Runner, Error> {
+        let device = machine()?.pick(&script.device, setup.device)?;
+        let mut runner = Runner {
+            device,
+            fill: 0,
+            resident: false,
+            platform: device.platform,
+            context: 0,
+            queue: 0,
+            scratch: setup.scratch.into(),
+            memories: vec![0; script.memories.len()],
+            programs: script.programs.iter().map(|_| None).collect(),
+            kernels: vec![(0, None); script.kernels.len()],
+            samplers: vec![0; script.samplers.len()],
+            space: Space::default(),
+            slots: HashMap::new(),
+            script,
+        };
+        let properties = if setup.profiling { CL_QUEUE_PROFILING_ENABLE as u64 } else { 0 };
+        // SAFETY: the device is live, and so is the context once it is made.
+        unsafe {
+            runner.context =
+                runner.make(Id::clCreateContext, &[0, 1, input(&device.handle), 0, 0])?;
+            runner.queue = runner
+                .make(Id::clCreateCommandQueue, &[runner.context, device.handle, properties])?;
+        }
+        Ok(runner)
+    }
+
+    /// The driver's functions, its context and its queue, for what a profiler asks besides.
+    pub fn raw(&self) -> (&'static Platform, u64, u64) {
+        (self.platform, self.context, self.queue)
+    }
+
+    fn lacks(&self, id: Id) -> Error {
+        Error::Other(format!(
+            "the tape needs {}, which {} lacks; choose another with --device",
+            id.signature().name,
+            self.device.title()
+        ))
+    }
+
+    /// # Safety
+    /// The arguments are valid for the function.
+    unsafe fn call(&self, id: Id, args: &[u64]) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        match unsafe { self.platform.call(id, args) }.ok_or_else(|| self.lacks(id))? as i64 {
+            CL_SUCCESS => Ok(()),
+            status => {
+                Err(Error::Status { what: id.signature().name.into(), status, log: Vec::new() })
+            }
+        }
+    }
+
+    /// Calls a function whose last parameter, which `args` leaves out, is `errcode_ret`.
+    ///
+    /// # Safety
+    /// The arguments are valid for the function.
+    unsafe fn make(&self, id: Id, args: &[u64]) -> Result<u64, Error> {
+        let mut status = CL_OUT_OF_RESOURCES as i32;
+        // SAFETY: the caller's promise.
+        match unsafe { self.platform.call(id, &[args, &[output(&mut status)]].concat()) } {
+            None => Err(self.lacks(id)),
+            Some(0) => Err(Error::Status {
+                what: id.signature().name.into(),
+                status: status.into(),
+                log: Vec::new(),
+            }),
+            Some(made) => Ok(made),
+        }
+    }
+
+    pub fn finish(&self) -> Result<(), Error> {
+        // SAFETY: the queue is live.
+        unsafe { self.call(Id::clFinish, &[self.queue]) }
+    }
+
+    /// Runs step `index`. A read blocks, and returns its bytes.
+    pub fn step(&mut self, index: usize) -> Result<Option<Vec<u8>>, Error> {
+        let script = self.script.clone();
+        let step = &script.steps[index];
+        self.perform(&step.action, script.tape.contents())
+            .map_err(|error| self.explain(index, error))
+    }
+
+    /// Adds to an error which step it is about.
+    pub fn explain(&self, index: usize, error: Error) -> Error {
+        let step = &self.script.steps[index];
+        let place = match step.launch() {
+            Some(launch) => format!(
+                "launch {} of kernel {} (call {})",
+                launch.number, self.script.kernels[launch.kernel].name, step.call
+            ),
+            None => format!("call {} ({})", step.call, step.name),
+        };
+        match error {
+            Error::Status { what, status, log } => {
+                Error::Status { what: format!("in {place}, {what}"), status, log }
+            }
+            Error::Missing(missing) => Error::Other(format!("{place} cannot be run: {missing}")),
+            other => other,
+        }
+    }
+
+    fn perform(&mut self, action: &Action, contents: Contents) -> Result<Option<Vec<u8>>, Error> {
+        match action {
+            Action::Create { memory, blank } => self.create(*memory, *blank)?,
+            Action::Release(memory) => self.release(*memory)?,
+            Action::Write(place, bytes) => self.write(*place, bytes.read(contents)?)?,
+            Action::Patch { place, before, after, contested } => {
+                let (mut bytes, before, after) =
+                    (self.read(*place)?, before.read(contents)?, after.read(contents)?);
+                for ((ours, before), after) in
+                    bytes.chunks_mut(4).zip(before.chunks(4)).zip(after.chunks(4))
+                {
+                    if before != after && (!contested || ours == before) {
+                        ours.copy_from_slice(after);
+                    }
+                }
+                self.write(*place, bytes)?;
+            }
+            Action::Read(read) => {
+                let bytes = self.read(read.place)?;
+                self.slots.extend(read.slot.map(|slot| (slot, bytes.clone())));
+                return Ok(Some(bytes));
+            }
+            Action::Forward { slot, offset, place, last } => {
+                let kept = self
+                    .slots
+                    .get(slot)
+                    .and_then(|bytes| bytes.get(*offset as usize..)?.get(..place.size() as usize));
+                kept.map(<[u8]>::to_vec).map(|bytes| self.write(*place, bytes)).transpose()?;
+                if *last {
+                    self.slots.remove(slot);
+                }
+            }
+            Action::Command(command) => self.command(command, None)?,
+            Action::Launch(launch) => self.launch(launch, None)?,
+            Action::Finish => self.finish()?,
+        }
+        Ok(None)
+    }
+}
+
+impl Drop for Runner {
+    fn drop(&mut self) {
+        if self.queue != 0 {
+            self.resident = false;
+            let _ = self.finish().and_then(|()| self.release_all());
+        }
+        self.programs.clear();
+        let kernels = self.kernels.iter().map(|kernel| (Id::clReleaseKernel, kernel.0));
+        let samplers = self.samplers.iter().map(|&sampler| (Id::clReleaseSampler, sampler));
+        let all = kernels
+            .chain(samplers)
+            .chain([(Id::clReleaseCommandQueue, self.queue), (Id::clReleaseContext, self.context)]);
+        // SAFETY: each is our own reference.
+        all.filter(|(_, handle)| *handle != 0)
+            .for_each(|(id, handle)| _ = unsafe { self.platform.call(id, &[handle]) });
+    }
+}

@@ -1,0 +1,36 @@
+//! The options that change a tape's kernels.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use gputape_backend_opencl::script::{Edits, LocalSize};
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Trying an edited kernel on the recorded data")]
+#[group(id = "edits")]
+pub struct Args {
+    /// Build this kernel from another source; `export --to sources` gives the recorded one
+    #[arg(long, value_name = "KERNEL=FILE", value_parser = OsStringValueParser::new().try_map(source))]
+    source: Vec<(String, PathBuf)>,
+    /// Add these to every build's options, or with a leading =, use them alone
+    #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true)]
+    build_options: Option<String>,
+    /// Launch every kernel, or this one, with this local size, or with `auto`, with none
+    #[arg(long, value_name = "[KERNEL=]X[,Y[,Z]]")]
+    local_size: Vec<LocalSize>,
+}
+
+fn source(given: OsString) -> Result<(String, PathBuf), &'static str> {
+    crate::ports::split_at_equals(&given).ok_or("write it as KERNEL=FILE")
+}
+
+impl Args {
+    pub fn to_edits(&self) -> Edits {
+        Edits {
+            sources: self.source.clone(),
+            build_options: self.build_options.clone(),
+            local_sizes: self.local_size.clone(),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Runs a tape's OpenCL work in its plain form: for a loop, for new inputs, or with an edited kernel.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use gputape_backend_opencl::replay::Refusal;
+use gputape_backend_opencl::script::runner::{Runner, Setup};
+use gputape_backend_opencl::script::{self, Script, lower, play};
+use gputape_core::builtin;
+use gputape_tape::{Tape, text};
+
+use super::supervisor::{self, Reporter};
+use super::verdict::Spread;
+use super::{Request, Verdict, opencl};
+use crate::ports::Ports;
+use crate::terminal;
+
+pub fn run(tape: &Rc<Tape>, request: &Request) -> Result<Verdict> {
+    let pid = std::process::id();
+    let work = |reporter: &mut Reporter| {
+        play(tape, request, pid, reporter).unwrap_or_else(|cause| Verdict::refused(tape, cause))
+    };
+    Ok(supervisor::run(request, &tape.schema, work)?
+        .unwrap_or_else(|stopped| Verdict::stopped(&stopped, request.paint)))
+}
+
+/// Opens the device for a script, and says which it is.
+pub fn open(script: Script, request: &Request, profiling: bool) -> Result<Runner, script::Error> {
+    let runner = Runner::new(
+        script.into(),
+        Setup { device: request.device, scratch: request.scratch, profiling },
+    )?;
+    terminal::remark(format_args!(
+        "replaying on device {}, {}",
+        runner.device.index,
+        runner.device.title()
+    ));
+    Ok(runner)
+}
+
+fn play(
+    tape: &Rc<Tape>,
+    request: &Request,
+    pid: u32,
+    reporter: &mut Reporter,
+) -> Result<Verdict, String> {
+    if request.tolerance.is_some() && tape.facts.options & builtin::KEEP_RESULTS == 0 {
+        return Err(Refusal::NoResultsKept.to_string());
+    }
+    let mut script = lower::lower(tape).map_err(|error| error.to_string())?;
+    script.edit(request.edits).map_err(|error| error.to_string())?;
+    let ports = Ports::of_script(&script);
+    let inputs =
+        request.inputs.iter().map(|input| input.read(&ports)).collect::<Result<Vec<_>, _>>()?;
+    let files = request
+        .outputs
+        .iter()
+        .map(|output| output.destination(&ports, pid))
+        .collect::<Result<Vec<_>, _>>()?;
+    let outputs: Vec<_> = request.outputs.iter().map(|output| output.0).collect();
+    let options = play::Options {
+        runs: request.runs.unwrap_or(1),
+        tolerance: request.tolerance,
+        inputs: &inputs,
+        outputs: &outputs,
+    };
+    let played = open(script, request, false).and_then(|runner| {
+        let script = runner.script.clone();
+        play::play(runner, &options, &mut reporter.follow(&script))
+    });
+    let played = played.map_err(|error| error.to_string())?;
+    files.iter().zip(&played.outputs).try_for_each(|(file, bytes)| file.write(bytes))?;
+
+    let mut verdict = opencl::conclude(tape, &played.report, request.paint);
+    // The first of several runs also makes every object, and lets the driver finish compiling.
+    if let Some(spread) = request
+        .runs
+        .and(Spread::of(played.times[usize::from(played.times.len() > 1)..].iter().copied()))
+    {
+        (verdict.json["runs"], verdict.json["run_time"]) = (options.runs.into(), spread.to_json());
+        verdict.text =
+            format!("{}: {spread} per run\n{}", text::count(options.runs, "run"), verdict.text);
+    }
+    Ok(verdict)
+}

@@ -1,0 +1,56 @@
+//! What every tape must survive in its plain form: a trim, and an export as C.
+
+use super::{Fault, Lab, Run, TAPE, number};
+use std::process::Command;
+
+impl Lab {
+    /// Replays another tape in the lab, which must have this many launches and a result that matches.
+    #[track_caller]
+    pub fn assert_part_replays(&self, tape: &str, launches: u64) {
+        let report = self.gputape(&["replay", tape, "--json"]).run().ok().json();
+        assert_eq!(report["launches"], launches, "{report}");
+        let checks = &report["checks"];
+        assert!(
+            number(&checks["match"]) + number(&checks["unstable"]) > 0,
+            "nothing was checked: {report}"
+        );
+    }
+
+    /// Up to three launches from the middle make a tape that replays.
+    #[track_caller]
+    pub fn assert_trims(&self, launches: u64) {
+        let (start, end) = (launches / 2, launches.min(launches / 2 + 3));
+        let trimmed = self
+            .gputape(&["trim", TAPE, "--launches", &format!("{start}..{end}"), "-o", "trim.tape"])
+            .run()
+            .ok();
+        assert!(!trimmed.stderr.contains("another result"), "{trimmed}");
+        self.assert_part_replays("trim.tape", end - start);
+    }
+
+    /// Builds the C program in a folder, with every warning an error, and returns the command that runs it.
+    #[track_caller]
+    pub fn make(&self, folder: &str) -> Command {
+        let flags = format!(
+            "CFLAGS=-O0 -pedantic -Wall -Wextra -Werror {}",
+            std::env::var("CFLAGS").unwrap_or_default()
+        );
+        let made = self.command("make").args(["-s", "-C", folder, &flags]).run().ok();
+        assert_eq!(made.stderr, "");
+        self.command(self.path(folder).join("replay"))
+    }
+
+    /// The C export passes, and with a fault, fails.
+    #[track_caller]
+    pub fn assert_exports(&self, fault: Option<Fault>) {
+        self.gputape(&["export", TAPE, "--to", "c", "-o", "c"]).run().ok();
+        let mut program = self.make("c");
+        let passed = program.run().ok();
+        assert!(!passed.stdout.contains("Results: 0 matched"), "{passed}");
+        if let Some(fault) = fault {
+            // A binary whose source the tape has is built from that.
+            fault.inject(self.driver, &mut program);
+            assert!(program.run().exits(1).stdout.contains("DIFFERS"));
+        }
+    }
+}

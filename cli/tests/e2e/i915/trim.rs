@@ -1,0 +1,31 @@
+//! Part of an i915 tape.
+
+use super::rig::Rig;
+use crate::harness::{Run, TAPE, number};
+
+#[test]
+fn the_last_submission_replays_alone() {
+    needs_simulator!();
+    for program in ["cases softpin", "gl", "opencl"] {
+        let rig = Rig::with_tape(program);
+        let last = number(&rig.lab.info()["submissions"]) - 1;
+        rig.lab
+            .gputape(&[
+                "trim",
+                TAPE,
+                "--level",
+                "kernel",
+                "--launches",
+                &format!("{last}.."),
+                "-o",
+                TAPE,
+            ])
+            .run()
+            .ok();
+        let report = rig.replay("", &["--json"]).run().ok().json();
+        assert_eq!(report["submissions"], 1, "{program}");
+        if program == "cases softpin" {
+            rig.replay("wrong=0", &[]).run().exits(1);
+        }
+    }
+}

@@ -1,0 +1,34 @@
+"""A small convolutional network in tinygrad.
+
+Its arguments are a seed for the input, and the files that get the input and the output. With a fourth,
+it runs that many times under tinygrad's JIT, and prints the CPU seconds that one run takes.
+"""
+
+import sys
+import time
+
+import numpy as np
+from tinygrad import Tensor, TinyJit
+
+seed, input_file, output_file, *timed_runs = sys.argv[1:]
+made = np.random.default_rng(0)
+shapes = [(8, 1, 3, 3), (16, 8, 3, 3), (400, 64), (64, 10)]
+weights = [Tensor(made.normal(0, 0.2, shape).astype(np.float32)).realize() for shape in shapes]
+image = np.random.default_rng(int(seed)).random((1, 1, 28, 28), np.float32)
+
+
+def network(x):
+    for kernel in weights[:2]:
+        x = x.conv2d(kernel).relu().max_pool2d()
+    return ((x.flatten(1) @ weights[2]).relu() @ weights[3]).softmax().realize()
+
+
+np.save(input_file, image)
+np.save(output_file, network(Tensor(image)).numpy().ravel())
+for runs in map(int, timed_runs):
+    jitted = TinyJit(network)
+    for index in range(-3, runs):
+        if index == 0:
+            start = time.thread_time()
+        jitted(Tensor(image).realize()).numpy()
+    print((time.thread_time() - start) / runs)

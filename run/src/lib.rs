@@ -1,0 +1,192 @@
+//! Runs a recorded GPU program on new data, with no framework.
+//!
+//! Record one run of a model with `gputape record`. `gputape info` lists the tape's inputs and outputs.
+//!
+//! ```no_run
+//! # fn main() -> Result<(), gputape_run::Error> {
+//! # let frames = [[0u8; 16]];
+//! let mut model = gputape_run::Model::load("model.tape")?;
+//! for frame in &frames {
+//!     model.set_input(0, frame)?;
+//!     model.run()?;
+//!     let scores: &[u8] = model.output(0)?;
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! A tape runs its kernels, so load only tapes that you would run as programs.
+
+#![warn(missing_docs)]
+
+use std::fmt;
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
+
+use gputape_backend_opencl::script::{self, lower, play, runner};
+use gputape_kernel::host::Backend;
+use gputape_kernel::host::replay::{self, Stop};
+use gputape_tape::{Step, Tape, text};
+
+/// The longest wait for one submission to a kernel driver.
+const WAIT_LIMIT: Duration = Duration::from_secs(10);
+
+const BACKENDS: &[&dyn Backend] = &[&gputape_backend_kgsl::Kgsl, &gputape_backend_i915::I915];
+
+/// A tape whose kernels are built and whose memory is on the device.
+///
+/// From the second [`run`](Model::run) on, nothing is allocated, unless the recorded program passed
+/// bytes through the host between its kernels, or used shared virtual memory.
+pub struct Model {
+    engine: Engine,
+    inputs: Vec<Port>,
+    outputs: Vec<Port>,
+}
+
+enum Engine {
+    OpenCl(Box<play::Resident>),
+    Kernel(Box<replay::Resident>),
+}
+
+/// An input or an output.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Port {
+    /// The object that holds it, as `gputape info` names it.
+    pub name: String,
+    /// Its size in bytes.
+    pub size: usize,
+    /// The type of its elements as OpenCL C spells it, such as `float`, if the tape shows that.
+    pub element: Option<&'static str>,
+}
+
+/// What went wrong, as a sentence for a person.
+#[derive(Debug)]
+pub struct Error(String);
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Error {}
+
+fn from_script(error: script::Error) -> Error {
+    Error(error.to_string())
+}
+
+fn from_stop((Stop::Refused(cause) | Stop::Failed(cause)): Stop) -> Error {
+    Error(cause)
+}
+
+impl Model {
+    /// Loads a tape on the device that is most like the recorded one.
+    ///
+    /// It uses the tape's OpenCL calls if it launches a kernel with them, and else its KGSL or i915 ioctls.
+    pub fn load(tape: impl AsRef<Path>) -> Result<Model, Error> {
+        Model::open(tape.as_ref(), None)
+    }
+
+    /// Loads a tape on the device that has this index in `gputape devices`, or this in its name.
+    pub fn load_on(tape: impl AsRef<Path>, device: &str) -> Result<Model, Error> {
+        Model::open(tape.as_ref(), Some(device))
+    }
+
+    fn open(path: &Path, device: Option<&str>) -> Result<Model, Error> {
+        let tape = Rc::new(
+            Tape::open(path)
+                .map_err(|error| Error(format!("cannot read {}: {error}", text::path(path))))?,
+        );
+        if !lower::has_contents(&tape) {
+            return Err(Error(format!(
+                "{} was recorded with --calls-only, so it has no data",
+                text::path(path)
+            )));
+        }
+        let is_command = |step: Step| matches!(step, Step::Enter(call) if call.entry.kind.name.starts_with("clEnqueue"));
+        let model = if tape.timeline().any(is_command) {
+            Model::opencl(&tape, device)
+        } else {
+            Model::kernel(&tape, device)
+        }?;
+        match tape.problems().first() {
+            Some(problem) => Err(Error(format!("{} is incomplete: {problem}", text::path(path)))),
+            None => Ok(model),
+        }
+    }
+
+    fn opencl(tape: &Rc<Tape>, device: Option<&str>) -> Result<Model, Error> {
+        let script = Rc::new(lower::lower(tape).map_err(from_script)?);
+        // Only a program with headers needs the folder, so its absence is no error yet.
+        let scratch = tempfile::tempdir().ok();
+        let setup = runner::Setup {
+            device,
+            scratch: scratch.as_ref().map_or("/dev/null".as_ref(), |folder| folder.path()),
+            profiling: false,
+        };
+        let resident = runner::Runner::new(script.clone(), setup)
+            .and_then(play::Resident::new)
+            .map_err(from_script)?;
+        let port = |port: &script::ports::Port| Port {
+            name: script[port.place.memory].name.to_string(),
+            size: port.place.size() as usize,
+            element: port.element.map(|element| element.name()),
+        };
+        let [inputs, outputs] = [&resident.ports.inputs, &resident.ports.outputs]
+            .map(|ports| ports.iter().map(port).collect());
+        Ok(Model { engine: Engine::OpenCl(resident.into()), inputs, outputs })
+    }
+
+    fn kernel(tape: &Tape, device: Option<&str>) -> Result<Model, Error> {
+        let resident =
+            replay::Resident::load(tape, BACKENDS, device, WAIT_LIMIT).map_err(from_stop)?;
+        let port = |port: &gputape_kernel::host::Port| Port {
+            name: port.name.clone(),
+            size: port.size as usize,
+            element: None,
+        };
+        let [inputs, outputs] = [&resident.ports.inputs, &resident.ports.outputs]
+            .map(|ports| ports.iter().map(port).collect());
+        Ok(Model { engine: Engine::Kernel(resident.into()), inputs, outputs })
+    }
+
+    /// What the program uploaded, weights included. One that is never set keeps its recorded bytes.
+    pub fn inputs(&self) -> &[Port] {
+        &self.inputs
+    }
+
+    /// What the program read back.
+    pub fn outputs(&self) -> &[Port] {
+        &self.outputs
+    }
+
+    /// Gives an input new bytes for every later run. On a kernel driver's tape an input is a whole
+    /// object, and they may fill only its start.
+    pub fn set_input(&mut self, index: usize, bytes: &[u8]) -> Result<(), Error> {
+        match &mut self.engine {
+            Engine::OpenCl(resident) => resident.set_input(index, bytes).map_err(from_script),
+            Engine::Kernel(resident) => resident.set_input(index, bytes).map_err(Error),
+        }
+    }
+
+    /// Runs the tape from its start, and waits for it.
+    pub fn run(&mut self) -> Result<(), Error> {
+        match &mut self.engine {
+            Engine::OpenCl(resident) => resident.run().map_err(from_script),
+            Engine::Kernel(resident) => resident.run().map_err(from_stop),
+        }
+    }
+
+    /// What the last run left in an output.
+    pub fn output(&self, index: usize) -> Result<&[u8], Error> {
+        let bytes = match &self.engine {
+            Engine::OpenCl(resident) => resident.output(index),
+            Engine::Kernel(resident) => resident.output(index),
+        };
+        bytes.ok_or_else(|| {
+            Error(format!("there is no output {index}: the tape has {}", self.outputs.len()))
+        })
+    }
+}

@@ -122,7 +122,14 @@ impl Binding {
     pub fn read(&self, ports: &Ports) -> Result<(usize, Vec<u8>), String> {
         let port = self.port(&ports.inputs, "input")?;
         let file = std::fs::read(&self.1).map_err(|error| text::cause(&error));
-        let bytes = file.and_then(|file| npy::unwrap(file, port.element));
+        // A kernel driver's object is rounded up to whole pages, so there the start of one will do.
+        let fits = |size: u64| size == port.size || size < port.size && port.call.is_none();
+        let bytes = file.and_then(|file| npy::unwrap(file, port.element)).and_then(|bytes| {
+            match bytes.len() as u64 {
+                size if fits(size) => Ok(bytes),
+                size => Err(format!("that takes {} bytes, not {size}", port.size)),
+            }
+        });
         bytes.map(|bytes| (self.0, bytes)).map_err(|cause| {
             format!("cannot use {} for input {}: {cause}", text::path(&self.1), self.0)
         })

@@ -26,14 +26,14 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-/// The tape's one kernel computes `3 * x + 5` in place, over 64 words.
+/// The tape's one kernel computes `3 * x + 1` in place, over 64 words.
 #[test]
 fn new_inputs_give_new_outputs_with_no_allocation() {
     let mut model =
         Model::load(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/advance.tape")).unwrap();
     assert!(ALLOCATIONS.get() > 0);
     assert_eq!((model.inputs()[0].size, model.outputs()[0].element), (256, Some("uint")));
-    assert!(model.set_input(0, &[0; 4]).is_err() && model.output(1).is_err());
+    assert!(model.set_input(0, &[0; 4]).is_err() && model.output(2).is_err());
     model.run().unwrap();
     let before = ALLOCATIONS.get();
     for byte in 1..20 {
@@ -42,7 +42,7 @@ fn new_inputs_give_new_outputs_with_no_allocation() {
         model.run().and_then(|()| model.run()).unwrap();
         assert_eq!(
             model.output(0).unwrap()[252..],
-            (3 * u32::from_le_bytes([byte; 4]) + 5).to_le_bytes()
+            (3 * u32::from_le_bytes([byte; 4]) + 1).to_le_bytes()
         );
     }
     assert_eq!(ALLOCATIONS.get(), before);

@@ -125,16 +125,25 @@ impl View {
         }
     }
 
-    /// Stores all of it, as a window opens. Only on a shared view is the program's copy the one that counts.
+    /// Whether the device works on the very bytes that the program sees.
+    fn is_shared(&self) -> bool {
+        self.kind == Kind::FineGrained || shadow::ZERO_COPY.load(Relaxed)
+    }
+
+    /// Stores all of it, as a window opens. A device may have a newer copy of a host pointer's memory.
     pub fn store_afresh(&self, thread: &Thread) {
-        let is_shared = self.kind != Kind::HostPointer || shadow::ZERO_COPY.load(Relaxed);
+        let counts = self.host_writes && (self.is_shared() || self.kind != Kind::HostPointer);
         let state = &mut *self.state.lock();
         state.last = None;
-        self.snapshot(
-            thread,
-            state,
-            &[if is_shared && self.host_writes { Writer::Host } else { Writer::Driver }],
-        );
+        self.snapshot(thread, state, &[if counts { Writer::Host } else { Writer::Driver }]);
+    }
+
+    /// Records what the program has written, if the device sees that. Says whether the tape and the
+    /// device now agree, which they need not while the program writes to a map that is only a copy.
+    pub fn flush_if_shared(&self, thread: &Thread) -> bool {
+        self.is_shared().then(|| self.flush(thread)).is_some()
+            || !self.host_writes
+            || self.kind == Kind::HostPointer
     }
 
     fn snapshot(&self, thread: &Thread, state: &mut State, writers: &[Writer]) {
@@ -166,7 +175,7 @@ impl View {
 
     /// Starts a command's use, if it has to be followed to its end.
     pub fn touch(self: &Arc<View>, thread: &Thread, writer: Option<Writer>) -> Option<Touch> {
-        let shared = self.kind == Kind::FineGrained || shadow::ZERO_COPY.load(Relaxed);
+        let shared = self.is_shared();
         let (open, busy, used) = {
             let state = &mut *self.state.lock();
             (state.open, state.busy != 0, core::mem::replace(&mut state.used, true))

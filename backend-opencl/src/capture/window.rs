@@ -89,6 +89,10 @@ pub(super) fn after(call: &Call, window: &Window) {
         Returns::New(Class::Queue | Class::Mem | Class::Allocation)
             if call.signature.id != Id::clCreatePipe =>
         {
+            // The tape must show that it has a window, even if that never opens.
+            if HELD.lock().is_empty() && is_shut() {
+                call.thread.note(WINDOW.id, &[0.into()]);
+            }
             let size = crate::api::geometry::Arguments::named(call, "size");
             HELD.lock().insert(
                 call.result,
@@ -167,6 +171,12 @@ extern "C" fn exiting() {
 }
 
 fn store(thread: &Thread, handle: u64, held: Held, opens: bool) {
+    // What the program has written there since its last command is no result.
+    let views: Vec<_> =
+        shadow::with(|shadow| shadow.views_of(shadow.root(handle)).cloned().collect());
+    if !opens && !views.iter().all(|view| view.flush_if_shared(thread)) {
+        return;
+    }
     // SAFETY: the program holds the object, and that keeps its context alive.
     match unsafe { read(handle, held) } {
         Some(bytes) => {

@@ -86,7 +86,10 @@ impl Builder<'_> {
                     issue.set_array("device_list", &devices.unwrap_or_default());
                     issue.set_array("kernel_names", names);
                 }
-                return Ok(Made::by(platform, issue)?);
+                let made = Made::by(platform, issue)?;
+                // SAFETY: the program is live. Some drivers want this build, and the others refuse it.
+                unsafe { platform.call(Id::clBuildProgram, &[made.1]) };
+                return Ok(made);
             }
             Code::Linked(recipes) => {
                 let parts =

@@ -33,6 +33,9 @@ use crate::api::{Id, Role};
 use crate::model::{Element, Name, Recipe};
 use crate::source::Parameter;
 
+/// What the largest OpenCL type needs.
+pub const ALIGNMENT: u64 = 128;
+
 #[derive(Clone)]
 pub struct Script {
     /// Where its [`Blob`]s are.
@@ -69,6 +72,9 @@ pub struct Memory {
     /// Those of its `cl_mem_flags` that say what kernels may do.
     pub flags: i64,
     pub kind: Kind,
+    /// For a buffer over memory of the program's that a driver would not have chosen, how far that is
+    /// from a multiple of [`ALIGNMENT`]. A kernel or a driver can behave otherwise on it.
+    pub misalignment: Option<u64>,
     /// The object whose bytes it shares, and its offset in that.
     pub parent: Option<(MemoryId, u64)>,
     /// The object that owns its bytes, and which of those they are.

@@ -133,7 +133,7 @@ fn launches(args: &Args, tape: &Rc<Tape>, range: Range<u64>, file: &File) -> Res
     let trimmed = trimmed.map_err(|cause| anyhow!(cause))?;
     if let Some(call) = trimmed.wrong {
         terminal::warn(format_args!(
-            "this device gets another result than the tape at call {call}, and the new tape has this device's memory; use --device for one that agrees"
+            "this device gets another result than the tape at call {call}, and the new tape has this device's memory; if `gputape replay` finds that it differs, use --device for one that agrees"
         ));
     }
     Ok((text::count(trimmed.launches, "launch"), trimmed.size))

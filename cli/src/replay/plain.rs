@@ -10,7 +10,7 @@ use gputape_core::builtin;
 use gputape_tape::{Tape, text};
 
 use super::supervisor::{self, Reporter};
-use super::verdict::Spread;
+use super::verdict::{DIFFERS, Spread};
 use super::{Request, Verdict, opencl};
 use crate::ports::Ports;
 use crate::terminal;
@@ -20,8 +20,25 @@ pub fn run(tape: &Rc<Tape>, request: &Request) -> Result<Verdict> {
     let work = |reporter: &mut Reporter| {
         play(tape, request, pid, reporter).unwrap_or_else(|cause| Verdict::refused(tape, cause))
     };
-    Ok(supervisor::run(request, &tape.schema, work)?
-        .unwrap_or_else(|stopped| Verdict::stopped(&stopped, request.paint)))
+    let verdict = match supervisor::run(request, &tape.schema, work)? {
+        Ok(verdict) => verdict,
+        Err(stopped) => return Ok(Verdict::stopped(&stopped, request.paint)),
+    };
+    if verdict.status != DIFFERS || !request.edits.is_empty() {
+        return Ok(verdict);
+    }
+    // Only a replay of the program's own calls looks from a second process, and so has the last word.
+    let mut faithful = opencl::run(tape, request)?;
+    if faithful.status != 0 || faithful.json["checks"]["unstable"] == 0 {
+        return Ok(verdict);
+    }
+    if let Some(times) = verdict.text.lines().next().filter(|_| request.runs.is_some()) {
+        faithful.text = format!("{times}\n{}", faithful.text);
+        ["runs", "run_time"]
+            .into_iter()
+            .for_each(|key| faithful.json[key] = verdict.json[key].clone());
+    }
+    Ok(faithful)
 }
 
 /// Opens the device for a script, and says which it is.

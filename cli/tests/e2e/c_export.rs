@@ -10,7 +10,7 @@ fn the_program_is_readable_and_loops() {
     let read = |name| fs::read_to_string(lab.path("c").join(name)).unwrap();
     let named = [
         "static void launch_257(void)",
-        "SET_ARG(kernel_step, 0, cl_uint, 257); /* round */",
+        "SET_ARG(kernel_stir, 0, cl_uint, 257); /* turn */",
         "CL_MEM_READ_WRITE",
     ];
     assert_contains(&read("launches-0.c"), &named);

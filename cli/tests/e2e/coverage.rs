@@ -13,7 +13,7 @@ cases! {
     deprecated_calls: Case::new("deprecated", 1);
     calls_of_1_0_only: Case::new("deprecated all", 1).layer("old_calls");
     native_kernel: Case::new("native_kernel", 2);
-    pipes: Case::new("pipes", 2).layer("pipes");
+    pipes: Case::new("pipes", 2).layer("pipes").not_plain("uses a pipe");
     two_platforms: Case::new("contexts two-platforms", 2).beside(Oclgrind);
 }
 

@@ -24,7 +24,7 @@ fn one_faulty_launch_among_hundreds_is_named_and_reproduced() {
     let first = &diff(&lab, &["--against-build-options", "-DFAULT=1", "-o", "repro"])
         .exits(1)
         .json()["first"];
-    assert_eq!(place(first), json!([257, "step", 2, "differs"]));
+    assert_eq!(place(first), json!([257, "stir", 2, "differs"]));
     let [element] = list(&first["elements"]) else { panic!("{first}") };
     assert_eq!(
         (&element["index"], &first["type"], &first["max_abs"]),
@@ -49,16 +49,16 @@ fn one_faulty_launch_among_hundreds_is_named_and_reproduced() {
 fn all_lists_each_faulty_kernel_and_none_that_only_passes_a_fault_on() {
     let lab = Lab::with_tape("long_run");
     let report = diff(&lab, &["--against-build-options", "-DFAULT=2", "--all"]).exits(1).json();
-    assert_eq!(report["kernels"], json!(["halve", "step"]));
+    assert_eq!(report["kernels"], json!(["halve", "stir"]));
     assert_eq!(
-        texts(list(&report["findings"]), "kernel").iter().filter(|name| **name == "step").count(),
+        texts(list(&report["findings"]), "kernel").iter().filter(|name| **name == "stir").count(),
         1
     );
     let tolerant =
         diff(&lab, &["--against-build-options", "-DFAULT=2", "--all", "--tolerance", "ulp=2"])
             .exits(1)
             .json();
-    assert_eq!(tolerant["kernels"], json!(["step"]));
+    assert_eq!(tolerant["kernels"], json!(["stir"]));
 }
 
 #[test]
@@ -72,17 +72,17 @@ fn a_crash_a_hang_and_a_failed_build_are_findings() {
         .json();
     assert_eq!(
         (place(&crashed["first"]), &crashed["launches"]),
-        (json!([257, "step", null, "crash"]), &400.into())
+        (json!([257, "stir", null, "crash"]), &400.into())
     );
     lab.assert_part_replays("repro/repro.tape", 1);
     // A first run fills the driver's cache, so that only the hang takes long.
     let failed = diff(&lab, &["--against-build-options", "-DFAULT=+"]).exits(1).json();
-    assert_eq!(place(&failed["first"]), json!([1, "step", null, "failure"]));
+    assert_eq!(place(&failed["first"]), json!([0, "carry", null, "failure"]));
     lab.gputape(&["trim", TAPE, "--launches", "257..258", "-o", TAPE]).run().ok();
     let hung = diff(&lab, &["--build-options", "-DFAULT=4", "--timeout", "15"]).exits(1).json();
     assert_eq!(
         (place(&hung["first"]), &hung["first"]["side"]),
-        (json!([0, "step", null, "hang"]), &"reference".into())
+        (json!([0, "stir", null, "hang"]), &"reference".into())
     );
 }
 

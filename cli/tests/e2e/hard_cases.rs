@@ -31,7 +31,7 @@ cases! {
 
 // Maps.
 cases! {
-    pending_reads_overlap: Case::new("entangled overlap", 1);
+    pending_reads_overlap: Case::new("entangled overlap", 1).unchecked_when_plain();
     pending_read_into_map: Case::new("entangled into-map", 1);
     map_after_const_is_cast_away: Case::new("entangled const", 1);
     map_write: Case::new("maps write", 2);

@@ -51,7 +51,7 @@ fn a_loop_restores_memory_and_checks_every_run() {
         ["min_ns", "median_ns", "p99_ns"].map(|key| number(&report["run_time"][key]));
     assert!(0 < min && min <= median && median <= p99);
     let faulty = lab.faulty_replay(Fault::Define, &["--loop", "2"]).run().exits(1);
-    line_with(&faulty.stdout, &["DIFFERS", "kernel step"]);
+    line_with(&faulty.stdout, &["DIFFERS", "kernel stir"]);
     line_with(&faulty.stdout, &["2 runs", "min", "median", "p99"]);
 }
 
@@ -64,7 +64,7 @@ fn an_edited_kernel_runs_on_the_recorded_data() {
         fs::write(lab.path("halve.cl"), format!("\u{feff}kernel void halve(global float *x) {{\r\n x[get_global_id(0)] {factor};\r\n}}")).unwrap();
         lab.replay(&[&["--source", "halve=halve.cl"], options].concat()).run()
     };
-    edited("/= 2", &["--local-size", "halve=16", "--local-size", "step=auto"]).ok();
+    edited("/= 2", &["--local-size", "halve=16", "--local-size", "stir=auto"]).ok();
     line_with(&edited("*= 0.50000006f", &[]).exits(1).stdout, &["DIFFERS", "kernel halve"]);
     edited("*= 0.50000006f", &["--tolerance", "rel=1e-4"]).ok();
     edited("*= FACTOR", &["--build-options", "-DFACTOR=0.5f"]).ok();
@@ -72,7 +72,10 @@ fn an_edited_kernel_runs_on_the_recorded_data() {
         &edited("*= FACTOR", &[]).exits(2).stderr,
         &["CL_BUILD_PROGRAM_FAILURE", "FACTOR"],
     );
-    lab.replay(&["--local-size", "1000000"]).run().refuses(2, &["launch 0", "CL_INVALID_WORK"]);
+    assert_contains(
+        &lab.replay(&["--local-size", "1000000"]).run().exits(2).stderr,
+        &["launch 0", "CL_INVALID_WORK"],
+    );
     lab.replay(&["--source", "gemm=halve.cl"]).run().refuses(2, &["no kernel named \"gemm\""]);
 }
 

@@ -24,7 +24,7 @@ fn a_range_keeps_only_what_it_needs_and_checks_what_it_writes() {
         assert_eq!(faulty_status(&lab, "part.tape"), status, "{range}");
     }
     lab.assert_part_replays("part.tape", 2);
-    assert_eq!(kernels(&lab, "part.tape"), ["step"]);
+    assert_eq!(kernels(&lab, "part.tape"), ["stir"]);
     assert!(fs::metadata(lab.path("part.tape")).unwrap().len() < 64 << 10);
     lab.gputape(&["trim", "part.tape", "--launches", "1..", "-o", "part.tape"]).run().ok();
     lab.assert_part_replays("part.tape", 1);
@@ -36,7 +36,7 @@ fn a_kernel_is_chosen_by_name() {
     lab.gputape(&["trim", TAPE, "--kernel", "hal*", "-o", "part.tape"]).run().ok();
     lab.assert_part_replays("part.tape", 39);
     assert_eq!(kernels(&lab, "part.tape"), ["halve"]);
-    lab.gputape(&["trim", TAPE, "--kernel", "step", "--launches", "250..261", "-o", "part.tape"])
+    lab.gputape(&["trim", TAPE, "--kernel", "stir", "--launches", "250..261", "-o", "part.tape"])
         .run()
         .ok();
     lab.assert_part_replays("part.tape", 8);
@@ -72,9 +72,8 @@ fn a_window_is_cut_while_recording() {
         assert_eq!(faulty_status(&lab, TAPE), status, "{range}");
         assert!(number(&lab.info()["bytes"]) < 128 << 10);
     }
-    lab.record(&["--launches", "400..401"], &lab.program("long_run"))
-        .run()
-        .refuses(125, &["400 launches"]);
+    let late = lab.record(&["--launches", "400..401"], &lab.program("long_run")).run();
+    assert_contains(&late.exits(125).stderr, &["400 launches"]);
     lab.assert_replays(142);
 }
 
@@ -87,7 +86,6 @@ fn a_window_has_the_state_of_maps_host_pointers_and_svm() {
         "svm fine",
         "sub_buffers host-pointer",
         "contexts one-platform",
-        "stale_write part",
     ];
     for program in programs {
         let Some(lab) = Case::new(program, 2).record() else { continue };
@@ -95,6 +93,8 @@ fn a_window_has_the_state_of_maps_host_pointers_and_svm() {
         lab.assert_part_replays(TAPE, 1);
     }
     let lab = Lab::new();
+    let held_up = lab.record(&["--launches", "1..2"], &lab.program("stale_write part")).run();
+    assert_contains(&held_up.exits(125).stderr, &["a user event was unset"]);
     lab.record(&["--launches", "0..1"], &lab.program("host_access none")).run().ok();
     lab.assert_replays(1);
     lab.assert_notices(Fault::Define, 1);
@@ -108,7 +108,7 @@ fn a_window_opens_and_closes_on_request() {
     for (action, launch) in [("open", "100"), ("close", "110")] {
         running.wait_until("the pause", |running| running.stdout().contains(launch));
         assert_contains(&lab.gputape(&["window", action, TAPE]).run().ok().stderr, &[launch]);
-        running.send("\n");
+        running.type_line();
     }
     running.finish().ok();
     lab.assert_replays(10);

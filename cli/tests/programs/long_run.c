@@ -5,18 +5,18 @@
 
 static const char *const SOURCE =
     "#ifndef FAULT\n#define FAULT 0\n#endif\n"
-    "kernel void step(uint round, global const uint *in, global uint *out) {\n"
+    "kernel void stir(uint turn, global const uint *in, global uint *out) {\n"
     "    size_t i = get_global_id(0);\n"
-    "    out[i] = in[i] * 5 + round + (FAULT && round == 257 && i == 9);\n"
-    "    if (FAULT == 3 && round == 257) *(volatile global uint *)(size_t)(in[0] & 8) = 1;\n"
-    "    while (FAULT == 4 && round == 257) ((volatile global uint *)out)[i]++;\n"
+    "    out[i] = in[i] * 5 + turn + (FAULT && turn == 257 && i == 9);\n"
+    "    if (FAULT == 3 && turn == 257) *(volatile global uint *)(size_t)(in[0] & 8) = 1;\n"
+    "    while (FAULT == 4 && turn == 257) ((volatile global uint *)out)[i]++;\n"
     "}\n"
     "kernel void halve(global float *x) { x[get_global_id(0)] *= FAULT == 2 ? 0.50000006f : 0.5f; }\n";
 
 int main(void) {
     start();
     cl_program own = build(from_source(SOURCE), NULL);
-    cl_kernel step = MAKE(clCreateKernel, own, "step"), halve = MAKE(clCreateKernel, own, "halve");
+    cl_kernel stir = MAKE(clCreateKernel, own, "stir"), halve = MAKE(clCreateKernel, own, "halve");
     cl_uint model[WORDS], side_model[WORDS];
     float floats[WORDS];
     for (size_t i = 0; i < WORDS; i++)
@@ -29,24 +29,24 @@ int main(void) {
     run(carry, heavy, 1, ballast);
     OK(clReleaseMemObject(heavy));
     SET_ARG(halve, 0, halves);
-    for (cl_uint round = 1; round < 400; round++) {
-        if (is("pauses") && (round == 100 || round == 110)) {
-            printf("before %u\n", round);
+    for (cl_uint turn = 1; turn < 400; turn++) {
+        if (is("pauses") && (turn == 100 || turn == 110)) {
+            printf("before %u\n", turn);
             fflush(stdout);
             REQUIRE(getchar() == '\n');
         }
-        if (round % 10 == 0) {
+        if (turn % 10 == 0) {
             launch(halve, WORDS);
-        } else if (round % 10 == 5) {
-            run(carry, side, round, side_model);
+        } else if (turn % 10 == 5) {
+            run(carry, side, turn, side_model);
         } else {
             cl_mem next = empty_buffer(BYTES);
-            SET_ARG(step, 0, round);
-            SET_ARG(step, 1, data);
-            SET_ARG(step, 2, next);
-            launch(step, WORDS);
+            SET_ARG(stir, 0, turn);
+            SET_ARG(stir, 1, data);
+            SET_ARG(stir, 2, next);
+            launch(stir, WORDS);
             for (size_t i = 0; i < WORDS; i++)
-                model[i] = model[i] * 5 + round;
+                model[i] = model[i] * 5 + turn;
             OK(clReleaseMemObject(data));
             data = next;
         }

@@ -105,7 +105,12 @@ impl Export<'_> {
             (Kind::Svm { address, alignment }, _) => {
                 format!("create_svm({address:#x}, {size}, {})", alignment as u32)
             }
-            (Kind::Buffer, None) => format!("create_buffer({flags}, {size}, NULL)"),
+            (Kind::Buffer, None) => match memory.misalignment {
+                Some(offset) => format!(
+                    "create_buffer({flags} | CL_MEM_USE_HOST_PTR, {size}, host_memory({size}, {offset}))"
+                ),
+                None => format!("create_buffer({flags}, {size}, NULL)"),
+            },
             (Kind::Buffer, Some((parent, offset)))
                 if matches!(self.script[parent].kind, Kind::Svm { .. }) =>
             {

@@ -30,23 +30,31 @@ struct Set {
 
 #[derive(Default)]
 pub(super) struct Kernels {
-    /// By the kernel's serial.
-    set: HashMap<u64, Set>,
+    /// By process, since the child of a fork has its own copy, and by the kernel's serial.
+    set: HashMap<(u32, u64), Set>,
     programs: HashMap<*const Recipe, usize>,
     /// By program and name.
     known: HashMap<(usize, Rc<str>), Known>,
 }
 
 impl Kernels {
+    fn of(&mut self, call: &Call, kernel: &Object) -> &mut Set {
+        let inherited = (call.process() != kernel.process)
+            .then(|| self.set.get(&(kernel.process, kernel.serial)).cloned());
+        self.set
+            .entry((call.process(), kernel.serial))
+            .or_insert(inherited.flatten().unwrap_or_default())
+    }
+
     pub fn created(&mut self, call: &Call) {
         let original = call.object(0).filter(|_| call.signature.id == Id::clCloneKernel);
-        if let Some(set) = original.and_then(|original| self.set.get(&original.serial)).cloned() {
-            self.set.extend(call.created().first().map(|clone| (clone.serial, set)));
+        if let Some((original, clone)) = original.zip(call.created().first()) {
+            *self.of(call, clone) = self.of(call, original).clone();
         }
     }
 
     pub fn forget(&mut self, kernel: &Object) {
-        self.set.remove(&kernel.serial);
+        self.set.remove(&(kernel.process, kernel.serial));
     }
 }
 
@@ -65,7 +73,7 @@ impl Lowering<'_> {
                 _ if value.len() >= 8 => Some(self.pointed_to(call.process(), &value).collect()),
                 _ => return,
             };
-            self.kernels.set.entry(kernel.serial).or_default().indirect = Some(indirect);
+            self.kernels.of(call, kernel).indirect = Some(indirect);
             return;
         }
         let memory = |object: &Object| match self.memory(object, call.process()) {
@@ -95,12 +103,7 @@ impl Lowering<'_> {
             }
             None => Err("has an argument that the tape lacks"),
         };
-        self.kernels
-            .set
-            .entry(kernel.serial)
-            .or_default()
-            .arguments
-            .insert(call.words[1], argument);
+        self.kernels.of(call, kernel).arguments.insert(call.words[1], argument);
     }
 
     fn kernel(&mut self, object: &Object) -> Option<Known> {
@@ -126,7 +129,7 @@ impl Lowering<'_> {
             .ok_or(self.not_plain("launches a kernel that the tape did not make"))?;
         let (kernel, loaded) =
             self.kernel(object).ok_or(self.not_plain("launches a kernel that has no program"))?;
-        let mut set = self.kernels.set.remove(&object.serial).unwrap_or_default();
+        let mut set = std::mem::take(self.kernels.of(call, object));
         let given = set.arguments.iter().zip(0..).map(|((&index, argument), expected)| {
             match index == expected {
                 true => argument.clone(),
@@ -144,7 +147,7 @@ impl Lowering<'_> {
             None => (arguments.into(), uses.into()),
         };
         set.last = Some((arguments.clone(), uses.clone()));
-        self.kernels.set.insert(object.serial, set);
+        *self.kernels.of(call, object) = set;
 
         let is_task = call.signature.id == Id::clEnqueueTask;
         let sizes = |name| {

@@ -147,6 +147,8 @@ pub fn lower(tape: &Rc<Tape>) -> Result<Script, Error> {
         }
     }
     let mut script = lowering.script;
+    script.device =
+        lowering.objects.device.and_then(|device| device.answers().cloned()).unwrap_or_default();
     if script.device.0.is_empty() {
         return Err(Error::Other(
             "the tape has no OpenCL context, so there is no work on it".into(),

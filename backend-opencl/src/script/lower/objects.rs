@@ -14,11 +14,13 @@ use crate::api::names::*;
 use crate::api::schema::ImageDesc;
 use crate::api::{Class, Id, Role};
 use crate::model::{Call, Model, Object};
-use crate::script::{Action, Blob, Error, Kind, Memory, MemoryId, Place, Read, Sampler};
+use crate::script::{ALIGNMENT, Action, Blob, Error, Kind, Memory, MemoryId, Place, Read, Sampler};
 
 /// Objects are named by their serials here.
 #[derive(Default)]
 pub(super) struct Objects {
+    /// The root device of the first context.
+    pub device: Option<Rc<Object>>,
     memories: HashMap<u64, MemoryId>,
     pub samplers: HashMap<u64, usize>,
     /// The allocations that are alive, by process and address.
@@ -34,11 +36,7 @@ impl Lowering<'_> {
             std::iter::successors(Some(device.clone()), |device| device.parents.first().cloned())
                 .last()
         };
-        if let Some(device) =
-            devices.filter_map(root).next().filter(|_| self.script.device.0.is_empty())
-        {
-            self.script.device = device.answers().cloned().unwrap_or_default();
-        }
+        self.objects.device = self.objects.device.take().or(devices.filter_map(root).next());
     }
 
     pub(super) fn sampler(&mut self, call: &Call) {
@@ -132,7 +130,14 @@ impl Lowering<'_> {
             parent.map_or(0, |(parent, _)| self.script[parent].flags & CL_MEM_READ_ONLY);
         let flags =
             recorded.flags & (CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY) | inherited;
-        let memory = Memory { name: object.name, size, flags, kind, parent, root, span };
+        let is_lent = recorded.flags & (CL_MEM_USE_HOST_PTR | CL_MEM_EXT_HOST_PTR_QCOM)
+            == CL_MEM_USE_HOST_PTR
+            && parent.is_none()
+            && recorded.image.is_none();
+        let misalignment =
+            Some(call.with_role(Role::Host) % ALIGNMENT).filter(|&offset| offset != 0 && is_lent);
+        let memory =
+            Memory { name: object.name, size, flags, kind, misalignment, parent, root, span };
         let place = Place::whole(id, &memory);
         self.script.memories.push(memory);
         self.objects.memories.insert(object.serial, id);

@@ -9,7 +9,7 @@ use crate::api::names::*;
 use crate::api::schema::ImageDesc;
 use crate::api::table::MAX_PARAMS;
 use crate::api::{Id, Role};
-use crate::script::{Argument, Command, Error, Kind, MemoryId, Place, Shape};
+use crate::script::{ALIGNMENT, Argument, Command, Error, Kind, MemoryId, Place, Shape};
 
 impl Runner {
     pub(super) fn handle(&self, id: MemoryId) -> Result<u64, Error> {
@@ -21,7 +21,18 @@ impl Runner {
     pub(super) fn create(&mut self, id: MemoryId, blank: bool) -> Result<(), Error> {
         let is_new = self.memories[id.0] == 0;
         if is_new {
-            self.memories[id.0] = self.allocate(id)?;
+            let memory = &self.script[id];
+            let mut host = 0;
+            if let Some(misalignment) = memory.misalignment {
+                let bytes = self
+                    .lent
+                    .entry(id)
+                    .insert_entry(filled_with(memory.size.saturating_add(ALIGNMENT), 0)?)
+                    .into_mut();
+                host = output(&mut bytes[..]);
+                host += misalignment.wrapping_sub(host) % ALIGNMENT;
+            }
+            self.memories[id.0] = self.allocate(id, host)?;
         }
         if let Kind::Svm { address, .. } = self.script[id].kind {
             self.space.add(address, self.memories[id.0], self.script[id].size, id.0 as u64, false);
@@ -29,9 +40,11 @@ impl Runner {
         if is_new && blank { self.clear(id) } else { Ok(()) }
     }
 
-    fn allocate(&self, id: MemoryId) -> Result<u64, Error> {
+    /// `host` is 0, or memory of the object's size that stays until it is released.
+    fn allocate(&self, id: MemoryId, host: u64) -> Result<u64, Error> {
         let (memory, context) = (&self.script[id], self.context);
-        let (flags, size) = (memory.flags as u64, memory.size);
+        let (flags, size) =
+            ((memory.flags | if host == 0 { 0 } else { CL_MEM_USE_HOST_PTR }) as u64, memory.size);
         let parent = memory
             .parent
             .map(|(parent, offset)| {
@@ -50,7 +63,9 @@ impl Runner {
                         .filter(|&address| address != 0)
                         .ok_or_else(|| self.lacks(Id::clSVMAlloc))
                 }
-                (Kind::Buffer, None) => self.make(Id::clCreateBuffer, &[context, flags, size, 0]),
+                (Kind::Buffer, None) => {
+                    self.make(Id::clCreateBuffer, &[context, flags, size, host])
+                }
                 (Kind::Buffer, Some((Kind::Svm { .. }, address, offset))) => self.make(
                     Id::clCreateBuffer,
                     &[context, flags | CL_MEM_USE_HOST_PTR as u64, size, address + offset],
@@ -126,6 +141,10 @@ impl Runner {
                 Kind::Svm { .. } => self
                     .finish()
                     .map(|()| _ = self.platform.call(Id::clSVMFree, &[self.context, handle])),
+                _ if self.lent.contains_key(&id) => self
+                    .finish()
+                    .and_then(|()| self.call(Id::clReleaseMemObject, &[handle]))
+                    .map(|()| drop(self.lent.remove(&id))),
                 _ => self.call(Id::clReleaseMemObject, &[handle]),
             }
         }

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use gputape_tape::Contents;
 
 pub use self::memory::{Way, filled_with};
-use super::{Action, Argument, Error, Script};
+use super::{Action, Argument, Error, MemoryId, Script};
 use crate::api::Id;
 use crate::api::ask::{Api, input, output};
 use crate::api::names::*;
@@ -44,6 +44,8 @@ pub struct Runner {
     /// The handle of each kernel, or 0, and the arguments that it has now.
     kernels: Vec<(u64, Option<Rc<[Argument]>>)>,
     samplers: Vec<u64>,
+    /// The host memory under each buffer that has a misalignment.
+    lent: HashMap<MemoryId, Vec<u8>>,
     space: Space,
     slots: HashMap<usize, Vec<u8>>,
 }
@@ -73,6 +75,7 @@ impl Runner {
             programs: script.programs.iter().map(|_| None).collect(),
             kernels: vec![(0, None); script.kernels.len()],
             samplers: vec![0; script.samplers.len()],
+            lent: HashMap::new(),
             space: Space::default(),
             slots: HashMap::new(),
             script,

@@ -41,6 +41,19 @@ impl TapeWriter<'_> {
                 ];
                 self.call_with(Id::clSVMAlloc, &arguments, address, &[]).map(|_| address)
             }
+            (Kind::Buffer, None) if memory.misalignment.is_some() => {
+                let misalignment = memory.misalignment.unwrap_or(0);
+                let (host, handle) =
+                    (self.host_memory(memory.size + misalignment) + misalignment, self.handle());
+                let arguments = [flags(CL_MEM_USE_HOST_PTR), size, ("host_ptr", host.into())];
+                self.call_with(
+                    Id::clCreateBuffer,
+                    &arguments,
+                    handle,
+                    &[("contents", Data::Omitted(memory.size).into())],
+                )
+                .map(|_| handle)
+            }
             (Kind::Buffer, None) => self.make(Id::clCreateBuffer, &[flags(0), size]),
             (Kind::Buffer, Some((Kind::Svm { .. }, address, offset))) => self.make(
                 Id::clCreateBuffer,

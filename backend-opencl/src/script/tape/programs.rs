@@ -51,12 +51,10 @@ impl TapeWriter<'_> {
         let handle = match &*recipe.code {
             Code::Source(text) => self.source(text)?,
             Code::Il(il) => self.make(Id::clCreateProgramWithIL, &[("il", il[..].into())])?,
-            Code::BuiltIn(names) => {
-                return self.make(
-                    Id::clCreateProgramWithBuiltInKernels,
-                    &[devices, ("kernel_names", names[..].into())],
-                );
-            }
+            Code::BuiltIn(names) => self.make(
+                Id::clCreateProgramWithBuiltInKernels,
+                &[devices, ("kernel_names", names[..].into())],
+            )?,
             Code::Binaries(binaries, _) => {
                 let binary = binaries
                     .iter()

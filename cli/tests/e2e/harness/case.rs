@@ -23,6 +23,7 @@ pub struct Case {
     spoilt: u64,
     unstable: Option<u64>,
     not_plain: Option<&'static str>,
+    export_notices: bool,
 }
 
 impl Case {
@@ -42,6 +43,7 @@ impl Case {
             spoilt: 1,
             unstable: None,
             not_plain: None,
+            export_notices: true,
         }
     }
 
@@ -105,6 +107,11 @@ impl Case {
         Self { not_plain: Some(cause), ..self }
     }
 
+    /// The plain form has no check of the result that the fault spoils.
+    pub fn unchecked_when_plain(self) -> Self {
+        Self { export_notices: false, ..self }
+    }
+
     pub fn check(self) {
         let Some(mut lab) = self.record() else { return };
         lab.assert_complete(self.launches);
@@ -122,8 +129,9 @@ impl Case {
         if let Some(cause) = self.not_plain {
             lab.gputape(&["export", TAPE, "--to", "c", "-o", "c"]).run().refuses(2, &[cause]);
         } else if self.launches != 0 {
-            lab.assert_trims(self.launches);
-            lab.assert_exports(Some(self.fault));
+            let remarks = lab.assert_trims(self.launches);
+            assert!(self.unstable.is_some() || !remarks.contains("another result"), "{remarks}");
+            lab.assert_exports(Some(self.fault).filter(|_| self.export_notices));
         }
     }
 

@@ -109,6 +109,11 @@ impl Running {
         pid(self).unwrap()
     }
 
+    /// Sends an empty line, and leaves the child's standard input open.
+    pub fn type_line(&mut self) {
+        self.child.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
+    }
+
     /// Writes the child's standard input and closes it, which also ends a pause.
     pub fn send(&mut self, input: &str) {
         if let Some(mut stdin) = self.child.stdin.take() {

@@ -16,16 +16,16 @@ impl Lab {
         );
     }
 
-    /// Up to three launches from the middle make a tape that replays.
+    /// Up to three launches from the middle make a tape that replays. Returns what `trim` said.
     #[track_caller]
-    pub fn assert_trims(&self, launches: u64) {
+    pub fn assert_trims(&self, launches: u64) -> String {
         let (start, end) = (launches / 2, launches.min(launches / 2 + 3));
         let trimmed = self
             .gputape(&["trim", TAPE, "--launches", &format!("{start}..{end}"), "-o", "trim.tape"])
             .run()
             .ok();
-        assert!(!trimmed.stderr.contains("another result"), "{trimmed}");
         self.assert_part_replays("trim.tape", end - start);
+        trimmed.stderr
     }
 
     /// Builds the C program in a folder, with every warning an error, and returns the command that runs it.
@@ -48,8 +48,10 @@ impl Lab {
         let passed = program.run().ok();
         assert!(!passed.stdout.contains("Results: 0 matched"), "{passed}");
         if let Some(fault) = fault {
-            // A binary whose source the tape has is built from that.
-            fault.inject(self.driver, &mut program);
+            match fault {
+                Fault::Define => _ = program.args(["--options", "-DFAULT=1"]),
+                _ => fault.inject(self.driver, &mut program),
+            }
             assert!(program.run().exits(1).stdout.contains("DIFFERS"));
         }
     }

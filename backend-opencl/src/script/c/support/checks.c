@@ -131,6 +131,24 @@ int has_suspects(void) {
     return count_steady() != 0;
 }
 
+void write_suspects(int descriptor) {
+    FILE *file = fdopen(descriptor, "wb");
+    if (file) {
+        fwrite(suspects, sizeof *suspects, suspect_count, file);
+        fclose(file);
+    }
+}
+
+void compare_suspects(int descriptor) {
+    FILE *file = fdopen(descriptor, "rb");
+    struct suspect other;
+    while (file && fread(&other, sizeof other, 1, file) == 1)
+        for (struct suspect *own = suspects; own < suspects + suspect_count; own++)
+            own->is_unstable |= own->check == other.check && !is_same(own->hash, other.hash);
+    if (file)
+        fclose(file);
+}
+
 int report_checks(void) {
     for (const struct suspect *one = suspects; one < suspects + suspect_count; one++)
         if (one->is_unstable)

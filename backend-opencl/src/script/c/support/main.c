@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include <ctype.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +13,9 @@
 #define USAGE                                                                                      \
     "usage: replay [--device INDEX|NAME] [--loop N] [--options BUILD_OPTIONS] [--tolerance X]\n"   \
     "Exit status: 0 nothing differs, 1 something does or the driver failed, 2 it could not run."
+
+/* Set for the process that ask_another_process starts. */
+#define AGAIN "REPLAY_AGAIN"
 
 cl_device_id device;
 cl_context context;
@@ -127,13 +131,30 @@ static double seconds(void) {
 
 static double run_once(int is_counted) {
     start_checks(is_counted);
-    free_all_svm();
+    free_the_rest();
     reset();
     CHECK(clFinish(queue));
     double start = seconds();
     run();
     CHECK(clFinish(queue));
     return seconds() - start;
+}
+
+/* Runs this program again, with the same options, and has it write to descriptor 3. */
+static void ask_another_process(char **argv) {
+    int ends[2];
+    if (setenv(AGAIN, "1", 1) || pipe(ends))
+        return;
+    fflush(NULL);
+    if (fork() == 0) {
+        dup2(ends[1], 3);
+        dup2(open("/dev/null", O_WRONLY), 1);
+        dup2(1, 2);
+        execv("/proc/self/exe", argv);
+        _exit(2);
+    }
+    close(ends[1]);
+    compare_suspects(ends[0]);
 }
 
 int main(int argc, char **argv) {
@@ -156,8 +177,14 @@ int main(int argc, char **argv) {
     require(status, "clCreateContext");
     queue = clCreateCommandQueue(context, device, 0, &status);
     require(status, "clCreateCommandQueue");
-    enter_own_folder(argv[0]);
+    if (!getenv(AGAIN))
+        enter_own_folder(argv[0]);
     setup();
+    if (getenv(AGAIN)) {
+        run_once(1);
+        write_suspects(3);
+        return 0;
+    }
 
     double least = 0, total = 0;
     for (long i = 0; i < runs; i++) {
@@ -173,5 +200,7 @@ int main(int argc, char **argv) {
         fill = fills[i];
         run_once(0);
     }
+    if (has_suspects())
+        ask_another_process(argv);
     return report_checks();
 }

@@ -41,9 +41,19 @@ place svm_part(char *pointer, size_t size) {
     return (place){.shape = SVM, .pointer = pointer, .origin = {(uintptr_t)pointer}, .size = size};
 }
 
-cl_mem create_buffer(cl_mem_flags flags, size_t size, void *svm) {
+/* Each piece starts with a pointer to the one before. */
+static void **lent;
+
+void *host_memory(size_t size, size_t misalignment) {
+    void **piece = allocate(sizeof *piece + 128 + size);
+    *piece = lent;
+    lent = piece;
+    return (char *)(piece + 1) + (misalignment - (uintptr_t)(piece + 1)) % 128;
+}
+
+cl_mem create_buffer(cl_mem_flags flags, size_t size, void *host) {
     cl_int status;
-    cl_mem buffer = clCreateBuffer(context, flags, size, svm, &status);
+    cl_mem buffer = clCreateBuffer(context, flags, size, host, &status);
     require(status, "clCreateBuffer");
     return buffer;
 }
@@ -89,7 +99,12 @@ void free_svm(char *pointer) {
 }
 #endif
 
-void free_all_svm(void) {
+void free_the_rest(void) {
+    while (lent) {
+        void **before = *lent;
+        free(lent);
+        lent = before;
+    }
 #if NEEDS_SVM
     for (size_t i = 0; i < allocation_count; i++)
         if (allocations[i].is_live)

@@ -46,6 +46,8 @@ cl_program from_built_in(const char *names) {
     cl_int status;
     cl_program program = clCreateProgramWithBuiltInKernels(context, 1, &device, names, &status);
     require(status, "clCreateProgramWithBuiltInKernels");
+    /* Some drivers want this build, and the others refuse it. */
+    clBuildProgram(program, 0, NULL, NULL, NULL, NULL);
     return program;
 }
 

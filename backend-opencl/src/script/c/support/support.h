@@ -74,13 +74,16 @@ place rect(cl_mem buffer, const size_t *origin, const size_t *region, size_t row
 place pixels(cl_mem image, const size_t *origin, const size_t *region, size_t pixel_size);
 place svm_part(char *pointer, size_t size);
 
-cl_mem create_buffer(cl_mem_flags flags, size_t size, void *svm);
+/* Memory that lies this far from a multiple of 128, as the program's did. It lasts for one run. */
+void *host_memory(size_t size, size_t misalignment);
+cl_mem create_buffer(cl_mem_flags flags, size_t size, void *host);
 cl_mem create_sub_buffer(cl_mem parent, cl_mem_flags flags, size_t origin, size_t size);
 cl_mem create_image(cl_mem_flags flags, cl_image_format format, cl_image_desc desc, cl_mem parent);
 /* `recorded` is the address that the program had. Words that point into it are moved both ways. */
 char *create_svm(uint64_t recorded, size_t size, cl_uint alignment);
 void free_svm(char *pointer);
-void free_all_svm(void);
+/* Frees the host memory and the SVM that the last run left. */
+void free_the_rest(void);
 void move_pointers(void *bytes, size_t size, size_t misalignment, int to_device);
 /* A copy of a fill's pattern, aligned, and good until the next. */
 const void *pattern(const unsigned char *bytes, size_t size);
@@ -111,6 +114,10 @@ void expect_hashes(place where, const char *what, uint64_t offset);
 extern double tolerance;
 void start_checks(int is_counted);
 int has_suspects(void);
+/* What a kernel leaves in padding can be the same in every run of one process. So another process
+ * writes down its wrong results, and this one compares those with its own. */
+void write_suspects(int descriptor);
+void compare_suspects(int descriptor);
 /* Prints what differed, and returns the exit status. */
 int report_checks(void);
 

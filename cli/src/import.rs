@@ -63,15 +63,17 @@ pub fn open(path: &Path) -> Result<Tape, String> {
 
 /// A file with no name, on a disk if a temporary folder can be written, and else in memory.
 pub fn scratch_file() -> io::Result<File> {
-    tempfile::tempfile().or_else(|error| {
-        // SAFETY: the name ends with a zero, and a descriptor that the call returns is ours alone.
-        unsafe {
-            match libc::syscall(libc::SYS_memfd_create, c"gputape".as_ptr(), libc::MFD_CLOEXEC) {
-                ..0 => Err(error),
-                descriptor => Ok(File::from_raw_fd(descriptor as i32)),
-            }
+    tempfile::tempfile().or_else(|error| file_in_memory().or(Err(error)))
+}
+
+pub fn file_in_memory() -> io::Result<File> {
+    // SAFETY: the name ends with a zero, and a descriptor that the call returns is ours alone.
+    unsafe {
+        match libc::syscall(libc::SYS_memfd_create, c"gputape".as_ptr(), libc::MFD_CLOEXEC) {
+            ..0 => Err(io::Error::last_os_error()),
+            descriptor => Ok(File::from_raw_fd(descriptor as i32)),
         }
-    })
+    }
 }
 
 /// Fails once it has given this many bytes.

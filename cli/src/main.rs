@@ -4,6 +4,7 @@ mod backends;
 mod commands;
 mod diff;
 mod filter;
+mod folders;
 mod import;
 mod injected;
 mod lines;
@@ -13,6 +14,8 @@ mod ports;
 mod reading;
 mod replay;
 mod session;
+#[cfg(target_env = "musl")]
+mod simulator;
 mod terminal;
 
 use std::io;
@@ -78,6 +81,8 @@ fn main() -> ExitCode {
             return ExitCode::from(if error.use_stderr() { failed } else { 0 });
         }
     };
+    #[cfg(target_env = "musl")]
+    simulator::install_if_asked();
     session::signals::survive_size_limit();
     let outcome = match cli.command {
         Command::Record(args) => record::run(args),

@@ -1,4 +1,13 @@
 //! The kinds of record that mean the same on every tape. A reader knows them without a schema.
+//!
+//! ```
+//! # use gputape_core::record::{Phase, Records, Stamp, Words};
+//! # let mut memory = [0u64; 64];
+//! # let (mut producer, mut consumer) = gputape_core::ring::split(&mut memory).unwrap();
+//! // Process 1 of the recording has pid 700, and its thread 701 writes this lane.
+//! let thread = gputape_core::builtin::THREAD.id;
+//! producer.push(thread, Phase::Note, Stamp::default(), &Words([1, 700, 701])).unwrap();
+//! ```
 
 use crate::schema::{Field, Format, Kind};
 

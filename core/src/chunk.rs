@@ -7,6 +7,12 @@ use crate::record::{ALIGN, Records};
 use crate::ring::{Consumer, Storage};
 
 /// The first bytes of a tape.
+///
+/// ```
+/// use gputape_core::chunk::FileHeader;
+///
+/// assert_eq!(FileHeader::new(7).version, FileHeader::VERSION);
+/// ```
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct FileHeader {
@@ -133,6 +139,15 @@ impl ChunkHeader {
         stored.len() == self.stored_len() && xxh3_64(stored) == self.payload_sum
     }
 
+    /// With the length and the checksum of its payload, and its own checksum.
+    pub(crate) fn sealed(mut self, len: usize, sum: u64) -> Self {
+        (self.stored_len, self.payload_sum) = (len as u32, sum);
+        if self.codec == Codec::NONE {
+            self.raw_len = self.stored_len;
+        }
+        ChunkHeader { header_sum: self.sum(), ..self }
+    }
+
     fn sum(&self) -> u32 {
         xxh3_64(ChunkHeader { header_sum: 0, ..*self }.as_bytes()) as u32
     }
@@ -142,18 +157,25 @@ impl ChunkHeader {
 ///
 /// # Panics
 /// If `stored` is longer than [`ChunkHeader::MAX_PAYLOAD`].
+///
+/// ```
+/// use gputape_core::chunk::{self, ChunkHeader, ChunkKind};
+///
+/// let mut bytes = Vec::new();
+/// let mut sink = |piece: &[u8]| Ok::<_, ()>(bytes.extend_from_slice(piece));
+/// chunk::write(ChunkHeader::new(ChunkKind::SCHEMA), b"note 32768 x\n", &mut sink).unwrap();
+///
+/// let header = ChunkHeader::parse(&bytes).unwrap();
+/// assert_eq!((header.kind, header.total_len()), (ChunkKind::SCHEMA, bytes.len()));
+/// assert!(header.matches(&bytes[size_of::<ChunkHeader>()..][..header.stored_len()]));
+/// ```
 pub fn write<E>(
-    mut header: ChunkHeader,
+    header: ChunkHeader,
     stored: &[u8],
     sink: &mut dyn FnMut(&[u8]) -> Result<(), E>,
 ) -> Result<ChunkHeader, E> {
     assert!(stored.len() <= ChunkHeader::MAX_PAYLOAD, "the chunk is too long");
-    header.stored_len = stored.len() as u32;
-    if header.codec == Codec::NONE {
-        header.raw_len = header.stored_len;
-    }
-    header.payload_sum = xxh3_64(stored);
-    header.header_sum = header.sum();
+    let header = header.sealed(stored.len(), xxh3_64(stored));
     let padding = &[0; ALIGN][..stored.len().wrapping_neg() % ALIGN];
     for bytes in [header.as_bytes(), stored, padding] {
         if !bytes.is_empty() {
@@ -166,6 +188,15 @@ pub fn write<E>(
 /// Sends what a ring holds now to `sink`, as chunks of lane `lane`.
 ///
 /// Room is given back only after `sink` has taken the bytes, so an error loses nothing.
+///
+/// ```
+/// # use gputape_core::record::{Phase, Records, Stamp, Words};
+/// # let mut memory = [0u64; 40];
+/// # let (mut producer, mut consumer) = gputape_core::ring::split(&mut memory).unwrap();
+/// producer.push(0x8000, Phase::Note, Stamp::default(), &Words([1])).unwrap();
+/// assert!(gputape_core::chunk::drain(&mut consumer, 0, &mut |_| Err("unplugged")).is_err());
+/// assert_eq!(consumer.waiting(), 32);
+/// ```
 pub fn drain<S: Storage, E>(
     ring: &mut Consumer<S>,
     lane: u32,

@@ -1,15 +1,14 @@
 //! The parts of a tape that a tracer needs, with no `std`, no allocator and no system calls.
 //!
 //! A tracer describes its records with a [`schema::Kind`], writes them into a [`ring`] over its own
-//! memory, and drains the ring into [`chunk`]s. `gputape dump` reads the result.
-//! `docs/format.md` specifies the bytes.
+//! memory, and drains the ring into the [`chunk`]s of a [`file`](mod@file). `gputape dump` reads the
+//! result. A [`flight`] recorder is a ring that keeps the newest records. `docs/embedding.md` is the
+//! manual, and `docs/format.md` specifies the bytes.
 //!
 //! ```
-//! use gputape_core::chunk::{self, ChunkHeader, ChunkKind, FileHeader};
 //! use gputape_core::record::{Phase, Stamp, Value};
-//! use gputape_core::ring;
 //! use gputape_core::schema::{Field, Format, Kind};
-//! use zerocopy::IntoBytes;
+//! use gputape_core::{chunk, file, ring};
 //!
 //! const SENT: Kind = Kind::note(0x8000, "uart.sent", &[Field::word("bytes", Format::Unsigned)]);
 //!
@@ -18,12 +17,11 @@
 //! let stamp = Stamp { ticket: 0, time: 0 };
 //! producer.push(SENT.id, Phase::Note, stamp, &[Value::Word(12)]).unwrap();
 //!
-//! let schema = SENT.to_string();
-//! let mut tape = FileHeader::new(1).as_bytes().to_vec();
+//! let mut tape = Vec::new();
 //! let mut sink = |bytes: &[u8]| Ok::<(), ()>(tape.extend_from_slice(bytes));
-//! chunk::write(ChunkHeader::new(ChunkKind::SCHEMA), schema.as_bytes(), &mut sink).unwrap();
+//! file::start(&[&SENT], &mut sink).unwrap();
 //! chunk::drain(&mut consumer, 0, &mut sink).unwrap();
-//! chunk::write(ChunkHeader::new(ChunkKind::END), &[], &mut sink).unwrap();
+//! file::finish(&mut sink).unwrap();
 //! ```
 
 #![no_std]
@@ -34,7 +32,19 @@ compile_error!("tapes are little-endian, and records are written in the machine'
 
 pub mod builtin;
 pub mod chunk;
+/// ```
+/// use gputape_core::content::{self, BLOCK_LEN, Hash};
+///
+/// assert_ne!(Hash::of(b"one"), Hash::of(b"other"));
+/// assert_eq!(content::part_len(100), None);
+/// assert_eq!(content::part_len(1 << 20), Some(BLOCK_LEN as u64));
+/// ```
 pub mod content;
+pub mod file;
+pub mod flight;
+pub mod named;
 pub mod record;
 pub mod ring;
 pub mod schema;
+#[cfg(all(feature = "defmt", target_os = "none"))]
+mod with_defmt;

@@ -1,4 +1,17 @@
 //! One record: a fixed header, then one value for each field of its kind.
+//!
+//! ```
+//! use gputape_core::record::{self, Data, Phase, Records, Stamp, Value, Values};
+//!
+//! let payload = [Value::Word(3), "abc".into()];
+//! let mut bytes = vec![0; record::encoded_len(&payload)];
+//! record::encode(&mut bytes, 0x8000, Phase::Note, Stamp::default(), &payload);
+//!
+//! let record = Records::new(&bytes).next().unwrap()?;
+//! let mut values = Values::new(record.payload);
+//! assert_eq!((values.word()?, values.data()?), (3, Data::Inline(b"abc")));
+//! # Ok::<(), record::Malformed>(())
+//! ```
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
@@ -41,6 +54,13 @@ pub enum Phase {
 }
 
 /// A record's place in the order of the whole recording, and its time.
+///
+/// ```
+/// use gputape_core::record::{Phase, Stamp};
+///
+/// let stamp = Stamp { ticket: 5, time: 0 };
+/// assert!(stamp.order(Phase::Exit) < stamp.order(Phase::Entry));
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Stamp {
@@ -57,6 +77,33 @@ impl Stamp {
     }
 }
 
+/// The counter that orders the records of all threads, where there are 64-bit atomics.
+///
+/// ```
+/// use gputape_core::record::{Phase, Tickets};
+///
+/// static TICKETS: Tickets = Tickets::new();
+/// let phases = [Phase::Entry, Phase::Exit, Phase::Note];
+/// assert_eq!(phases.map(|phase| TICKETS.stamp(phase, 0).ticket), [0, 1, 1]);
+/// ```
+#[cfg(target_has_atomic = "64")]
+#[derive(Debug, Default)]
+pub struct Tickets(core::sync::atomic::AtomicU64);
+
+#[cfg(target_has_atomic = "64")]
+impl Tickets {
+    /// Starts at 0.
+    pub const fn new() -> Self {
+        Tickets(core::sync::atomic::AtomicU64::new(0))
+    }
+
+    /// The stamp of a record that is made now.
+    pub fn stamp(&self, phase: Phase, time: u64) -> Stamp {
+        let step = u64::from(phase != Phase::Exit);
+        Stamp { ticket: self.0.fetch_add(step, core::sync::atomic::Ordering::SeqCst), time }
+    }
+}
+
 /// The first word of a record. Padding at the end of a ring has this word alone.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
@@ -68,6 +115,13 @@ struct Prefix {
 }
 
 /// The value of one field.
+///
+/// ```
+/// use gputape_core::record::{Data, Payload, Value};
+///
+/// let values: [Value; 4] = [7.into(), Value::Word(-1i64 as u64), "text".into(), Data::Null.into()];
+/// assert_eq!(values.size(), 40);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Value<'a> {
     /// A number, address or handle. Signed numbers are sign-extended.
@@ -77,6 +131,12 @@ pub enum Value<'a> {
 }
 
 /// Bytes of any length, or the reason that they are absent.
+///
+/// ```
+/// use gputape_core::record::Data;
+///
+/// assert_eq!(Data::Inline(b"abc").len(), Data::Omitted(3).len());
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Data<'a> {
@@ -140,6 +200,12 @@ impl<'a> From<Data<'a>> for Value<'a> {
 impl<'a> From<&'a [u8]> for Value<'a> {
     fn from(bytes: &'a [u8]) -> Self {
         Value::Data(Data::Inline(bytes))
+    }
+}
+
+impl<'a> From<&'a str> for Value<'a> {
+    fn from(text: &'a str) -> Self {
+        text.as_bytes().into()
     }
 }
 
@@ -213,6 +279,13 @@ impl<const N: usize> Payload for Words<N> {
 }
 
 /// The two words of a data field that holds `bytes`, if there are one to eight of them.
+///
+/// ```
+/// use gputape_core::record::{self, Payload, Value, Words};
+///
+/// let words = Words(record::short_data(b"abc").unwrap());
+/// assert_eq!(words.size(), [Value::from("abc")].size());
+/// ```
 #[inline(always)]
 pub fn short_data(bytes: &[u8]) -> Option<[u64; 2]> {
     (1..=ALIGN).contains(&bytes.len()).then(|| [Data::Inline(bytes).parts().0, padded(bytes)])
@@ -276,6 +349,12 @@ impl core::fmt::Display for Malformed {
 impl core::error::Error for Malformed {}
 
 /// Walks untrusted bytes record by record, passing over padding. It ends after an error.
+///
+/// ```
+/// use gputape_core::record::{Malformed, Records};
+///
+/// assert!(Records::new(&[0xff; 32]).eq([Err(Malformed)]));
+/// ```
 #[derive(Clone, Debug)]
 pub struct Records<'a>(&'a [u8]);
 

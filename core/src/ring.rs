@@ -25,6 +25,14 @@ const MIN_CAPACITY: usize = 64;
 const MAX_CAPACITY: usize = 1 << 30;
 
 /// Makes an empty ring in `memory`, or returns `None` if that is shorter than 320 bytes.
+///
+/// ```
+/// use gputape_core::ring::{self, HEADER_LEN};
+///
+/// let mut memory = [0u64; (HEADER_LEN + 4096) / 8];
+/// let (producer, consumer) = ring::split(&mut memory).unwrap();
+/// assert_eq!((producer.position(), consumer.waiting()), (0, 0));
+/// ```
 pub fn split(memory: &mut [u64]) -> Option<(Producer<Memory<'_>>, Consumer<Memory<'_>>)> {
     memory.get_mut(..HEADER_LEN / 8)?.fill(0);
     let len = size_of_val(memory);
@@ -62,6 +70,16 @@ pub unsafe trait Storage {
 }
 
 /// A ring's storage in one piece of memory, which processes may share.
+///
+/// ```
+/// use core::ptr::NonNull;
+/// use gputape_core::ring::{Memory, Storage};
+///
+/// let mut shared = [0u64; 200];
+/// // SAFETY: the array is aligned, and outlives the result.
+/// let memory = unsafe { Memory::from_raw(NonNull::from(&mut shared).cast(), 1600) }.unwrap();
+/// assert_eq!(memory.capacity(), 1024);
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Memory<'a> {
     start: NonNull<u8>,
@@ -124,7 +142,27 @@ pub enum PushError {
     TooLong,
 }
 
+impl core::fmt::Display for PushError {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.write_str(match self {
+            PushError::Full => "the ring is full",
+            PushError::TooLong => "the record is longer than half the ring",
+        })
+    }
+}
+
+impl core::error::Error for PushError {}
+
 /// The writing end of a ring.
+///
+/// ```
+/// # use gputape_core::record::{Phase, Records, Stamp, Words};
+/// # let mut memory = [0u64; 40];
+/// # let (mut producer, mut consumer) = gputape_core::ring::split(&mut memory).unwrap();
+/// let mut push = || producer.push(0x8000, Phase::Note, Stamp::default(), &Words([1]));
+/// // This ring holds 64 bytes, and each of these records takes 32.
+/// assert_eq!([push(), push(), push()], [Ok(()), Ok(()), Err(gputape_core::ring::PushError::Full)]);
+/// ```
 #[derive(Debug)]
 pub struct Producer<S> {
     storage: S,
@@ -181,6 +219,34 @@ impl<S: Storage> Producer<S> {
         Ok(())
     }
 
+    /// The same, but it calls `wait` for as long as the ring is full. That may sleep, or drain the ring.
+    ///
+    /// ```
+    /// # use gputape_core::record::{Phase, Records, Stamp, Words};
+    /// # let mut memory = [0u64; 40];
+    /// # let (mut producer, mut consumer) = gputape_core::ring::split(&mut memory).unwrap();
+    /// let mut sink = |_: &[u8]| Ok::<_, ()>(());
+    /// for _ in 0..100 {
+    ///     let make_room = || gputape_core::chunk::drain(&mut consumer, 0, &mut sink).unwrap();
+    ///     producer.push_waiting(0x8000, Phase::Note, Stamp::default(), &Words([1]), make_room).unwrap();
+    /// }
+    /// ```
+    pub fn push_waiting(
+        &mut self,
+        kind: u16,
+        phase: Phase,
+        stamp: Stamp,
+        payload: &(impl Payload + ?Sized),
+        mut wait: impl FnMut(),
+    ) -> Result<(), PushError> {
+        loop {
+            match self.push(kind, phase, stamp, payload) {
+                Err(PushError::Full) => wait(),
+                outcome => return outcome,
+            }
+        }
+    }
+
     #[inline]
     fn advance(&mut self, len: u32) -> &mut [u8] {
         let start = self.storage.bytes(self.head & (self.storage.capacity() - 1), len, true);
@@ -191,6 +257,17 @@ impl<S: Storage> Producer<S> {
 }
 
 /// The reading end of a ring.
+///
+/// ```
+/// # use gputape_core::record::{Phase, Records, Stamp, Words};
+/// # let mut memory = [0u64; 40];
+/// # let (mut producer, mut consumer) = gputape_core::ring::split(&mut memory).unwrap();
+/// producer.push(0x8000, Phase::Note, Stamp::default(), &Words([1])).unwrap();
+/// let span = consumer.read();
+/// assert_eq!(Records::new(span).count(), 1);
+/// consumer.release(span.len());
+/// assert_eq!(consumer.waiting(), 0);
+/// ```
 #[derive(Debug)]
 pub struct Consumer<S> {
     storage: S,
@@ -225,6 +302,17 @@ impl<S: Storage> Consumer<S> {
         // SAFETY: the span ends within the data, and the producer leaves it alone until `release`,
         // which needs this borrow to have ended.
         unsafe { core::slice::from_raw_parts(self.storage.bytes(offset, len, false), len as usize) }
+    }
+
+    /// Everything that waits: what [`Consumer::read`] gives, then the rest, from the data's start.
+    pub(crate) fn spans(&self) -> [&[u8]; 2] {
+        let waiting = self.waiting();
+        let first = self.read();
+        let len = waiting.saturating_sub(first.len());
+        // SAFETY: as in `read`.
+        [first, unsafe {
+            core::slice::from_raw_parts(self.storage.bytes(0, len as u32, false), len)
+        }]
     }
 
     /// Gives the first `len` waiting bytes, which are whole records, back to the producer.

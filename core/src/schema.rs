@@ -6,6 +6,14 @@
 use core::fmt::{self, Display, Formatter};
 
 /// A kind of record: a call, with an entry and an exit, or a note.
+///
+/// ```
+/// use gputape_core::schema::{Field, Format, Kind};
+///
+/// const RESULT: Field = Field::word("result", Format::Signed);
+/// const OPEN: Kind = Kind::call(0x8000, "open", &[Field::text("path")], &[RESULT]);
+/// assert_eq!(OPEN.to_string(), "call 32768 open\nin path 1 text\nout result 0 signed\n");
+/// ```
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Kind<'a> {
@@ -35,6 +43,12 @@ impl<'a> Kind<'a> {
 }
 
 /// One value of a record.
+///
+/// ```
+/// use gputape_core::schema::{Field, Format};
+///
+/// assert_eq!(Field::array("weights", 4, Format::Float).to_string(), "weights 4 float");
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Field<'a> {
@@ -97,6 +111,14 @@ pub enum Format<'a> {
 }
 
 /// The names of an enum's values, or of flags.
+///
+/// ```
+/// use gputape_core::schema::{Field, Format, Names};
+///
+/// const MODES: Names = Names { name: "mode", values: &[(1, "READ"), (2, "WRITE")] };
+/// const MODE: Field = Field::word("mode", Format::Flags(MODES.name));
+/// assert_eq!(MODES.to_string(), "names mode\nvalue 1 READ\nvalue 2 WRITE\n");
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Names<'a> {
     /// What a [`Format::Enum`] or [`Format::Flags`] calls this set.
@@ -106,6 +128,15 @@ pub struct Names<'a> {
 }
 
 /// The members of a C struct that is recorded as raw bytes, such as an ioctl's argument.
+///
+/// ```
+/// use gputape_core::schema::{Field, Format, Layout};
+///
+/// const X: Field = Field::array("x", 4, Format::Signed);
+/// const POINT: Layout = Layout { name: "point", members: &[(0, X)] };
+/// const PATH: Field = Field::array("path", 4, Format::Struct(POINT.name));
+/// assert_eq!(POINT.to_string(), "struct point\nmember 0 x 4 signed\n");
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Layout<'a> {
     /// What a [`Format::Struct`] calls this layout.
@@ -158,6 +189,13 @@ impl Display for Field<'_> {
 }
 
 /// One line of a schema. Fields, values and members belong to the latest heading above them.
+///
+/// ```
+/// use gputape_core::schema::Line;
+///
+/// assert_eq!(Line::parse("note 32768 reset"), Some(Line::Note(0x8000, "reset")));
+/// assert_eq!(Line::parse("from a later version"), None);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Line<'a> {

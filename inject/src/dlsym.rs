@@ -5,6 +5,7 @@
 
 use core::ffi::{CStr, c_char, c_void};
 
+use gputape_backend_opencl::api::vendors;
 use gputape_backend_opencl::capture::route;
 use gputape_runtime::{Running, Thread, linker};
 
@@ -56,6 +57,10 @@ unsafe fn answer(handle: *mut c_void, name: &CStr, caller: usize) -> Option<usiz
         (handle != libc::RTLD_NEXT && handle != libc::RTLD_DEFAULT).then_some(())?;
         // SAFETY: these are the program's arguments.
         return hook.wrap(unsafe { linker::real_dlsym()(handle, name.as_ptr()) } as usize);
+    }
+    if name.to_bytes() == vendors::LOAD_POINTER.as_bytes() && handle != libc::RTLD_NEXT {
+        // SAFETY: these are the program's arguments.
+        return crate::pixel::wrap(unsafe { linker::real_dlsym()(handle, name.as_ptr()) } as usize);
     }
     let function = route::library_function(name)?;
     // Only the executable comes before us, so only for it is the next definition ours.

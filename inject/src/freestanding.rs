@@ -4,7 +4,7 @@ use crate::heap::Heap;
 
 #[link(name = "c")]
 #[link(name = "dl")]
-#[link(name = "pthread")]
+#[cfg_attr(not(target_os = "android"), link(name = "pthread"))]
 unsafe extern "C" {}
 
 #[panic_handler]

@@ -19,6 +19,7 @@ mod freestanding;
 #[cfg(freestanding)]
 mod heap;
 mod layer;
+mod pixel;
 mod system;
 
 use alloc::string::String;
@@ -30,14 +31,11 @@ use gputape_runtime::Backend;
 const DRIVERS: &[&Driver] =
     &[&gputape_backend_kgsl::capture::DRIVER, &gputape_backend_i915::capture::DRIVER];
 
+/// The text is a small part of the size of the tables and code that make it, so `build.rs` makes it.
 fn schema() -> String {
-    [
-        gputape_backend_opencl::api::schema::text(),
-        gputape_kernel::kinds::schema(),
-        gputape_backend_kgsl::kinds::schema(),
-        gputape_backend_i915::kinds::schema(),
-    ]
-    .concat()
+    let packed = include_bytes!(concat!(env!("OUT_DIR"), "/schema.lz4"));
+    let text = lz4_flex::block::decompress_size_prepended(packed).unwrap_or_default();
+    String::from_utf8(text).unwrap_or_default()
 }
 
 /// Another library's constructor can make a call before ours has run, so each way in starts here.

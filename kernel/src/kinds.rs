@@ -36,8 +36,25 @@ macro_rules! ioctl_kind {
         use $crate::kinds::{FD, FILE_ID, REQUEST, RESULT};
         const ENTRY: &[Field] = &[FILE_ID, FD, REQUEST, Field::array("arg", 1, $format), $($entry),*];
         const EXIT: &[Field] = &[RESULT, Field::array("arg", 1, $format), $($exit),*];
-        Kind::call($id, $name, ENTRY, EXIT)
+        if cfg!(freestanding) {
+            let entry = const { &$crate::kinds::unnamed::<{ ENTRY.len() }>(ENTRY) };
+            Kind::call($id, "", entry, const { &$crate::kinds::unnamed::<{ EXIT.len() }>(EXIT) })
+        } else {
+            Kind::call($id, $name, ENTRY, EXIT)
+        }
     }};
+}
+
+/// The injected library needs only to tell words from data, and most ioctls can then share a list.
+pub const fn unnamed<const N: usize>(fields: &[Field]) -> [Field<'static>; N] {
+    let (mut unnamed, mut index) = ([hex(""); N], 0);
+    while index < N {
+        if fields[index].element.is_some() {
+            unnamed[index] = Field::bytes("");
+        }
+        index += 1;
+    }
+    unnamed
 }
 
 /// Any of the `open` family, on a device's path. It is written once the call has returned.

@@ -13,6 +13,7 @@ mod lane;
 pub mod linker;
 mod local;
 mod lock;
+pub mod map;
 mod probe;
 mod process;
 pub mod shared;

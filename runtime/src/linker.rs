@@ -3,17 +3,38 @@
 use alloc::ffi::CString;
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_int, c_void};
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 
-/// The `dlsym` that ours hides.
+/// The `dlsym` that ours hides. Bionic's hands its return address to the loader, which takes the
+/// caller's linker namespace from it.
+#[cfg(target_os = "android")]
 pub fn real_dlsym() -> Dlsym {
+    #[unsafe(naked)]
+    unsafe extern "C" fn dlsym(_: *mut c_void, _: *const c_char) -> *mut c_void {
+        // Weak, because the NDK's libraries do not list it. Every loader since Android 8 has it.
+        #[cfg(target_arch = "aarch64")]
+        core::arch::naked_asm!(".weak __loader_dlsym", "mov x2, x30", "b __loader_dlsym");
+        #[cfg(target_arch = "x86_64")]
+        core::arch::naked_asm!(".weak __loader_dlsym", "mov rdx, [rsp]", "jmp __loader_dlsym@PLT");
+    }
+    dlsym
+}
+
+/// The `dlsym` that ours hides.
+#[cfg(not(target_os = "android"))]
+pub fn real_dlsym() -> Dlsym {
+    use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    unsafe extern "C" {
+        // The static build has none, and never comes here.
+        fn dlvsym(handle: *mut c_void, name: *const c_char, version: *const c_char) -> *mut c_void;
+    }
     static REAL: AtomicUsize = AtomicUsize::new(0);
     if REAL.load(Relaxed) == 0 {
         // SAFETY: the names end with a zero.
         let find = |version: &CStr| unsafe {
-            libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), version.as_ptr())
+            dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), version.as_ptr())
         } as usize;
         let found = [c"GLIBC_2.34", c"GLIBC_2.2.5", c"GLIBC_2.17"]
             .into_iter()
@@ -95,6 +116,18 @@ pub fn with_library<R>(
     }
 }
 
+/// Loads a library for good.
+pub fn open(path: &CStr) -> Option<*mut c_void> {
+    // SAFETY: the path ends with a zero. A failure must not be left for the program's `dlerror`.
+    unsafe {
+        let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY);
+        if handle.is_null() {
+            libc::dlerror();
+        }
+        (!handle.is_null()).then_some(handle)
+    }
+}
+
 pub fn in_global_scope(name: &str) -> Option<usize> {
     // SAFETY: RTLD_NEXT is always valid.
     unsafe { find(libc::RTLD_NEXT, name) }
@@ -103,9 +136,11 @@ pub fn in_global_scope(name: &str) -> Option<usize> {
 pub fn loaded_libraries() -> Vec<CString> {
     unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, paths: *mut c_void) -> c_int {
         // SAFETY: the linker passes a valid entry, and our own vector.
-        let (path, paths) =
-            unsafe { (CStr::from_ptr((*info).dlpi_name), &mut *paths.cast::<Vec<CString>>()) };
-        paths.extend((!path.is_empty()).then(|| path.into()));
+        let (path, paths) = unsafe {
+            let path = (*info).dlpi_name.as_ref().map(|name| CStr::from_ptr(name));
+            (path, &mut *paths.cast::<Vec<CString>>())
+        };
+        paths.extend(path.filter(|path| !path.is_empty()).map(CString::from));
         0
     }
     let mut paths = Vec::<CString>::new();

@@ -286,8 +286,19 @@ type ForkHandler = Option<unsafe extern "C" fn()>;
 
 /// Registers handlers for the rest of the process's life, and says whether that worked.
 pub fn at_fork(before: ForkHandler, parent: ForkHandler, child: ForkHandler) -> bool {
-    // SAFETY: the library is never unloaded, so the handlers stay valid.
-    unsafe { libc::pthread_atfork(before, parent, child) == 0 }
+    cfg_if::cfg_if! {
+        if #[cfg(target_os = "android")] {
+            unsafe extern "C" {
+                // Bionic has `pthread_atfork` only in its start files.
+                fn __register_atfork(a: ForkHandler, b: ForkHandler, c: ForkHandler, library: usize) -> c_int;
+            }
+            // SAFETY: the library is never unloaded, so the handlers stay valid.
+            unsafe { __register_atfork(before, parent, child, 0) == 0 }
+        } else {
+            // SAFETY: as above.
+            unsafe { libc::pthread_atfork(before, parent, child) == 0 }
+        }
+    }
 }
 
 /// Runs `handler` at exit, before those that were registered earlier.

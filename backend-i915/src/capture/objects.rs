@@ -1,12 +1,12 @@
 //! Which object each handle stands for. Several handles, in several files, can share one.
 
-use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::ffi::c_int;
 
 use gputape_kernel::capture::{self, File, Guarded, Ioctl, files, memory};
 use gputape_kernel::kinds::{FOREIGN, READ_ONLY};
 use gputape_kernel::{FileId, ObjectId};
+use gputape_runtime::map::Map;
 use gputape_runtime::sys::Mapping;
 use gputape_runtime::{Thread, sys};
 
@@ -37,22 +37,22 @@ struct Object {
 }
 
 struct Table {
-    holders: BTreeMap<Holder, ObjectId>,
-    objects: BTreeMap<ObjectId, Object>,
+    holders: Map<Holder, ObjectId>,
+    objects: Map<ObjectId, Object>,
     names: Vec<(Name, ObjectId)>,
     openers: Vec<(FileId, i32)>,
 }
 
 static TABLE: Guarded<Table> = Guarded::new(Table {
-    holders: BTreeMap::new(),
-    objects: BTreeMap::new(),
+    holders: Map::new(),
+    objects: Map::new(),
     names: Vec::new(),
     openers: Vec::new(),
 });
 
 impl Table {
     fn hold(&mut self, thread: &Thread, holder: Holder, id: ObjectId) {
-        self.objects.entry(id).and_modify(|object| object.holders += 1);
+        self.objects.modify(id, |object| object.holders += 1);
         // The handle was closed where we could not see it, as in another process.
         self.release(thread, holder, memory::free);
         self.holders.insert(holder, id);

@@ -1,11 +1,11 @@
 //! An open `/dev/kgsl-3d0`, and mappings.
 
-use std::fs::File;
+use std::ffi::{CString, c_int};
 use std::io;
-use std::os::fd::AsRawFd;
 use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
+use super::System;
 use crate::DEVICE;
 use crate::model::Gpu;
 use crate::uapi::*;
@@ -13,7 +13,14 @@ use crate::uapi::*;
 /// How long a call is tried again while signals keep interrupting it.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-pub struct Device(File);
+pub struct Device(c_int);
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is ours.
+        unsafe { (System::get().close)(self.0) };
+    }
+}
 
 /// The address of something, as an ioctl's argument holds it.
 pub fn pointer<T: ?Sized>(to: &T) -> u64 {
@@ -22,7 +29,12 @@ pub fn pointer<T: ?Sized>(to: &T) -> u64 {
 
 impl Device {
     pub fn open() -> io::Result<Device> {
-        File::options().read(true).write(true).open(DEVICE).map(Device)
+        let path = CString::new(DEVICE)?;
+        // SAFETY: the path ends with a zero.
+        match unsafe { (System::get().open)(path.as_ptr(), libc::O_RDWR | libc::O_CLOEXEC, 0) } {
+            -1 => Err(io::Error::last_os_error()),
+            fd => Ok(Device(fd)),
+        }
     }
 
     /// Makes a request once, and returns the driver's answer.
@@ -33,8 +45,9 @@ impl Device {
     pub unsafe fn ask_once<T: Struct>(&self, ioctl: Ioctl, mut argument: T) -> io::Result<T> {
         assert_eq!(ioctl.request().size(), size_of::<T>());
         // SAFETY: the caller's promise, and the size that was just checked.
-        match unsafe { libc::ioctl(self.0.as_raw_fd(), ioctl.request().0 as _, &raw mut argument) }
-        {
+        match unsafe {
+            (System::get().ioctl)(self.0, ioctl.request().0.into(), (&raw mut argument).cast())
+        } {
             -1 => Err(io::Error::last_os_error()),
             _ => Ok(argument),
         }
@@ -90,7 +103,7 @@ impl Device {
     pub fn map(&self, id: u32, len: u64, address: u64) -> io::Result<Mapping> {
         let (protection, offset) =
             (libc::PROT_READ | libc::PROT_WRITE, u64::from(id) * page_size());
-        Mapping::new(address, len, protection, libc::MAP_SHARED, self.0.as_raw_fd(), offset)
+        Mapping::new(address, len, protection, libc::MAP_SHARED, self.0, offset)
     }
 }
 
@@ -121,7 +134,9 @@ impl Mapping {
         offset: u64,
     ) -> io::Result<Self> {
         // SAFETY: without MAP_FIXED it changes no memory that is in use.
-        let got = unsafe { libc::mmap(at as _, len as usize, protection, flags, fd, offset as _) };
+        let got = unsafe {
+            (System::get().mmap)(at as _, len as usize, protection, flags, fd, offset as _)
+        };
         let start = NonNull::new(got.cast::<u8>()).filter(|_| got != libc::MAP_FAILED);
         let start = start.ok_or_else(io::Error::last_os_error)?;
         let mapping = Mapping(NonNull::slice_from_raw_parts(start, len as usize));

@@ -10,6 +10,7 @@ mod objects;
 mod queue;
 mod reserve;
 mod survey;
+mod system;
 mod timestamps;
 mod work;
 
@@ -29,6 +30,7 @@ pub use self::device::Device;
 use self::memory::Memory;
 use self::queue::Context;
 use self::survey::Survey;
+pub use self::system::System;
 use self::work::Made;
 use crate::DEVICE;
 use crate::model::{Gpu, Place};

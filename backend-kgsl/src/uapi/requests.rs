@@ -15,10 +15,6 @@ impl Ioctl {
     pub fn numbered(number: u8) -> Option<Ioctl> {
         Ioctl::ALL.iter().copied().find(|&ioctl| ioctl as u8 == number)
     }
-
-    pub const fn request(self) -> Request {
-        self.request_in(Abi::Bits64)
-    }
 }
 
 /// `NAME = number, direction argument, 64-bit request, 32-bit request`. The requests are the
@@ -40,6 +36,10 @@ macro_rules! ioctls {
                 match self {
                     $(Ioctl::$name => concat!("IOCTL_KGSL_", stringify!($name))),*
                 }
+            }
+
+            pub const fn request(self) -> Request {
+                Request(match self { $(Ioctl::$name => $wide),* })
             }
 
             pub const fn shape(self) -> Shape {

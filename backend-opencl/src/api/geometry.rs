@@ -281,7 +281,7 @@ pub trait Arguments {
 
     /// The `cl_map_flags` of a map. No flags allows everything.
     fn map_flags(&self) -> i64 {
-        match self.with_role(Role::Flags("cl_map_flags")) as i64 {
+        match self.with_role(Role::Flags(super::label("cl_map_flags"))) as i64 {
             0 => CL_MAP_READ | CL_MAP_WRITE,
             flags => flags,
         }

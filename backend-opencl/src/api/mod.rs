@@ -11,6 +11,9 @@ pub mod names;
 pub mod schema;
 mod signature;
 pub mod table;
+pub mod vendors;
 
-pub use signature::{Area, Arg, Callback, Class, Op, Param, Returns, Role, Signature, Word};
+pub use signature::{
+    Area, Arg, Callback, Class, Label, Op, Param, Returns, Role, Signature, Word, label,
+};
 pub use table::{Id, TABLE};

@@ -1,5 +1,8 @@
 //! The records of this backend: one kind for each function, and the notes between them.
 
+// The injected library carries the text ready made.
+#![cfg_attr(freestanding, allow(dead_code, unused_imports))]
+
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
@@ -190,6 +193,7 @@ pub const ERROR: Format = Format::Enum("cl_error");
 pub const INFO: Format = Format::Enum("cl_info");
 
 /// The fields of a function's entry: one for each parameter.
+#[cfg(not(freestanding))]
 pub fn entry_fields(signature: &Signature) -> impl Iterator<Item = Field<'static>> {
     signature.params.iter().map(|param| {
         let word = |format| Field::word(param.name, format);
@@ -220,6 +224,7 @@ pub fn entry_fields(signature: &Signature) -> impl Iterator<Item = Field<'static
 }
 
 /// The fields of a function's exit: its result, its outputs, then its [extras](super::Op::extras).
+#[cfg(not(freestanding))]
 pub fn exit_fields(signature: &Signature) -> impl Iterator<Item = Field<'static>> {
     let result = match signature.returns {
         Returns::Status => ERROR,
@@ -243,6 +248,7 @@ pub fn exit_fields(signature: &Signature) -> impl Iterator<Item = Field<'static>
 }
 
 /// The whole schema, as text.
+#[cfg(not(freestanding))]
 pub fn text() -> String {
     let mut text = String::new();
     let mut add = |item: &dyn core::fmt::Display| text.push_str(&item.to_string());

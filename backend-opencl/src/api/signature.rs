@@ -20,8 +20,36 @@ pub struct Signature {
 
 #[derive(Debug)]
 pub struct Param {
-    pub name: &'static str,
+    pub name: Label,
     pub role: Role,
+}
+
+/// The name of a parameter or a type.
+#[cfg(not(freestanding))]
+pub type Label = &'static str;
+
+#[cfg(not(freestanding))]
+pub const fn label(name: &str) -> &str {
+    name
+}
+
+/// The injected library only compares names. As text, with their relocations, they would take 55 KiB.
+#[cfg(freestanding)]
+pub type Label = u32;
+
+#[cfg(freestanding)]
+pub const fn label(name: &str) -> Label {
+    fingerprint(name)
+}
+
+#[cfg(any(freestanding, test))]
+#[inline]
+pub(super) const fn fingerprint(name: &str) -> u32 {
+    let (mut sum, mut rest) = (0u32, name.as_bytes());
+    while let [byte, others @ ..] = rest {
+        (sum, rest) = (sum.wrapping_mul(31).wrapping_add(*byte as u32), others);
+    }
+    sum
 }
 
 /// The index of another parameter of the same function.
@@ -38,8 +66,8 @@ pub enum Role {
     Size,
     Bool,
     Blocking,
-    Enum(&'static str),
-    Flags(&'static str),
+    Enum(Label),
+    Flags(Label),
     /// The name of a query, from [`super::info`].
     Info,
     Object(Class),
@@ -75,7 +103,7 @@ pub enum Role {
     /// A `cl_device_partition_property` list.
     Partition,
     /// A struct from [`super::schema`], and its size.
-    Struct(&'static str, u8),
+    Struct(Label, u8),
     FillColor,
 
     // Written through. The entry has the address, and the exit has the value.
@@ -301,6 +329,7 @@ impl Signature {
     }
 
     pub fn index(&self, name: &str) -> Option<usize> {
+        let name = label(name);
         self.params.iter().position(|param| param.name == name)
     }
 

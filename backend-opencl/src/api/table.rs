@@ -1,7 +1,7 @@
 //! Expands the list of functions into [`Id`], [`TABLE`] and a typed call for each.
 
 use super::schema::{BUFFER_REGION, IMAGE_DESC, IMAGE_FORMAT};
-use super::{Area, Arg, Callback, Class, Op, Param, Returns, Role, Signature, Word};
+use super::{Area, Arg, Callback, Class, Op, Param, Returns, Role, Signature, Word, label};
 
 const MEM_FLAGS: &str = "cl_mem_flags";
 const QUEUE_FLAGS: &str = "cl_command_queue_properties";
@@ -47,6 +47,13 @@ macro_rules! c_type {
     };
 }
 
+macro_rules! role {
+    (Enum, $set:expr) => { Role::Enum(label($set)) };
+    (Flags, $set:expr) => { Role::Flags(label($set)) };
+    (Struct, $name:expr, $size:expr) => { Role::Struct(label($name), $size) };
+    ($role:ident $(, $($detail:expr),+)?) => { Role::$role $(($($detail),+))? };
+}
+
 macro_rules! signatures {
     (exported { $($exported:tt)* } by_pointer { $($by_pointer:tt)* }) => {
         signatures!(@all $($exported)* $($by_pointer)*);
@@ -80,7 +87,7 @@ macro_rules! signatures {
                 // Lets a role name another parameter.
                 enum Position { $($param),* }
                 $(const $param: Arg = Arg(Position::$param as u8);)*
-                &[$(Param { name: stringify!($param), role: Role::$role $(($($detail),*))? }),*]
+                &[$(Param { name: label(stringify!($param)), role: role!($role $($(, $detail)*)?) }),*]
             },
             returns: Returns::$returns $((Class::$class))?,
             invoke: |address, words| {
@@ -117,4 +124,15 @@ impl Id {
 /// The signatures that a function of this name has had, newest first.
 pub fn named(name: &[u8]) -> impl Iterator<Item = &'static Signature> {
     TABLE.iter().filter(move |signature| signature.name.as_bytes() == name)
+}
+
+#[test]
+fn no_two_names_have_one_fingerprint() {
+    let mut seen = std::collections::HashMap::new();
+    for param in TABLE.iter().flat_map(|signature| signature.params) {
+        let set = if let Role::Flags(set) = param.role { set } else { param.name };
+        for name in [param.name, set] {
+            assert_eq!(*seen.entry(super::signature::fingerprint(name)).or_insert(name), name);
+        }
+    }
 }

@@ -158,7 +158,7 @@ impl<'a> Call<'a> {
             None | Some(Err(Data::Null)) => &[],
             Some(lengths) => lengths.ok()?,
         };
-        let is_text = self.signature.params[index].name != "binaries";
+        let is_text = self.signature.params[index].name != crate::api::label("binaries");
         let string = |(address, len)| match len {
             0 if is_text => self.peek_until_zero(address, 1, 1),
             _ => self.peek(address, len),

@@ -84,7 +84,7 @@ fn memory(call: &mut Call) {
         shadow::with(|shadow| {
             let root =
                 in_svm.unwrap_or_else(|| if parent == 0 { handle } else { shadow.root(parent) });
-            shadow.memories.entry(parent).and_modify(|parent| parent.references += 1);
+            shadow.memories.modify(parent, |parent| parent.references += 1);
             shadow.memories.insert(handle, Memory { root, parent, references: 1 });
         });
     }

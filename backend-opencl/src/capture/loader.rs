@@ -1,15 +1,18 @@
 //! Finds the loader that one of our exports hides.
 
 use gputape_runtime::linker::{
-    find, in_global_scope, library_of, loaded_libraries, pin, with_library,
+    find, in_global_scope, library_of, loaded_libraries, open, pin, with_library,
 };
 use gputape_runtime::sys::Errno;
+
+use crate::api::vendors;
 
 /// The function that a call to one of our exports would have reached without us.
 pub(super) fn hidden_by_export(name: &str) -> Option<usize> {
     let errno = Errno::get();
-    let found =
-        in_global_scope(name).or_else(|| in_private_scope(name)).inspect(|&address| pin(address));
+    let loaded = |name| in_global_scope(name).or_else(|| in_private_scope(name));
+    let from_vendor = || loaded("clCreateContext").is_none().then(|| in_vendor_library(name))?;
+    let found = loaded(name).or_else(from_vendor).inspect(|&address| pin(address));
     errno.restore();
     found
 }
@@ -27,4 +30,13 @@ fn in_private_scope(name: &str) -> Option<usize> {
         }
     }
     opened
+}
+
+/// On Android the caller's library can be in a linker namespace that no look-up of ours sees.
+fn in_vendor_library(name: &str) -> Option<usize> {
+    vendors::LIBRARIES.iter().find_map(|path| {
+        let handle = open(path)?;
+        // SAFETY: the handle is never closed, and it is an OpenCL library's.
+        unsafe { vendors::functions(&|name| find(handle, name))(name) }
+    })
 }

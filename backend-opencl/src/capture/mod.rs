@@ -17,6 +17,7 @@ mod reach;
 pub mod route;
 mod set_arg;
 mod shadow;
+mod thunks;
 mod transfers;
 mod views;
 mod whole;

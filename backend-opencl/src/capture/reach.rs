@@ -110,7 +110,9 @@ pub(super) fn forget(object: u64) {
         remember(object, index, 0);
     }
     shadow::with(|shadow| {
-        shadow.reach.extract_if((object, 0)..=(object, u32::MAX), |_, _| true).count()
+        let own = shadow.reach.range((object, 0)..=(object, u32::MAX));
+        let keys: Vec<_> = own.map(|(key, _)| *key).collect();
+        keys.iter().for_each(|key| drop(shadow.reach.remove(key)));
     });
 }
 
@@ -136,7 +138,7 @@ pub(super) fn defer(call: &Call) {
         if call.signature.op == Op::Launch {
             reach = of(call, shadow);
         }
-        shadow.reach.entry((call.args[0], LASTING)).or_default().append(&mut reach);
+        shadow.reach.get_or_default((call.args[0], LASTING)).append(&mut reach);
         let mut args = call.signature.params.iter().zip(call.args);
         args.any(|(param, &arg)| {
             matches!(param.role, Role::Svm | Role::SvmTarget) && shadow.allocation(arg).is_none()

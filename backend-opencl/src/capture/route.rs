@@ -7,12 +7,12 @@ use core::ffi::CStr;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
 
 use super::loader;
+use super::thunks::thunk;
 use crate::api::ask::Api;
 use crate::api::table::COUNT;
-use crate::api::{Id, Signature, TABLE, Word};
-use crate::c_type;
+use crate::api::{Id, Signature, TABLE};
 
-const ROUTES: usize = 6;
+pub(super) const ROUTES: usize = 6;
 
 /// The routes for whole libraries and layers. The last route is for single functions, and so is
 /// every route for a function that no library has.
@@ -29,7 +29,7 @@ static DISPATCH: [[AtomicUsize; SLOTS]; ROUTES] =
     [const { [const { AtomicUsize::new(0) }; SLOTS] }; ROUTES];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Route(u8);
+pub struct Route(pub(super) u8);
 
 impl Route {
     /// The symbols that the injected library exports.
@@ -161,27 +161,3 @@ pub fn layer(target: &[usize]) -> Option<&'static [AtomicUsize]> {
     }
     Some(dispatch)
 }
-
-macro_rules! thunks {
-    ($($section:ident { $([$($slot:literal)?] $since:literal $op:ident $(($area:ident))?
-        fn $name:ident($($param:ident: $role:ident $(($($detail:expr),*))?),*)
-        -> $returns:ident $(($class:ident))?;)* })*) => {
-        /// The address of the function that records `id` and follows `route`.
-        fn thunk(id: Id, route: Route) -> usize {
-            match id {$($(
-                Id::$name => {
-                    unsafe extern "C" fn thunk<const ROUTE: u8>($($param: c_type!($role)),*) -> c_type!($returns) {
-                        let args = [$($param.into_word()),*];
-                        // SAFETY: these are the program's arguments.
-                        Word::from_word(unsafe { super::intercept(Id::$name, Route(ROUTE), &args) })
-                    }
-                    type Thunk = unsafe extern "C" fn($(c_type!($role)),*) -> c_type!($returns);
-                    static THUNKS: [Thunk; ROUTES] = [thunk::<0>, thunk::<1>, thunk::<2>, thunk::<3>, thunk::<4>, thunk::<5>];
-                    THUNKS[usize::from(route.0)] as usize
-                }
-            )*)*}
-        }
-    };
-}
-
-crate::opencl_calls!(thunks);

@@ -1,11 +1,11 @@
 //! What capture has to remember between calls. An ordinary call only reads the counters.
 
-use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicBool, AtomicIsize, Ordering::*};
 
 use gputape_runtime::Lock;
+use gputape_runtime::map::{Map, Set};
 
 use super::callbacks::Running;
 use super::pending::Pending;
@@ -18,17 +18,17 @@ pub(super) struct Shadow {
     /// Covers the target of every pending read.
     pub filling: Option<core::ops::Range<u64>>,
     /// By root, then by the ticket of the call that made the view.
-    pub views: BTreeMap<(u64, u64), Arc<View>>,
+    pub views: Map<(u64, u64), Arc<View>>,
     /// The memory objects that have a parent or use the program's memory.
-    pub memories: BTreeMap<u64, Memory>,
+    pub memories: Map<u64, Memory>,
     /// The end of each SVM allocation, by its start.
-    pub allocations: BTreeMap<u64, u64>,
+    pub allocations: Map<u64, u64>,
     /// What the arguments of a kernel, or the commands of a command buffer, may reach.
-    pub reach: BTreeMap<(u64, u32), Vec<Reach>>,
+    pub reach: Map<(u64, u32), Vec<Reach>>,
     /// The event callbacks that are running now.
     pub callbacks: Vec<Running>,
     /// The platforms and devices that the tape describes.
-    pub described: BTreeSet<u64>,
+    pub described: Set,
 }
 
 #[derive(Clone, Copy)]
@@ -44,12 +44,12 @@ impl Shadow {
     const EMPTY: Shadow = Shadow {
         pending: Vec::new(),
         filling: None,
-        views: BTreeMap::new(),
-        memories: BTreeMap::new(),
-        allocations: BTreeMap::new(),
-        reach: BTreeMap::new(),
+        views: Map::new(),
+        memories: Map::new(),
+        allocations: Map::new(),
+        reach: Map::new(),
         callbacks: Vec::new(),
-        described: BTreeSet::new(),
+        described: Set::new(),
     };
 
     /// The start of the SVM allocation that `address` points into, or just past.

@@ -4,13 +4,13 @@
 //! A view is snapshot before a command that reaches it, and after the last such command is
 //! complete. Each snapshot says who can have made its changes, and replay works out the rest.
 
-use alloc::collections::BTreeSet;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::cell::RefCell;
 use core::sync::atomic::Ordering::Relaxed;
 
 use gputape_core::record::Data;
+use gputape_runtime::map::Set;
 use gputape_runtime::sys::Mapping;
 use gputape_runtime::{Keep, Lock, Source, Thread};
 
@@ -60,7 +60,7 @@ pub(super) struct State {
     changed_by: Option<Writer>,
     last: Option<Data<'static>>,
     /// The SVM allocations that it holds pointers to.
-    points_to: BTreeSet<u64>,
+    points_to: Set,
 }
 
 /// One command's use of a view, and who writes to it if that command does.
@@ -156,7 +156,7 @@ impl View {
             }),
             _ => Vec::new(),
         };
-        let found = RefCell::new(BTreeSet::new());
+        let found = RefCell::new(Set::new());
         let find_pointers = |block: &[u8]| {
             let [(low, _), .., (_, high)] = others[..] else { return };
             for word in ask::words(block).filter(|word| (low..=high).contains(word)) {
@@ -242,7 +242,7 @@ pub(super) fn before_command(call: &Call) -> Vec<Touch> {
     });
     // Those that are written come off the end first, so that a root named twice counts as written.
     roots.sort_by_key(|root| root.1);
-    let (mut touches, mut seen) = (Vec::new(), BTreeSet::new());
+    let (mut touches, mut seen) = (Vec::new(), Set::new());
     while let Some((root, writes)) = roots.pop() {
         let views: Vec<_> = shadow::with(|shadow| shadow.views_of(root).cloned().collect());
         for view in views.iter().filter(|view| seen.insert(view.ticket)) {
@@ -264,7 +264,7 @@ pub(super) fn before_wait(thread: &Thread, starting: bool) {
         return;
     }
     let pending = shadow::with(|shadow| shadow.pending.clone());
-    let mut seen = BTreeSet::new();
+    let mut seen = Set::new();
     for Touch(view, writer) in pending.iter().flat_map(|pending| &pending.touches) {
         if (starting || writer.is_some()) && seen.insert(view.ticket) {
             view.flush(thread);

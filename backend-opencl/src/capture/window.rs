@@ -3,10 +3,10 @@
 //! At either edge the program's queues are finished, and every memory object is read: its bytes are
 //! the window's inputs at the start, and its results at the end. Calls are recorded throughout.
 
-use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicBool, Ordering::*};
 
+use gputape_runtime::map::Map;
 use gputape_runtime::window::Window;
 use gputape_runtime::{Keep, Lock, Running, Source, Thread, clock, sys};
 
@@ -34,7 +34,7 @@ struct Held {
     size: u64,
 }
 
-static HELD: Lock<BTreeMap<u64, Held>> = Lock::new(BTreeMap::new());
+static HELD: Lock<Map<u64, Held>> = Lock::new(Map::new());
 static IS_OPEN: AtomicBool = AtomicBool::new(false);
 static AT_EDGE: AtomicBool = AtomicBool::new(false);
 

@@ -7,15 +7,18 @@ use super::Refusal;
 use crate::api::ask::{self, Answers, Api, input};
 use crate::api::info::CL_PLATFORM_VERSION;
 use crate::api::table::{self, COUNT};
-use crate::api::{Id, Signature, TABLE};
+use crate::api::{Id, Signature, TABLE, vendors};
 
 /// The address of each function that the loader exports.
 pub struct Library([usize; COUNT]);
 
 impl Library {
     pub fn open() -> Result<Library, Refusal> {
+        if cfg!(target_feature = "crt-static") {
+            return Err(Refusal::StaticBuild);
+        }
         let mut first_error = None;
-        for name in [c"libOpenCL.so.1", c"libOpenCL.so"] {
+        for name in [c"libOpenCL.so.1", c"libOpenCL.so"].iter().chain(vendors::LIBRARIES) {
             // SAFETY: the name ends with a zero. The library is never closed.
             let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW) };
             if handle.is_null() {
@@ -24,10 +27,18 @@ impl Library {
                 first_error.get_or_insert(gputape_tape::text::escape(error.to_bytes()));
                 continue;
             }
-            let find = |signature: &Signature| {
-                let name = CString::new(signature.name).ok().filter(|_| signature.slot.is_some());
+            let symbol = |name: &str| {
+                let name = CString::new(name).ok()?;
                 // SAFETY: the handle is open, and the name ends with a zero.
-                name.map_or(0, |name| unsafe { libc::dlsym(handle, name.as_ptr()) } as usize)
+                Some(unsafe { libc::dlsym(handle, name.as_ptr()) } as usize).filter(|&at| at != 0)
+            };
+            // SAFETY: it is an OpenCL library.
+            let function = unsafe { vendors::functions(&symbol) };
+            if function("clGetPlatformIDs").is_none() {
+                continue;
+            }
+            let find = |signature: &Signature| {
+                signature.slot.and_then(|_| function(signature.name)).unwrap_or(0)
             };
             return Ok(Library(TABLE.each_ref().map(find)));
         }

@@ -93,6 +93,10 @@ pub enum Refusal {
     )]
     NoLibrary(String),
     #[error(
+        "this gputape is the static build, which cannot load an OpenCL driver; use the dynamic build: aarch64-linux-android on a phone, or aarch64-unknown-linux-gnu on Linux"
+    )]
+    StaticBuild,
+    #[error(
         "no OpenCL driver here has a device; install one, such as Debian's pocl-opencl-icd, and check OCL_ICD_VENDORS"
     )]
     NoDevice,

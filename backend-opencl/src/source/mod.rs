@@ -41,4 +41,4 @@ pub use types::Space;
 
 /// Bytes to an index. Every look-up here uses this one type, so that one copy of the B-tree's code
 /// ends up in the injected library.
-type Table = alloc::collections::BTreeMap<alloc::vec::Vec<u8>, usize>;
+type Table = gputape_runtime::map::Map<alloc::vec::Vec<u8>, usize>;

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use crate::injected;
+use crate::injected::Libc;
 use crate::output::{Destination, cannot_write};
 
 /// Write out the injected library, to record a program that gputape cannot start
@@ -20,14 +20,17 @@ pub struct Args {
     /// The file to write
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
+    /// The C library of the program; only the static build carries both [default: this system's]
+    #[arg(long, value_enum)]
+    libc: Option<Libc>,
 }
 
 pub fn run(args: Args) -> Result<u8> {
+    let libc = args.libc.unwrap_or_else(Libc::of_system);
+    let library = libc.library().with_context(|| libc.lacking())?;
     let out = Destination::new(args.output)?;
     let readable = std::os::unix::fs::PermissionsExt::from_mode(0o755);
-    out.replace(|mut file| {
-        file.write_all(injected::BYTES).and_then(|()| file.set_permissions(readable))
-    })
-    .with_context(|| cannot_write(&out.name))?;
+    out.replace(|mut file| file.write_all(library).and_then(|()| file.set_permissions(readable)))
+        .with_context(|| cannot_write(&out.name))?;
     Ok(0)
 }

@@ -99,6 +99,7 @@ impl Scratch {
             builder()
                 .tempdir()
                 .or_else(|_| builder().tempdir_in("/dev/shm"))
+                .or_else(|_| builder().tempdir_in("/data/local/tmp"))
                 .or_else(|_| builder().tempdir_in("."))
                 .ok(),
         )

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -16,6 +15,7 @@ use anyhow::{Result, anyhow};
 use gputape_runtime::shared::{Control, PARTS_VARIABLE};
 use gputape_tape::{Ending, text};
 
+use super::program::Program;
 use super::signals;
 use super::witness::Witness;
 use crate::injected;
@@ -177,24 +177,8 @@ pub fn locate(program: &OsStr) -> Option<PathBuf> {
 
 /// Why a program that has ended may have left no call on the tape.
 pub fn explain_silence(program: &OsStr, control: &Control) -> String {
-    let path = locate(program);
-    let mut header = [0; 5];
-    let _ = path
-        .as_ref()
-        .map(|path| fs::File::open(path).and_then(|mut file| file.read_exact(&mut header)));
-    let is_privileged = path
-        .and_then(|path| fs::metadata(path).ok())
-        .is_some_and(|found| found.mode() & (libc::S_ISUID | libc::S_ISGID) != 0);
     let why = match control.loaded.load(Relaxed) {
-        0 if header == *b"\x7fELF\x01" => {
-            "it is a 32-bit program, and only 64-bit ones can be recorded"
-        }
-        0 if is_privileged => {
-            "it is setuid or setgid, so the system would not load gputape's library into it"
-        }
-        0 => {
-            "gputape's library never got into it, which happens when a program is linked statically"
-        }
+        0 => Program::inspect(program).obstacle(),
         _ => {
             "it may use neither OpenCL nor a KGSL or i915 device (CUDA is not recorded), may have found no library \
              (see `gputape devices`), or may leave the work to a process that does not inherit its environment"

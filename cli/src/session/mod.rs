@@ -4,6 +4,7 @@ pub mod launch;
 pub mod live;
 mod outcome;
 mod parts;
+mod program;
 pub mod signals;
 mod watchdog;
 mod window;
@@ -60,7 +61,8 @@ impl Session {
             .as_ref()
             .map(|tape| Destination::new(tape.expand(std::process::id())))
             .transpose()?;
-        let library = crate::injected::extract()?;
+        let libc = program::Program::inspect(&self.command[0]).libc(&self.command[0])?;
+        let library = crate::injected::extract(libc)?;
         let schema = crate::backends::schema();
         let command: Vec<u8> = self
             .command

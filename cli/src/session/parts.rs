@@ -54,7 +54,15 @@ impl Parts {
                 started.with_context(|| cannot_write(&destination.name))
             }
             _ => start_in(&temporary)
-                .or_else(|error| start_in("/dev/shm".as_ref()).or(Err(error)))
+                .or_else(|error| {
+                    let mut others = ["/dev/shm".into()]
+                        .into_iter()
+                        .chain(crate::folders::temporary())
+                        .chain([".".into()]);
+                    others
+                        .find_map(|folder: std::path::PathBuf| start_in(&folder).ok())
+                        .ok_or(error)
+                })
                 .with_context(|| {
                     format!("cannot make working files in {}", text::path(&temporary))
                 }),

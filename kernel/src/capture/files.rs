@@ -1,10 +1,10 @@
 //! Which descriptors are a GPU's. State belongs to the open file description, as in the kernel.
 
-use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
+use gputape_runtime::map::Map;
 use gputape_runtime::{Thread, sys};
 
 use super::{Device, Driver, Guarded, lock};
@@ -41,7 +41,7 @@ pub(super) enum State {
 
 /// The state of each low descriptor. The last stands for all higher ones, and is never reset.
 static STATES: [AtomicU8; 4096] = [const { AtomicU8::new(0) }; 4096];
-static FILES: Guarded<BTreeMap<c_int, File>> = Guarded::new(BTreeMap::new());
+static FILES: Guarded<Map<c_int, File>> = Guarded::new(Map::new());
 
 #[inline]
 pub(super) fn state(fd: c_int) -> State {

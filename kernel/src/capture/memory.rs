@@ -2,12 +2,12 @@
 //!
 //! With `--calls-only`, objects and mappings are still named, and nothing is read.
 
-use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::ops::Range;
 
 use gputape_core::record::Data;
 use gputape_runtime::Thread;
+use gputape_runtime::map::Map;
 use gputape_runtime::sys::Mapping;
 use zerocopy::IntoBytes;
 
@@ -17,21 +17,21 @@ use super::{Guarded, Seen, addresses, keeps_contents};
 use crate::{By, FileId, ObjectId, PAGE, kinds};
 
 pub(super) struct Tracker {
-    pub objects: BTreeMap<ObjectId, Object>,
+    pub objects: Map<ObjectId, Object>,
     /// The submissions that may still be running.
     pub flights: Vec<Flight>,
     /// The end and the file of each mapping of a device, by its start.
-    mappings: BTreeMap<usize, (usize, FileId)>,
+    mappings: Map<usize, (usize, FileId)>,
     /// How many views of each object start at each address, and the longest that there has been.
-    starts: BTreeMap<(usize, ObjectId), u32>,
+    starts: Map<(usize, ObjectId), u32>,
     longest: usize,
 }
 
 pub(super) static TRACKER: Guarded<Tracker> = Guarded::new(Tracker {
-    objects: BTreeMap::new(),
+    objects: Map::new(),
     flights: Vec::new(),
-    mappings: BTreeMap::new(),
-    starts: BTreeMap::new(),
+    mappings: Map::new(),
+    starts: Map::new(),
     longest: 0,
 });
 
@@ -271,7 +271,7 @@ impl Tracker {
 
     fn list(&mut self, id: ObjectId, view: &View) {
         addresses::add(&view.addresses);
-        *self.starts.entry((view.addresses.start, id)).or_default() += 1;
+        *self.starts.get_or_default((view.addresses.start, id)) += 1;
         self.longest = self.longest.max(view.addresses.len());
     }
 

@@ -210,7 +210,7 @@ fn scan_inputs(call: &Ioctl, next: Option<Flight>) {
         }
         tracker.land(&finished);
         for id in tracker.reached_by(next.iter()) {
-            tracker.objects.entry(id).and_modify(|object| match is_shut() {
+            tracker.objects.modify(id, |object| match is_shut() {
                 // To the window, what earlier work wrote is an input.
                 true => object.flags |= kinds::FOREIGN,
                 false => object.exposed = true,

@@ -40,24 +40,30 @@ macro_rules! export {
     ($($name:ident)+ => fn $arguments:tt -> $result:ty $body:block) => {$(
         /// # Safety
         /// As for the C function of this name.
-        #[unsafe(no_mangle)]
+        // The static build of gputape links this crate, and calls it only when asked to.
+        #[cfg_attr(not(target_env = "musl"), unsafe(no_mangle))]
         pub unsafe extern "C" fn $name $arguments -> $result $body
     )+};
 }
 
 export!(open open64 => fn(path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
-    open_at(libc::AT_FDCWD, path, flags, mode)
+    // SAFETY: these are the program's arguments.
+    unsafe { open_at(libc::AT_FDCWD, path, flags, mode) }
 });
 
 export!(__open_2 __open64_2 => fn(path: *const c_char, flags: c_int) -> c_int {
-    open_at(libc::AT_FDCWD, path, flags, 0)
+    // SAFETY: these are the program's arguments.
+    unsafe { open_at(libc::AT_FDCWD, path, flags, 0) }
 });
 
 export!(openat openat64 => fn(at: c_int, path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
-    open_at(at, path, flags, mode)
+    // SAFETY: these are the program's arguments.
+    unsafe { open_at(at, path, flags, mode) }
 });
 
-fn open_at(at: c_int, path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
+/// # Safety
+/// As for `openat`.
+unsafe fn open_at(at: c_int, path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
     let opened = sys::call(libc::SYS_openat, [at as u64, path as u64, flags as u64, mode.into()]);
     // SAFETY: the kernel has read the path to its end, or it would have said EFAULT.
     if opened == Err(libc::EFAULT) || unsafe { CStr::from_ptr(path) } != PATH {

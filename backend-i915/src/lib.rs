@@ -25,6 +25,8 @@ mod replay;
 
 #[cfg(feature = "host")]
 pub use self::host::I915;
+#[cfg(feature = "host")]
+pub use self::replay::oa::{OA_COUNTERS, OaStream, Observed};
 
 /// The driver's name, as the kernel and a tape have it.
 const NAME: &str = "i915";

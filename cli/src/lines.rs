@@ -32,7 +32,7 @@ impl<'a> AnyCall<'a> {
     }
 
     /// Without `finished`, the line has only the arguments that went in.
-    fn line(&self, model: &Model, schema: &Schema, contents: Contents, finished: bool) -> Line {
+    pub fn line(&self, model: &Model, schema: &Schema, contents: Contents, finished: bool) -> Line {
         match self.opencl {
             Some(call) => model.line(schema, contents, call, finished),
             None => plain_viewer(schema, contents)

@@ -11,12 +11,15 @@ mod lines;
 mod npy;
 mod output;
 mod ports;
+mod profile;
 mod reading;
 mod replay;
+mod report;
 mod session;
 #[cfg(target_env = "musl")]
 mod simulator;
 mod terminal;
+mod trace;
 
 use std::io;
 use std::process::ExitCode;
@@ -60,6 +63,8 @@ enum Command {
     Replay(commands::replay::Args),
     Trim(trim::Args),
     Diff(commands::diff::Args),
+    Profile(commands::profile::Args),
+    Report(commands::report::Args),
     Export(export::Args),
     Devices(devices::Args),
     Window(window::Args),
@@ -94,6 +99,8 @@ fn main() -> ExitCode {
         Command::Diff(args) => commands::diff::run(args),
         Command::DiffWorker(args) => diff::worker::run(args),
         Command::Window(args) => window::run(args),
+        Command::Profile(args) => commands::profile::run(args),
+        Command::Report(args) => commands::report::run(args),
         Command::Export(args) => export::run(args),
         Command::Devices(args) => devices::run(args),
         Command::Pack(args) => pack::run(args),

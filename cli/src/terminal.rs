@@ -22,6 +22,8 @@ const BAR_AFTER: Duration = Duration::from_millis(500);
 pub struct Paint(bool);
 
 impl Paint {
+    pub const NONE: Paint = Paint(false);
+
     pub fn stdout() -> Paint {
         Paint(AutoStream::choice(&io::stdout()) != ColorChoice::Never)
     }

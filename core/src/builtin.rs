@@ -74,3 +74,5 @@ pub const CALLS_ONLY: u64 = 1;
 pub const KEEP_RESULTS: u64 = 2;
 /// An option of a [`RECORDING`]: records were flushed to the disk before each submission.
 pub const SYNC: u64 = 4;
+/// An option of a [`RECORDING`]: each command's device times were noted.
+pub const DEVICE_TIMES: u64 = 8;

@@ -46,5 +46,24 @@ fn lint(sh: &Shell, tools: &Tools) -> Result<()> {
     cmd!(sh, "cargo clippy --workspace --all-targets --all-features -- -D warnings").run()?;
     cmd!(sh, "shellcheck .ci/run").run()?;
     let ruff = tools.path("venv/bin/ruff");
-    Ok(cmd!(sh, "{ruff} check --no-cache cli/tests").run()?)
+    cmd!(sh, "{ruff} check --no-cache cli/tests").run()?;
+    lint_page(sh, tools)
+}
+
+/// The report's scripts share one scope, so they are checked as one file, as the page has them.
+fn lint_page(sh: &Shell, tools: &Tools) -> Result<()> {
+    let page = sh.current_dir().join("cli/src/report/page");
+    let mut script = String::from(
+        "// @ts-check\n/// <reference lib=\"dom\" />\n/// <reference path=\"./data.d.ts\" />\n",
+    );
+    sh.copy_file(page.join("data.d.ts"), tools.path("data.d.ts"))?;
+    for file in sh.read_dir(&page)?.iter().filter(|it| it.extension() == Some("js".as_ref())) {
+        script += &sh.read_file(file)?;
+    }
+    let (deno, joined) = (tools.path("venv/bin/deno"), tools.path("page.js"));
+    sh.write_file(&joined, script)?;
+    for verb in ["lint", "check"] {
+        cmd!(sh, "{deno} {verb} --no-config {joined}").env("DENO_NO_UPDATE_CHECK", "1").run()?;
+    }
+    Ok(())
 }

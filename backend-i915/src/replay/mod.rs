@@ -8,6 +8,7 @@ pub mod contexts;
 mod fences;
 pub mod job;
 pub mod node;
+pub mod oa;
 mod submit;
 
 use std::collections::HashMap;

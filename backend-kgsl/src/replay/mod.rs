@@ -4,6 +4,7 @@
 //! driver as it is, because its pointers and ids belong to a process that has gone.
 
 mod calls;
+pub mod counters;
 mod device;
 mod memory;
 mod objects;
@@ -15,6 +16,7 @@ mod timestamps;
 mod work;
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
 use std::rc::Rc;
@@ -55,6 +57,9 @@ pub struct Replay {
     running: BTreeSet<u64>,
     /// The context and the timestamp of the latest submission.
     latest: Option<(usize, u32)>,
+    /// Set if submissions are to be timed: the times of those that have finished, by their tickets.
+    times: Option<HashMap<u64, Range<u64>>>,
+    timer: Option<counters::Timer>,
 }
 
 impl Replay {
@@ -156,6 +161,14 @@ impl Player for Replay {
 
     fn again(&mut self, call: u64) -> Result<(), Stop> {
         self.repeat(call)
+    }
+
+    fn time_submissions(&mut self) {
+        self.times = Some(HashMap::new());
+    }
+
+    fn device_time(&mut self, call: u64) -> Option<Range<u64>> {
+        self.times.as_mut()?.remove(&call)
     }
 
     fn device(&self) -> Option<String> {

@@ -9,6 +9,7 @@ use gputape_kernel::host::{argument, result};
 use gputape_tape::Call;
 
 use super::Replay;
+use super::counters::{self, Timer};
 use super::device::pointer;
 use super::memory::{Memory, Spot};
 use super::queue::{Context, Point, Queued, queued, timeline_list};
@@ -20,8 +21,16 @@ pub struct Made {
     context: usize,
     timestamp: Option<u32>,
     polls: Vec<Poll>,
+    times: Option<Times>,
     /// What a loop needs to make it again: itself, and its profiling buffer.
     kept: Option<(Submission, Option<Spot>)>,
+}
+
+/// Where the driver writes a submission's times.
+enum Times {
+    Program(Spot),
+    /// An offset in the replay's [`Timer`].
+    Own(u64),
 }
 
 /// A word that the commands start by waiting for. The tape cannot say just when the program stored
@@ -135,6 +144,15 @@ impl Replay {
         for entry in work.commands.iter_mut().chain(&mut work.objects) {
             entry.id = self.memory.id(entry.id);
         }
+        let times = match &profile {
+            _ if self.times.is_none() || work.buffers().next().is_none() => None,
+            Some(spot) => Some(Times::Program(spot.clone())),
+            None => {
+                let device = self.file(work.file)?;
+                self.timer = self.timer.take().or_else(|| Timer::new(&device).ok());
+                self.timer.as_mut().map(|timer| Times::Own(timer.add_to(&mut work)))
+            }
+        };
         let points = self.points(&work.waits, stage);
         let context = &mut self.contexts[index];
         let recorded = queued(call).or(context.picks_timestamps.then_some(work.given));
@@ -142,7 +160,7 @@ impl Replay {
         report_fault(call, after_fault, stage);
         self.latest = timestamp.map(|timestamp| (index, timestamp)).or(self.latest);
         let kept = stage.keeps.then_some((work, profile));
-        self.made.insert(call.ticket(), Made { context: index, timestamp, polls, kept });
+        self.made.insert(call.ticket(), Made { context: index, timestamp, polls, times, kept });
         self.running.insert(call.ticket());
         Ok(())
     }
@@ -205,6 +223,11 @@ impl Replay {
             self.end_polls(context, timestamp);
             self.contexts[context].wait(timestamp, limit)?;
         }
+        let span = self.made.get(&ticket).and_then(|made| match made.times.as_ref()? {
+            Times::Program(spot) => self.memory.edit(spot, |times| counters::span(times))?,
+            Times::Own(offset) => counters::span(self.timer.as_mut()?.slot(*offset)),
+        });
+        self.times.as_mut().zip(span).map(|(times, span)| times.insert(ticket, span));
         self.running.remove(&ticket);
         if !is_kept {
             self.made.remove(&ticket);

@@ -117,7 +117,19 @@ pub const STATE: Kind = Kind::note(
     &[address("object"), Field::word("opens", Format::Bool), CONTENTS],
 );
 
-pub const NOTES: [Kind; 12] = [
+/// When the command of `call` was queued, started and ended, in nanoseconds of the device's clock.
+pub const TIMES: Kind = Kind::note(
+    0x10c,
+    "opencl.times",
+    &[
+        CALL,
+        Field::word("queued", Format::Unsigned),
+        Field::word("start", Format::Unsigned),
+        Field::word("end", Format::Unsigned),
+    ],
+);
+
+pub const NOTES: [Kind; 13] = [
     CALLBACK,
     COMPLETE,
     DESCRIPTION,
@@ -130,6 +142,7 @@ pub const NOTES: [Kind; 12] = [
     EFFECT,
     WINDOW,
     STATE,
+    TIMES,
 ];
 
 pub const IMAGE_FORMAT: &str = "cl_image_format";

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use super::call::Call;
 use super::views::{Touch, View};
 use super::{
-    callbacks, creation, describe, extensions, foreign, includes, pending, reach, shadow,
+    callbacks, creation, describe, extensions, foreign, includes, pending, reach, shadow, times,
     transfers, views,
 };
 use crate::api::geometry::Arguments;
@@ -24,6 +24,7 @@ pub(super) struct Work {
     pub unmapped: Option<alloc::sync::Arc<View>>,
     /// Kept until the driver has copied it.
     pub native: Option<foreign::NativeArgs>,
+    pub disguise: times::Disguise,
 }
 
 fn is_command(call: &Call) -> bool {
@@ -87,6 +88,9 @@ pub(super) fn before(call: &Call) -> Work {
 /// Chooses what the driver gets.
 #[inline]
 pub(super) fn prepare(call: &mut Call, work: &mut Work) {
+    if times::are_wanted() {
+        work.disguise = times::prepare(call);
+    }
     match call.signature.op {
         Op::SetArg | Op::Query | Op::Retain | Op::Release => return,
         Op::Native => work.native = foreign::wrap_native(call),
@@ -103,6 +107,9 @@ pub(super) fn prepare(call: &mut Call, work: &mut Work) {
 /// Runs before the exit is written.
 #[inline]
 pub(super) fn after(call: &mut Call, work: Work) {
+    if times::are_wanted() {
+        times::after(call, &work.disguise);
+    }
     match call.signature.op {
         Op::SetArg | Op::SetArgPointer | Op::ExecInfo if call.succeeded() => {
             return reach::set(call);

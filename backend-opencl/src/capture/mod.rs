@@ -18,6 +18,7 @@ pub mod route;
 mod set_arg;
 mod shadow;
 mod thunks;
+mod times;
 mod transfers;
 mod views;
 mod whole;

@@ -15,7 +15,7 @@ use gputape_runtime::{Keep, Lock, Thread, sys};
 use super::call::Call;
 use super::route::Route;
 use super::views::{self, Touch, View};
-use super::{callbacks, shadow};
+use super::{callbacks, shadow, times};
 use crate::api::ask::{Api, Question};
 use crate::api::geometry::{Region, overlap};
 use crate::api::info::*;
@@ -37,6 +37,8 @@ pub(super) struct Pending {
     pub overwritten: AtomicBool,
     /// The later reads, by ticket, that are aimed at part of the same memory.
     pub overlapped_by: Lock<Vec<u64>>,
+    /// Whether its device times are to be noted.
+    pub is_timed: bool,
     pub event: Event,
 }
 
@@ -57,7 +59,8 @@ const DONE: u8 = 2;
 
 impl Pending {
     pub fn is_needed(&self) -> bool {
-        self.read.is_some()
+        self.is_timed
+            || self.read.is_some()
             || self.map.is_some()
             || self.upload.is_some()
             || !self.touches.is_empty()
@@ -213,7 +216,12 @@ fn settle_all(thread: &Thread, api: Route, waited: bool) {
     });
     for pending in done {
         // SAFETY: this is our own reference, and nobody else will use it.
-        unsafe { api.call(Id::clReleaseEvent, &[pending.event.handle]) };
+        unsafe {
+            if pending.is_timed {
+                times::note(thread, api, pending.ticket, pending.event.handle);
+            }
+            api.call(Id::clReleaseEvent, &[pending.event.handle]);
+        }
     }
 }
 

@@ -29,6 +29,8 @@ pub(super) struct Shadow {
     pub callbacks: Vec<Running>,
     /// The platforms and devices that the tape describes.
     pub described: Set,
+    /// The queues that have profiling only for our sake, with the properties that the program gave.
+    pub profiled: Map<u64, Vec<u64>>,
 }
 
 #[derive(Clone, Copy)]
@@ -50,6 +52,7 @@ impl Shadow {
         reach: Map::new(),
         callbacks: Vec::new(),
         described: Set::new(),
+        profiled: Map::new(),
     };
 
     /// The start of the SVM allocation that `address` points into, or just past.

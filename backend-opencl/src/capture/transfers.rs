@@ -13,7 +13,7 @@ use super::call::Call;
 use super::hooks::Work;
 use super::pending::{self, Pending};
 use super::views::{Kind, Touch, View};
-use super::{foreign, keeps_contents, shadow};
+use super::{foreign, keeps_contents, shadow, times};
 use crate::api::ask::{self, Api};
 use crate::api::geometry::{Arguments, Region};
 use crate::api::names::*;
@@ -28,19 +28,21 @@ pub(super) fn needs_event(call: &Call, work: &Work) -> bool {
         _ => false,
     };
     (needed || !work.touches.is_empty()) && call.with_role(Role::Blocking) == 0 && keeps_contents()
+        || times::is_timed(call)
 }
 
 #[inline]
 pub(super) fn after_command(call: &mut Call, touches: Vec<Touch>) {
     let is_plain = matches!(call.signature.op, Op::Launch | Op::Command | Op::Commands);
-    if !is_plain || !touches.is_empty() {
+    if !is_plain || !touches.is_empty() || times::is_timed(call) {
         follow(call, touches);
     }
 }
 
 fn follow(call: &mut Call, touches: Vec<Touch>) {
     let blocking = call.with_role(Role::Blocking) != 0;
-    let mut command = Pending { ticket: call.ticket, touches, ..Pending::default() };
+    let is_timed = times::is_timed(call);
+    let mut command = Pending { ticket: call.ticket, touches, is_timed, ..Pending::default() };
     if !call.succeeded() {
         command.touches.drain(..).for_each(|touch| touch.cancel());
     } else {
@@ -48,6 +50,9 @@ fn follow(call: &mut Call, touches: Vec<Touch>) {
     }
     if blocking {
         command.take(call.thread, true, true);
+        if is_timed {
+            Pending { ticket: call.ticket, is_timed, ..Pending::default() }.keep(call);
+        }
         pending::settle(call.thread, call.api, true);
     } else if command.is_needed() {
         command.keep(call);

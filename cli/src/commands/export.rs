@@ -13,13 +13,15 @@ use gputape_backend_opencl::script::{self, lower};
 use gputape_tape::{Tape, text};
 
 use crate::output::{Destination, Template, cannot_write, fill_folder};
-use crate::{reading, terminal};
+use crate::report::Measured;
+use crate::{reading, terminal, trace};
 
 /// Write a tape in another form
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   gputape export run.tape --to c -o program && make -C program && program/replay
+  gputape export run.tape --to perfetto -o run.pftrace
   gputape export run.tape --to sources -o kernels
   gputape export run.tape --to rd -o run.rd.gz")]
 pub struct Args {
@@ -33,12 +35,17 @@ pub struct Args {
     /// For thneed-dump: how many submissions make one run of the model [default: all]
     #[arg(long, value_name = "N")]
     per_run: Option<NonZeroU64>,
+    /// For perfetto: add a track for each counter that `gputape profile --json` printed
+    #[arg(long, value_name = "JSON")]
+    profile: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
     /// The OpenCL work as a C99 program that checks its results, with a Makefile
     C,
+    /// A timeline for ui.perfetto.dev: calls, device times and counters
+    Perfetto,
     /// Each OpenCL program's source, headers, options and binaries
     Sources,
     /// KGSL submissions as a freedreno .rd file, for Mesa's cffdump; gzipped if OUT ends with .gz
@@ -53,10 +60,14 @@ pub fn run(args: Args) -> Result<u8> {
     if args.per_run.is_some() && !matches!(args.to, Format::ThneedDump) {
         bail!("--per-run is only for --to thneed-dump");
     }
+    if args.profile.is_some() && !matches!(args.to, Format::Perfetto) {
+        bail!("--profile is only for --to perfetto");
+    }
     let tape = Rc::new(reading::open(&args.file)?);
     let out = Template::new(&args.output).expand(std::process::id());
     let written = match args.to {
         Format::C => c(&tape, &args.file, &out)?,
+        Format::Perfetto => perfetto(&tape, args.profile.as_deref(), &out)?,
         Format::Sources => sources(&tape, &out)?,
         Format::Igt => igt(&tape, &args.file, &out)?,
         Format::Rd => submissions(rd(&tape, &out)?),
@@ -81,6 +92,27 @@ fn c(tape: &Rc<Tape>, file: &Path, out: &Path) -> Result<String> {
         );
     }
     Ok(format!("a C program of {}", text::count(script.launches().count() as u64, "launch")))
+}
+
+fn perfetto(tape: &Tape, profile: Option<&Path>, out: &Path) -> Result<String> {
+    let measured = profile.map(Measured::read).transpose()?;
+    let written = Destination::new(out.into())?.replace(|file| {
+        let mut file = BufWriter::new(file);
+        let written = trace::perfetto::write(tape, measured.as_ref(), &mut file);
+        file.flush().and(written.map_err(std::io::Error::other))
+    });
+    let (calls, commands) = written.with_context(|| cannot_write(out))?;
+    Ok(match commands {
+        0 => format!(
+            "{}, with no device times (see `record --device-times`),",
+            text::count(calls, "call")
+        ),
+        _ => format!(
+            "{} and {}",
+            text::count(calls, "call"),
+            text::count(commands, "device command")
+        ),
+    })
 }
 
 fn sources(tape: &Tape, out: &Path) -> Result<String> {

@@ -78,6 +78,11 @@ pub fn run(args: Args) -> Result<u8> {
     Ok(0)
 }
 
+/// What `--json` prints, less the queries.
+pub fn summary(tape: &Rc<Tape>) -> Result<Value> {
+    Ok(Info::gather(tape, false)?.to_json(tape))
+}
+
 impl Info {
     fn gather(tape: &Rc<Tape>, with_queries: bool) -> Result<Info> {
         let mut info = Info {
@@ -382,6 +387,7 @@ fn options(tape: &Tape) -> Vec<&'static str> {
         (builtin::CALLS_ONLY, "--calls-only"),
         (builtin::KEEP_RESULTS, "--keep-results"),
         (builtin::SYNC, "--sync"),
+        (builtin::DEVICE_TIMES, "--device-times"),
     ];
     all.into_iter()
         .filter(|option| tape.facts.options & option.0 != 0)

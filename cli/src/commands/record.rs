@@ -41,6 +41,9 @@ pub struct Args {
     /// Flush to the disk before each submission, for a hang that takes the machine down
     #[arg(long)]
     sync: bool,
+    /// Also note when the device ran each OpenCL command, for `export --to perfetto` and `report`
+    #[arg(long)]
+    device_times: bool,
     /// Also print each call as it finishes, as `gputape log` does
     #[arg(long)]
     log: bool,
@@ -70,6 +73,7 @@ pub fn run(args: Args) -> Result<u8> {
         (args.calls_only, builtin::CALLS_ONLY),
         (args.keep_results, builtin::KEEP_RESULTS),
         (args.sync, builtin::SYNC),
+        (args.device_times, builtin::DEVICE_TIMES),
     ];
     let wait_ms = args.wait_ms.unwrap_or(if args.log { super::log::WAIT_MS } else { 5000 });
     Session {

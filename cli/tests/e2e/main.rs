@@ -21,6 +21,7 @@ mod hard_cases;
 mod i915;
 mod kgsl;
 mod log;
+mod profile;
 mod real_programs;
 mod record;
 mod released_tapes;

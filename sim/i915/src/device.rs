@@ -7,6 +7,7 @@ use libc::{EINVAL, ENOENT};
 
 use crate::context::{Context, Vm};
 use crate::memory::{Memory, Object};
+use crate::oa::Oa;
 use crate::scheduler::{Fence, Job};
 use crate::sync::Syncobj;
 use crate::sys::{self, Inode};
@@ -23,6 +24,7 @@ pub struct Device {
     /// Unfinished submissions, by a serial number.
     pub jobs: BTreeMap<u64, Job>,
     pub last_job: u64,
+    pub oa: Oa,
     /// The far end of each sync file that has yet to signal, and the process that holds it.
     pub sync_files: Vec<(Fence, i32, i32)>,
 }
@@ -80,6 +82,7 @@ impl Device {
             mappings: BTreeMap::new(),
             jobs: BTreeMap::new(),
             last_job: 0,
+            oa: Oa::default(),
             sync_files: Vec::new(),
         }
     }

@@ -81,7 +81,7 @@ hooks! {
     [ioctl] (fd: c_int, request: c_ulong, argument: Pointer) -> c_int = |next| {
         let errno = sys::errno();
         match ioctl::handle(fd, request as u32, argument as u64) {
-            Some(result) => returned(result.map(|()| 0), errno) as c_int,
+            Some(result) => returned(result.map(|value| value as usize), errno) as c_int,
             None => next(fd, request, argument),
         }
     };

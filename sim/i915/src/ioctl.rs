@@ -18,22 +18,22 @@ pub struct Call {
 }
 
 /// Returns `None` if the descriptor is not the simulator's.
-pub fn handle(fd: i32, request: u32, argument: u64) -> Option<Result> {
+pub fn handle(fd: i32, request: u32, argument: u64) -> Option<Result<i32>> {
     let [number, family, ..] = request.to_le_bytes();
     if !matches!(family, b'd' | b'b' | b'>') {
         return None;
     }
     if (family, number) == (b'd', 0x69) && settings().faults.discard {
-        return Some(Ok(()));
+        return Some(Ok(0));
     }
     let inode = sys::candidate(fd)?;
     let mut call = Call { device: kernel::lock(), inode, request, argument };
     if let Some(shared) = call.device.shared.get(&inode).cloned() {
-        return Some(call.on_shared(shared, family, number));
+        return Some(call.on_shared(shared, family, number).map(|()| 0));
     }
     call.device.files.contains_key(&inode).then(|| {
         require(family == b'd', ENOTTY)?;
-        call.on_device(number)
+        if number == 0x76 { call.open_stream(argument) } else { call.on_device(number).map(|()| 0) }
     })
 }
 

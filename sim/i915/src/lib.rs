@@ -16,6 +16,7 @@ mod ioctl;
 mod kernel;
 mod log;
 mod memory;
+mod oa;
 mod params;
 mod scheduler;
 mod settings;

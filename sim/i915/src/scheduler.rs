@@ -60,6 +60,7 @@ impl Device {
             let job = self.jobs.get_mut(&serial).expect("only this loop removes jobs");
             if job.due <= time {
                 if job.run() {
+                    self.oa.commands += job.streamer.commands;
                     self.jobs.remove(&serial);
                     continue;
                 }
@@ -70,6 +71,6 @@ impl Device {
         if self.jobs.len() != queued {
             kernel::announce();
         }
-        next
+        next.min(self.report())
     }
 }

@@ -24,6 +24,7 @@ pub struct Faults {
     /// Added to the lowest address at which the device places objects.
     pub shift: u64,
     pub no_softpin: bool,
+    pub paranoid: bool,
     pub no_mmap_offset: bool,
 }
 
@@ -76,6 +77,7 @@ impl Settings {
                 "eintr" => faults.eintr = true,
                 "discard" => faults.discard = true,
                 "shift" => faults.shift = 64 << 20,
+                "paranoid" => faults.paranoid = true,
                 "no-softpin" => faults.no_softpin = true,
                 "no-mmap-offset" => faults.no_mmap_offset = true,
                 _ => return Err(unknown()),

@@ -129,13 +129,15 @@ fn length(header: u32) -> usize {
 pub struct Streamer {
     pub space: Space,
     pub cursor: Cursor,
+    /// How many it has performed.
+    pub commands: u64,
     registers: BTreeMap<u32, u32>,
 }
 
 impl Streamer {
     pub fn new(bindings: Vec<Binding>, start: u64, faulty: bool) -> Self {
         let cursor = Cursor { next: start, caller: None };
-        Self { space: Space { bindings, faulty }, cursor, registers: BTreeMap::new() }
+        Self { space: Space { bindings, faulty }, cursor, commands: 0, registers: BTreeMap::new() }
     }
 
     /// Runs for a while. Returns whether the batch has ended.
@@ -151,6 +153,7 @@ impl Streamer {
                 break;
             }
             self.perform(&command);
+            self.commands += 1;
         }
         false
     }

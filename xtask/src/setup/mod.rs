@@ -27,6 +27,7 @@ pub use programs::piglit;
 use crate::apt;
 
 const PACKAGES: &[&str] = &[
+    "chromium",
     "clblast-tests",
     "clfft-client",
     "clinfo",

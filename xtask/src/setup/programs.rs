@@ -10,9 +10,13 @@ use super::cache::{Tool, Tools};
 use crate::apt;
 
 const PYTHON_PACKAGES: &[&str] = &[
+    "deno==2.9.8",
     "mako==1.4.3",
     "numpy==2.4.6",
     "opencv-python-headless==5.1.0.95",
+    "perfetto==0.59.1",
+    "playwright==1.66.1",
+    "protobuf==7.37.1",
     "pyopencl==2026.1.5",
     "ruff==0.17.8",
     "tinygrad==0.14.0",

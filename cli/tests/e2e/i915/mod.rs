@@ -13,5 +13,5 @@ mod drivers;
 mod faults;
 mod igt;
 mod ioctls;
-mod rig;
+pub mod rig;
 mod trim;

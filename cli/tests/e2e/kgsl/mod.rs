@@ -11,7 +11,7 @@ use std::process::Command;
 use std::{env, fs};
 
 /// A lab whose commands all have the simulated device. Cargo builds that beside the tests.
-fn lab() -> Lab {
+pub fn lab() -> Lab {
     let mut lab = Lab::new();
     lab.set("LD_PRELOAD", env::current_exe().unwrap().with_file_name("libgputape_sim_kgsl.so"));
     lab
@@ -27,7 +27,7 @@ fn client(lab: &Lab, line: &str) -> Command {
     command
 }
 
-fn tinygrad(lab: &Lab) -> Command {
+pub fn tinygrad(lab: &Lab) -> Command {
     let mut command = lab.command(settings::tool("venv/bin/python"));
     command.arg("-B").arg(settings::programs().join("python/with_tinygrad_qcom.py"));
     command.env("XDG_CACHE_HOME", lab.path("cache"));
@@ -37,7 +37,7 @@ fn tinygrad(lab: &Lab) -> Command {
 
 /// A lab with a client's tape, and with the device's log of it in `recorded.log`.
 #[track_caller]
-fn recorded(line: &str) -> Lab {
+pub fn recorded(line: &str) -> Lab {
     let lab = lab();
     let bare = client(&lab, line).run().ok();
     let recorded = lab.record(&[], &client(&lab, line)).env("KGSL_SIM_LOG", "recorded.log").run();

@@ -45,6 +45,12 @@ pub trait Player {
     fn again(&mut self, call: u64) -> Result<(), Stop>;
     /// The device that it has opened, such as `/dev/kgsl-3d0, Adreno 630`.
     fn device(&self) -> Option<String>;
+    /// Asks it to get each submission's time from the device, if that has a way.
+    fn time_submissions(&mut self) {}
+    /// When a submission that has been waited for ran, in the device's nanoseconds. It is given once.
+    fn device_time(&mut self, _call: u64) -> Option<Range<u64>> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,6 +86,11 @@ pub struct Stage<'a> {
 }
 
 impl Stage<'_> {
+    fn new(tape: &Tape, limit: Duration, keeps: bool) -> Stage<'_> {
+        let (scene, ignored, report) = Default::default();
+        Stage { scene, tape, contents: tape.contents(), limit, keeps, call: 0, ignored, report }
+    }
+
     /// Leaves part of an object out of the next check: times, or addresses that the kernel patches.
     /// The recorded bytes are put back there afterwards.
     pub fn ignore(&mut self, object: ObjectId, range: Range<u64>) {
@@ -145,6 +156,21 @@ pub fn play(
     report
 }
 
+/// The same for one run, on a player that the caller has made.
+pub fn play_on(
+    player: &mut dyn Player,
+    tape: &Tape,
+    backends: &[&dyn Backend],
+    survey: &Survey,
+    part: &Part,
+    limit: Duration,
+    progress: Progress,
+) -> Report {
+    let mut stage = Stage::new(tape, limit, false);
+    stage.report.stop = pass::run(tape, backends, survey, part, player, &mut stage, progress).err();
+    stage.report
+}
+
 /// A player, and the plan by which it can make more runs.
 type Kept = (Box<dyn Player>, plan::Plan);
 
@@ -156,16 +182,7 @@ fn first_run(
     options: &Options,
     progress: Progress,
 ) -> (Report, Option<Kept>) {
-    let mut stage = Stage {
-        scene: Scene::default(),
-        tape,
-        contents: tape.contents(),
-        limit: options.limit,
-        keeps: options.runs > 1,
-        call: 0,
-        ignored: Default::default(),
-        report: Report::default(),
-    };
+    let mut stage = Stage::new(tape, options.limit, options.runs > 1);
     let played = backends[part.backend].player(options.device).and_then(|mut player| {
         let played = pass::run(tape, backends, survey, part, &mut *player, &mut stage, progress);
         stage.report.devices.extend(player.device());

@@ -1,0 +1,143 @@
+//! Performance counters, and the times that the driver writes to a profiling buffer.
+
+use std::io;
+use std::ops::Range;
+
+use gputape_tape::text;
+use zerocopy::FromBytes;
+
+use super::device::{Device, Mapping};
+use crate::model::Submission;
+use crate::uapi::*;
+
+/// The groups of Adreno 5xx to 7xx whose registers a process may take, with their ids.
+pub const GROUPS: [(&str, u32); 16] = [
+    ("CP", 0x0),
+    ("RBBM", 0x1),
+    ("PC", 0x2),
+    ("VFD", 0x3),
+    ("HLSQ", 0x4),
+    ("VPC", 0x5),
+    ("TSE", 0x6),
+    ("RAS", 0x7),
+    ("UCHE", 0x8),
+    ("TP", 0x9),
+    ("SP", 0xa),
+    ("RB", 0xb),
+    ("VSC", 0x17),
+    ("CCU", 0x18),
+    ("LRZ", 0x19),
+    ("CMP", 0x1a),
+];
+
+/// What a query gives for a register that is free.
+const NOT_USED: u32 = u32::MAX;
+/// The most counters that one read takes.
+const MAX_READ: usize = 100;
+
+/// Something that a register of a group can be set to count.
+#[derive(Clone, Copy)]
+pub struct Countable {
+    pub group: u32,
+    pub index: u32,
+}
+
+fn explain(error: io::Error, invalid: &str) -> String {
+    match error.raw_os_error() {
+        Some(libc::EPERM) => {
+            "it is not permitted; as root, write 1 to /sys/class/kgsl/kgsl-3d0/perfcounter".into()
+        }
+        Some(libc::EBUSY) => "all the registers of its group are taken".into(),
+        Some(libc::EINVAL) => format!("this GPU has no such {invalid}"),
+        _ => text::cause(&error),
+    }
+}
+
+impl Device {
+    pub fn free_registers(&self, groupid: u32) -> Result<usize, String> {
+        let mut held = [0u32; 64];
+        let (countables, count) = (held.as_mut_ptr() as u64, held.len() as u32);
+        let request = CounterQuery { groupid, countables, count, ..Default::default() };
+        // SAFETY: it points to the list, with its length.
+        let answer = unsafe { self.ask(Ioctl::PERFCOUNTER_QUERY, request) };
+        let registers = answer.map_err(|error| explain(error, "group"))?.max_counters as usize;
+        Ok(held.iter().take(registers).filter(|&&it| it == NOT_USED).count())
+    }
+
+    pub fn get_counter(&self, Countable { group, index }: Countable) -> Result<(), String> {
+        let request = CounterGet { groupid: group, countable: index, ..Default::default() };
+        self.plain(Ioctl::PERFCOUNTER_GET, request).map(drop).map_err(|it| explain(it, "countable"))
+    }
+
+    pub fn put_counter(&self, Countable { group, index }: Countable) {
+        let request = CounterPut { groupid: group, countable: index, ..Default::default() };
+        let _ = self.plain(Ioctl::PERFCOUNTER_PUT, request);
+    }
+
+    /// One that has no register reads as 0, so get each first.
+    pub fn read_counters(&self, countables: &[Countable]) -> Result<Vec<u64>, String> {
+        let entry =
+            |it: &Countable| CounterValue { groupid: it.group, countable: it.index, value: 0 };
+        let mut entries: Vec<_> = countables.iter().map(entry).collect();
+        for list in entries.chunks_mut(MAX_READ) {
+            let (reads, count) = (list.as_mut_ptr() as u64, list.len() as u32);
+            // SAFETY: it points to the list, with its length.
+            unsafe {
+                self.ask(
+                    Ioctl::PERFCOUNTER_READ,
+                    CounterRead { reads, count, ..Default::default() },
+                )
+            }
+            .map_err(|error| explain(error, "group"))?;
+        }
+        Ok(entries.iter().map(|entry| entry.value).collect())
+    }
+}
+
+/// Profiling buffers of the replay's own, which it hands out in turn.
+pub(super) struct Timer {
+    id: u32,
+    mapping: Mapping,
+    next: u64,
+}
+
+const SLOT: u64 = 64;
+const SLOTS: u64 = 1024;
+
+impl Timer {
+    /// Its GPU address is that of its mapping, so it takes none that the tape's objects need.
+    pub fn new(device: &Device) -> io::Result<Timer> {
+        let flags = memory_flags::USE_CPU_MAP as u32;
+        let request = AllocateId { flags, size: SLOT * SLOTS, ..Default::default() };
+        let made = device.plain(Ioctl::GPUMEM_ALLOC_ID, request)?;
+        Ok(Timer { id: made.id, mapping: device.map(made.id, made.mmapsize, 0)?, next: 0 })
+    }
+
+    /// Gives a submission that has none a profiling buffer, and returns its offset.
+    pub fn add_to(&mut self, work: &mut Submission) -> u64 {
+        let (offset, size) = (self.next % SLOTS * SLOT, size_of::<ProfilingBuffer>() as u64);
+        self.next += 1;
+        self.slot(offset).fill(0);
+        let (gpuaddr, flags) =
+            (self.mapping.address() + offset, list_flags::MEMOBJ | list_flags::PROFILE);
+        work.objects.retain(|entry| entry.flags & list_flags::PROFILE == 0);
+        work.objects.push(CommandObject { gpuaddr, size, flags, id: self.id, offset });
+        work.flags |= submit_flags::PROFILING | if work.is_old { submit_flags::MEMLIST } else { 0 };
+        offset
+    }
+
+    pub fn slot(&mut self, offset: u64) -> &mut [u8] {
+        // SAFETY: the mapping is alive, and the driver writes a slot only while its submission runs.
+        let all = unsafe { self.mapping.bytes().as_mut() };
+        &mut all[offset as usize..][..size_of::<ProfilingBuffer>()]
+    }
+}
+
+/// The times in a profiling buffer, in nanoseconds. Its ticks are the always-on counter's, at 19.2 MHz.
+pub(super) fn span(buffer: &[u8]) -> Option<Range<u64>> {
+    let times = ProfilingBuffer::read_from_bytes(buffer).ok()?;
+    let ticks = times.gpu_ticks_retired.checked_sub(times.gpu_ticks_submitted)?;
+    let nanoseconds = |ticks: u64| (u128::from(ticks) * 625 / 12) as u64;
+    let start = nanoseconds(times.gpu_ticks_submitted);
+    (start != 0).then(|| start..start.saturating_add(nanoseconds(ticks)))
+}

@@ -1,0 +1,93 @@
+"""Drives reports in headless Chromium: one of `traffic` with a diff and a profile, one of a million calls, one of KGSL."""
+
+import shutil
+import sys
+from pathlib import Path
+
+from playwright.sync_api import expect, sync_playwright
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+FRAME = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+
+
+def small(page):
+    problems = page.locator("#problems")
+    for part in ["clSetKernelArg = CL_INVALID_ARG_INDEX", "Leaks", "Results that differ", "add, sum"]:
+        expect(problems).to_contain_text(part)
+
+    launch = page.locator("#launch")
+    expect(launch).to_contain_text("</script><img src=x onerror=")
+    expect(launch).to_contain_text("4 of 4096 elements differ")
+    assert page.locator("img").count() == 0 and page.title().startswith("run.tape")
+    expect(launch.locator("tr", has_text="global_load_bytes")).to_contain_text("32,768")
+    expect(launch.locator("tr", has_text="kgsl.SP.1")).to_contain_text("unavailable")
+
+    names = page.locator("#kernel-table tbody td:first-child")
+    heading = page.locator("#kernel-table").get_by_role("button", name="kernel")
+    for order in [["add", "gather"], ["gather", "add"]]:
+        heading.press("Enter")
+        expect(names).to_have_text(order)
+    page.locator("#kernel-table").get_by_role("button", name="gather").press("Enter")
+    expect(launch.locator("tr", has_text="count").first).to_contain_text("7")
+
+    launch.get_by_role("button").press("Enter")
+    expect(page.locator("#picked")).to_contain_text("clEnqueueNDRangeKernel(")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#picked")).to_contain_text("clEnqueueCopyBuffer(")
+    page.keyboard.press("ArrowUp")
+    expect(page.locator("#picked")).to_contain_text("queue#1")
+    for key in "wad":
+        changes_view(page, lambda key=key: page.keyboard.press(key))
+    box = page.locator("#canvas").bounding_box()
+    page.mouse.move(box["x"] + 400, box["y"] + 30)
+    page.mouse.down()
+    changes_view(page, lambda: page.mouse.move(box["x"] + 700, box["y"] + 30))
+    page.mouse.up()
+
+    pixels = page.get_by_role("img", name="The image").first.evaluate(
+        "it => [...it.getContext('2d').getImageData(0, 0, 2, 1).data]"
+    )
+    assert pixels == [255, 0, 0, 255, 0, 255, 0, 255], pixels
+    expect(page.locator("#cards")).to_contain_text("0 1 2 3 4 5")
+
+    body = page.locator("body")
+    expect(body).to_have_css("background-color", "rgb(255, 255, 255)")
+    page.emulate_media(color_scheme="dark")
+    expect(body).not_to_have_css("background-color", "rgb(255, 255, 255)")
+    page.locator("#theme").press("Enter")
+    expect(body).to_have_css("background-color", "rgb(255, 255, 255)")
+
+
+def changes_view(page, action):
+    page.evaluate(FRAME)
+    before = page.locator("#view").inner_text()
+    action()
+    expect(page.locator("#view")).not_to_have_text(before)
+
+
+def million(page):
+    """A frame's work, and the page's elements, do not grow with the calls."""
+    expect(page.locator("#facts")).to_contain_text("1,000,0")
+    assert page.locator("*").count() < 1000
+    page.evaluate("() => { window.drawn = 0; CanvasRenderingContext2D.prototype.fillRect = () => window.drawn++; }")
+    changes_view(page, page.locator("#zoom-in").click)
+    assert 0 < page.evaluate("drawn") < 5000
+
+
+def kgsl(page):
+    expect(page.locator("#facts")).to_contain_text("Adreno 630")
+    expect(page.locator("#launch")).to_contain_text("CP_EXEC_CS")
+    expect(page.locator("#cards")).to_contain_text("GPU's last write")
+
+
+with sync_playwright() as playwright:
+    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+    for name in sys.argv[1:]:
+        page, seen = browser.new_page(), []
+        address = Path(f"{name}.html").resolve().as_uri()
+        page.on("request", lambda request, seen=seen: seen.append(request.url))
+        page.on("pageerror", lambda error, seen=seen: seen.append(error))
+        page.on("console", lambda message, seen=seen: message.type == "error" and seen.append(message.text))
+        page.goto(address, timeout=120_000)
+        {"small": small, "million": million, "kgsl": kgsl}[name](page)
+        assert seen == [address], seen

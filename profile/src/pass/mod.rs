@@ -1,0 +1,97 @@
+//! One run of a tape, with some counters sampled around each chosen dispatch.
+
+mod kernel;
+mod opencl;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::rc::Rc;
+
+use gputape_backend_opencl::script::{Script, lower};
+use gputape_core::content::Hash;
+use gputape_tape::{Step, Tape};
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use crate::sources::{self, Target};
+use crate::{Counter, Dispatch, Options, Reading, Transfer, Value};
+
+/// What there is to run.
+pub enum Work {
+    OpenCl(Rc<Script>),
+    Kernel(kernel::Work),
+}
+
+pub struct Job<'a> {
+    pub options: &'a Options,
+    pub counters: &'a [Counter],
+    /// Hears the index and the kind of each call.
+    pub progress: &'a dyn Fn(u64, u16),
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Pass {
+    /// In the order in which they ran.
+    pub dispatches: Vec<Dispatch>,
+    pub transfers: Vec<Transfer>,
+    pub busy: Vec<(u64, Range<u64>)>,
+    pub results: u64,
+    /// Calls and hashes. Two passes that computed the same results have the same.
+    pub digests: BTreeSet<(u64, String)>,
+    pub unlike_tape: u64,
+}
+
+impl Work {
+    pub fn of(tape: &Rc<Tape>, ioctls: bool) -> Result<Work, String> {
+        let enqueues = |step| matches!(step, Step::Enter(call) if call.entry.kind.name.starts_with("clEnqueue"));
+        if ioctls || !tape.timeline().any(enqueues) {
+            match kernel::Work::of(tape)? {
+                Some(work) => return Ok(Work::Kernel(work)),
+                None if ioctls => return Err("the tape has no submissions to KGSL or i915".into()),
+                None => {}
+            }
+        }
+        Ok(Work::OpenCl(lower::lower(tape).map_err(|error| error.to_string())?.into()))
+    }
+
+    /// The device's name, and its counters with those of `wanted` that belong to a family.
+    pub fn probe(
+        &self,
+        options: &Options,
+        wanted: &[String],
+    ) -> Result<(String, Vec<Counter>), String> {
+        let list = |target: Target| sources::list(&target, wanted);
+        match self {
+            Work::OpenCl(script) => opencl::with_runner(script, options, |runner| {
+                Ok((runner.device.title(), list(Target::OpenCl(runner))))
+            }),
+            Work::Kernel(work) => work.target(options).map(|(name, target)| (name, list(target))),
+        }
+    }
+
+    pub fn run(&self, job: &Job) -> Result<Pass, String> {
+        match self {
+            Work::OpenCl(script) => opencl::run(script, job),
+            Work::Kernel(work) => work.run(job),
+        }
+    }
+}
+
+impl Job<'_> {
+    pub fn chooses(&self, launch: u64, kernel: &str) -> bool {
+        let Options { kernels, launches, .. } = self.options;
+        launches.contains(&launch)
+            && (kernels.is_empty()
+                || kernels.iter().any(|glob| WildMatch::new(glob).matches(kernel)))
+    }
+}
+
+fn digest(bytes: &[u8]) -> String {
+    format!("{:?}", Hash::of(bytes))
+}
+
+fn nanoseconds(name: &str, time: Result<u64, &str>) -> Reading {
+    let value =
+        time.map_or_else(|why| Value::Unavailable(why.into()), |it| Value::Number(it as f64));
+    Reading::new(name, value)
+}

@@ -1,0 +1,200 @@
+//! A pass over OpenCL work in its plain form. Every command gets an event, for its device time.
+
+use std::collections::{HashMap, VecDeque};
+use std::rc::Rc;
+use std::time::Instant;
+
+use gputape_backend_opencl::api::Id;
+use gputape_backend_opencl::api::ask::{self, Api, Question, input, output};
+use gputape_backend_opencl::api::info::{CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_START};
+use gputape_backend_opencl::script::play::Results;
+use gputape_backend_opencl::script::runner::{Runner, Setup, Way, filled_with};
+use gputape_backend_opencl::script::{Action, Argument, Command, Error, Kind, Launch, Script};
+
+use super::{Job, Pass, digest, nanoseconds};
+use crate::sources::{DEVICE_TIME, Samplers, Target, WALL_TIME, WORK_ITEMS};
+use crate::{Dispatch, Options, Reading, Transfer, Value};
+
+/// No more events than this are held.
+const MAX_EVENTS: usize = 4096;
+
+const NO_TIMES: &str = "the driver gave no times for it";
+
+pub fn with_runner<R>(
+    script: &Rc<Script>,
+    options: &Options,
+    work: impl FnOnce(&mut Runner) -> Result<R, Error>,
+) -> Result<R, String> {
+    let scratch = tempfile::tempdir();
+    let path = scratch.as_ref().map_or("/dev/null/set-TMPDIR".as_ref(), tempfile::TempDir::path);
+    let setup = Setup { device: options.device.as_deref(), scratch: path, profiling: true };
+    let done = Runner::new(script.clone(), setup).and_then(|mut runner| work(&mut runner));
+    done.map_err(|error| error.to_string())
+}
+
+pub fn run(script: &Rc<Script>, job: &Job) -> Result<Pass, String> {
+    // Some sources must be in place before the driver starts.
+    let mut samplers = Samplers::new(job);
+    let kinds: HashMap<_, _> = script.tape.schema.kinds().map(|it| (it.name, it.id)).collect();
+    with_runner(script, job.options, |runner| {
+        runner.build_all()?;
+        samplers.attach(&Target::OpenCl(runner));
+        let (results, pass, events) =
+            (Results::new(script, None), Pass::default(), VecDeque::new());
+        let mut run = Run { runner, job, samplers, results, pass, events };
+        for (index, step) in script.steps.iter().enumerate() {
+            (job.progress)(step.call, kinds.get(step.name).copied().unwrap_or(0));
+            run.step(script, index)?;
+            run.collect(MAX_EVENTS);
+        }
+        run.runner.finish()?;
+        run.collect(0);
+        run.pass.unlike_tape = run.results.wrong().count() as u64;
+        Ok(run.pass)
+    })
+}
+
+/// What an event's time is for.
+enum Timed {
+    /// An index into [`Pass::dispatches`].
+    Dispatch(usize),
+    Transfer(&'static str, u64),
+    Other,
+}
+
+struct Run<'a> {
+    runner: &'a mut Runner,
+    job: &'a Job<'a>,
+    samplers: Samplers,
+    results: Results<'a>,
+    pass: Pass,
+    /// Each with its call, oldest first.
+    events: VecDeque<(u64, u64, Timed)>,
+}
+
+impl Run<'_> {
+    fn step(&mut self, script: &Script, index: usize) -> Result<(), Error> {
+        let (step, mut event, mut read) = (&script.steps[index], 0, None);
+        let timed = match &step.action {
+            Action::Launch(launch) => self.launch(script, launch, step.call, &mut event),
+            Action::Command(command) => {
+                let kind = if step.name.contains("Fill") { "fill" } else { "copy" };
+                let timed = Timed::Transfer(kind, size_of_command(script, command));
+                self.runner.command(command, Some(&mut event)).map(|()| timed)
+            }
+            Action::Write(place, blob) if blob.size() == place.size() => {
+                blob.read(script.tape.contents()).map_err(Error::from).and_then(|mut bytes| {
+                    self.runner.to_real(*place, &mut bytes);
+                    let (address, event) = (input(&bytes[..]), Some(&mut event));
+                    // SAFETY: it blocks, and the bytes have the place's size.
+                    unsafe { self.runner.transfer(*place, address, Way::Write, true, event) }?;
+                    Ok(Timed::Transfer("write", place.size()))
+                })
+            }
+            Action::Read(it) if it.slot.is_none() => {
+                let bytes = read.insert(filled_with(it.place.size(), 0)?);
+                let (address, event) = (output(&mut bytes[..]), Some(&mut event));
+                // SAFETY: as above.
+                let done =
+                    unsafe { self.runner.transfer(it.place, address, Way::Read, true, event) };
+                self.runner.to_recorded(it.place, bytes);
+                done.map(|()| Timed::Transfer("read", it.place.size()))
+            }
+            _ => {
+                read = self.runner.step(index)?;
+                Ok(Timed::Other)
+            }
+        };
+        let timed = timed.map_err(|error| self.runner.explain(index, error))?;
+        self.events.extend((event != 0).then_some((event, step.call, timed)));
+        let Some(bytes) = read else { return Ok(()) };
+        self.pass.results += 1;
+        self.pass.digests.insert((step.call, digest(&bytes)));
+        self.results.see(index, &bytes)
+    }
+
+    fn launch(
+        &mut self,
+        script: &Script,
+        launch: &Launch,
+        call: u64,
+        event: &mut u64,
+    ) -> Result<Timed, Error> {
+        let kernel = &script.kernels[launch.kernel].name;
+        if !self.job.chooses(launch.number, kernel) {
+            return self.runner.launch(launch, Some(event)).map(|()| Timed::Other);
+        }
+        let mut readings = Vec::new();
+        if self.samplers.is_empty() && !self.job.counters.iter().any(|it| it.name == WALL_TIME) {
+            self.runner.launch(launch, Some(event))?;
+        } else {
+            // Counters see all that the device does, so the launch runs alone.
+            self.runner.prepare(launch)?;
+            self.runner.finish()?;
+            self.samplers.begin();
+            let start = Instant::now();
+            self.runner.launch(launch, Some(event))?;
+            self.runner.finish()?;
+            let wall = start.elapsed().as_nanos() as u64;
+            readings = self.samplers.end();
+            readings.push(nanoseconds(WALL_TIME, Ok(wall)));
+        }
+        let items = launch.global.iter().take(launch.dimensions).map(|&size| size as f64).product();
+        readings.push(Reading::new(WORK_ITEMS, Value::Number(items)));
+        let (launch, kernel, time) =
+            (launch.number, kernel.to_string(), nanoseconds(DEVICE_TIME, Err(NO_TIMES)));
+        self.pass.dispatches.push(Dispatch { launch, call, kernel, readings, time });
+        Ok(Timed::Dispatch(self.pass.dispatches.len() - 1))
+    }
+
+    /// Takes the times of the oldest events, until only `keep` are left.
+    fn collect(&mut self, keep: usize) {
+        let platform = self.runner.raw().0;
+        for (event, call, timed) in self.events.drain(..self.events.len().saturating_sub(keep)) {
+            // SAFETY: the event is ours, and is not used after its release.
+            let [start, end] = unsafe {
+                platform.call(Id::clWaitForEvents, &[1, input(&event)]);
+                let question = Question::new(platform, Id::clGetEventProfilingInfo, event);
+                let times = [CL_PROFILING_COMMAND_START, CL_PROFILING_COMMAND_END]
+                    .map(|it| question.get::<u64>(it));
+                platform.call(Id::clReleaseEvent, &[event]);
+                times
+            };
+            // A driver with no timer answers with zeros, or with the same small number.
+            let span = start.zip(end).filter(|&(start, end)| start <= end && end > 3);
+            self.pass.busy.extend(span.map(|(start, end)| (call, start..end)));
+            match (timed, span.map(|(start, end)| end - start)) {
+                (Timed::Dispatch(index), time) => {
+                    let dispatch = &mut self.pass.dispatches[index];
+                    dispatch.time = nanoseconds(DEVICE_TIME, time.ok_or(NO_TIMES));
+                    dispatch.readings.push(dispatch.time.clone());
+                }
+                (Timed::Transfer(kind, bytes), Some(nanoseconds)) => self
+                    .pass
+                    .transfers
+                    .push(Transfer { call, kind: kind.into(), bytes, nanoseconds }),
+                _ => {}
+            }
+        }
+    }
+}
+
+/// The bytes that a copy or a fill writes.
+fn size_of_command(script: &Script, command: &Command) -> u64 {
+    let (mut count, mut pixel) = (0, 1);
+    for (param, operand) in command.id.signature().params[1..].iter().zip(&command.operands) {
+        match (param.name, operand) {
+            ("size" | "cb", Argument::Word(size)) => count = *size,
+            ("region", Argument::Bytes(region)) => {
+                count = ask::words(region).fold(1, u64::saturating_mul)
+            }
+            (_, Argument::Memory(id)) => {
+                if let Kind::Image(_, _, size) = script[*id].kind {
+                    pixel = size;
+                }
+            }
+            _ => {}
+        }
+    }
+    count.saturating_mul(pixel)
+}

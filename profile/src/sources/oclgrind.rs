@@ -1,0 +1,91 @@
+//! Oclgrind's exact counts, which it prints on standard output after each launch.
+
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::os::fd::AsRawFd;
+
+use gputape_tape::text;
+
+use super::{Sampler, Source, Target};
+use crate::pass::Job;
+use crate::{Counter, Value};
+
+pub const SOURCE: Source =
+    Source { name: "oclgrind", has_run_on_hardware: true, list, sampler: Some(start) };
+
+const HEADING: &str = "Instructions executed for kernel '";
+
+/// Each counter, how the instructions that it adds up start, and whether it takes their bytes.
+fn counters() -> Vec<(String, String, bool)> {
+    let mut all = vec![("instructions".into(), String::new(), false)];
+    all.extend([("branches", "br"), ("calls", "call")].map(|(a, b)| (a.into(), b.into(), false)));
+    for space in ["global", "constant", "local", "private"] {
+        for verb in ["load", "store"].into_iter().filter(|&it| (space, it) != ("constant", "store"))
+        {
+            all.push((format!("{space}_{verb}s"), format!("{verb} {space}"), false));
+            all.push((format!("{space}_{verb}_bytes"), format!("{verb} {space}"), true));
+        }
+    }
+    all
+}
+
+fn list(target: &Target, _: &[String]) -> Vec<Counter> {
+    let is_here = matches!(target, Target::OpenCl(it) if it.device.title().contains("Oclgrind"));
+    let counter = |(name, start, is_bytes): (String, String, bool)| {
+        let counter = match (is_bytes, &*start) {
+            (true, _) => Counter::new(name, "bytes", format!("moved by `{start}` instructions")),
+            (_, "") => Counter::new(name, "instructions", "LLVM instructions of all work-items"),
+            _ => Counter::new(name, "instructions", format!("`{start}` instructions")),
+        };
+        counter.unless((!is_here).then(|| "only Oclgrind counts it; try --device oclgrind".into()))
+    };
+    counters().into_iter().map(counter).collect()
+}
+
+struct Counts {
+    wanted: Vec<(String, bool)>,
+    /// Stands in for standard output.
+    printed: File,
+}
+
+fn start(names: &[&str], _: &Job) -> Result<Box<dyn Sampler>, String> {
+    let printed =
+        tempfile::tempfile().map_err(|error| format!("cannot make a temporary file: {error}"))?;
+    // SAFETY: the process has one thread, and both descriptors are open.
+    unsafe {
+        std::env::set_var("OCLGRIND_INST_COUNTS", "1");
+        std::env::set_var("LC_ALL", "C");
+        // That would run only two work-groups.
+        std::env::remove_var("OCLGRIND_QUICK");
+        libc::dup2(printed.as_raw_fd(), 1);
+    }
+    let find = |name: &&str| counters().into_iter().find(|it| it.0 == *name).map(|it| (it.1, it.2));
+    Ok(Box::new(Counts { wanted: names.iter().filter_map(find).collect(), printed }))
+}
+
+impl Sampler for Counts {
+    fn begin(&mut self) -> Result<(), String> {
+        self.printed.set_len(0).and_then(|()| self.printed.rewind()).map_err(|it| text::cause(&it))
+    }
+
+    fn end(&mut self) -> Result<Vec<Value>, String> {
+        let mut bytes = Vec::new();
+        let read = self.printed.rewind().and_then(|()| self.printed.read_to_end(&mut bytes));
+        read.map_err(|error| text::cause(&error))?;
+        // What the kernel itself prints comes first.
+        let printed = String::from_utf8_lossy(&bytes);
+        let (_, table) = printed.rsplit_once(HEADING).ok_or("Oclgrind printed no counts")?;
+        let total = |(start, is_bytes): &(String, bool)| {
+            let own = table.lines().filter_map(|line| line.split_once(" - "));
+            let own = own.filter(|(_, what)| what.starts_with(start));
+            let numbers = own.map(|(count, what)| if *is_bytes { what } else { count });
+            let digits = |text: &str| {
+                text.chars()
+                    .filter_map(|c| c.to_digit(10))
+                    .fold(0.0, |sum, it| sum * 10.0 + f64::from(it))
+            };
+            Value::Number(numbers.map(digits).fold(0.0, |sum, number| sum + number))
+        };
+        Ok(self.wanted.iter().map(total).collect())
+    }
+}

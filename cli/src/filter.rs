@@ -19,7 +19,7 @@ pub struct Filter {
     thread: Vec<u32>,
     /// Calls A to B-1, counted from 0; either end may be left out
     #[arg(long, value_name = "A..B", value_parser = range)]
-    range: Option<Range<u64>>,
+    pub range: Option<Range<u64>>,
     /// Calls that failed
     #[arg(long)]
     errors: bool,

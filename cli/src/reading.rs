@@ -1,12 +1,13 @@
 //! What every command that reads a tape does alike.
 
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use gputape_backend_opencl::model::{Event, Model};
 use gputape_runtime::shared;
-use gputape_tape::{Error, Tape, text};
+use gputape_tape::{Error, Tape, Timeline, text};
 
 use crate::terminal::{self, Progress};
 
@@ -61,12 +62,37 @@ fn newer_recording(tape: &Path) -> Option<PathBuf> {
 /// Gives `see` each event until it returns false, and returns the model as it is then.
 pub fn walk(
     tape: &Tape,
+    progress: Option<Progress>,
+    see: impl FnMut(&Model, Event) -> Result<bool>,
+) -> Result<Model> {
+    walk_along(tape, tape.timeline(), progress, see)
+}
+
+/// The shortest way to a range of calls on which they all get their usual names.
+pub fn way_to<'a>(tape: &'a Tape, calls: &Range<u64>) -> Result<Timeline<'a>> {
+    let Some(trial) = tape.timeline_for(calls.start) else { return Ok(tape.timeline()) };
+    let mut is_known = true;
+    walk_along(tape, trial, None, |model, event| {
+        if let Event::Enter(call) = event
+            && calls.contains(&call.index)
+        {
+            is_known = model.knows_events(&call, tape.contents());
+        }
+        Ok(is_known && model.calls() < calls.end)
+    })?;
+    Ok(tape.timeline_for(calls.start).filter(|_| is_known).unwrap_or_else(|| tape.timeline()))
+}
+
+pub fn walk_along(
+    tape: &Tape,
+    mut timeline: Timeline,
     mut progress: Option<Progress>,
     mut see: impl FnMut(&Model, Event) -> Result<bool>,
 ) -> Result<Model> {
-    let (mut model, mut timeline) = (Model::new(&tape.schema), tape.timeline());
+    let mut model = Model::new(&tape.schema);
     for count in 0u64.. {
         let Some(step) = timeline.next() else { break };
+        timeline.passed_over().into_iter().for_each(|tally| model.pass_over(tally));
         if let Some(event) = model.step(step, tape.contents())
             && !see(&model, event)?
         {

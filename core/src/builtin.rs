@@ -35,7 +35,7 @@ pub const PROCESS: Kind =
 /// If the last one on a tape has a ticket, every lane is whole below that ticket.
 pub const CLOCK: Kind = Kind::note(4, "clock", &[number("nanoseconds")]);
 
-/// Describes the recording. `options` holds [`CALLS_ONLY`], [`KEEP_RESULTS`] and [`SYNC`]. `parts`
+/// Describes the recording. `options` holds [`CALLS_ONLY`] and the other option bits. `parts`
 /// names the folder beside the tape that holds the rest of it until it is finished.
 pub const RECORDING: Kind = Kind::note(
     5,
@@ -76,3 +76,5 @@ pub const KEEP_RESULTS: u64 = 2;
 pub const SYNC: u64 = 4;
 /// An option of a [`RECORDING`]: each command's device times were noted.
 pub const DEVICE_TIMES: u64 = 8;
+/// An option of a [`RECORDING`]: of large GPU objects, only what the program touched was stored.
+pub const TRACK_WRITES: u64 = 16;

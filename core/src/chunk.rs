@@ -1,10 +1,10 @@
 //! The container: a file header, then checksummed chunks that can be found again by scanning.
 
-use xxhash_rust::xxh3::xxh3_64;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
 
 use crate::record::{ALIGN, Records};
 use crate::ring::{Consumer, Storage};
+use crate::xxh3::hash_64;
 
 /// The first bytes of a tape.
 ///
@@ -136,7 +136,7 @@ impl ChunkHeader {
 
     /// Whether `stored` is the payload that this header was written with.
     pub fn matches(&self, stored: &[u8]) -> bool {
-        stored.len() == self.stored_len() && xxh3_64(stored) == self.payload_sum
+        stored.len() == self.stored_len() && hash_64(stored) == self.payload_sum
     }
 
     /// With the length and the checksum of its payload, and its own checksum.
@@ -149,7 +149,7 @@ impl ChunkHeader {
     }
 
     fn sum(&self) -> u32 {
-        xxh3_64(ChunkHeader { header_sum: 0, ..*self }.as_bytes()) as u32
+        hash_64(ChunkHeader { header_sum: 0, ..*self }.as_bytes()) as u32
     }
 }
 
@@ -175,7 +175,7 @@ pub fn write<E>(
     sink: &mut dyn FnMut(&[u8]) -> Result<(), E>,
 ) -> Result<ChunkHeader, E> {
     assert!(stored.len() <= ChunkHeader::MAX_PAYLOAD, "the chunk is too long");
-    let header = header.sealed(stored.len(), xxh3_64(stored));
+    let header = header.sealed(stored.len(), hash_64(stored));
     let padding = &[0; ALIGN][..stored.len().wrapping_neg() % ALIGN];
     for bytes in [header.as_bytes(), stored, padding] {
         if !bytes.is_empty() {

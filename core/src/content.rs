@@ -34,8 +34,25 @@ pub struct Hash(pub [u64; 2]);
 impl Hash {
     /// Hashes one block.
     pub fn of(block: &[u8]) -> Hash {
-        let hash = xxhash_rust::xxh3::xxh3_128(block);
-        Hash([hash as u64, (hash >> 64) as u64])
+        Hash(crate::xxh3::hash_128(block))
+    }
+
+    /// Fills `block` from `source`, and hashes it. It reads the source once, so that may be slow to
+    /// read, as a GPU's memory is, or may be changing.
+    ///
+    /// ```
+    /// # use gputape_core::content::Hash;
+    /// let (source, mut block) = ([7; 4096], [0; 4096]);
+    /// // SAFETY: the source is as long as the block.
+    /// let hash = unsafe { Hash::of_copy(source.as_ptr(), &mut block) };
+    /// assert_eq!((hash, block), (Hash::of(&source), source));
+    /// ```
+    ///
+    /// # Safety
+    /// `source` is readable for the length of `block`, and does not overlap it.
+    pub unsafe fn of_copy(source: *const u8, block: &mut [u8]) -> Hash {
+        // SAFETY: the caller's promise.
+        Hash(unsafe { crate::xxh3::copy_and_hash(source, block) })
     }
 }
 

@@ -48,3 +48,4 @@ pub mod ring;
 pub mod schema;
 #[cfg(all(feature = "defmt", target_os = "none"))]
 mod with_defmt;
+mod xxh3;

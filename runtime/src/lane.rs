@@ -21,6 +21,9 @@ const LARGE_LANES: u32 = 32;
 /// The recorder is woken each time that this much more has been written.
 const DOORBELL_BYTES: u32 = 256 << 10;
 
+/// The recorder's core has the ring in its cache, and the next ticket waits for every store before it.
+const PREFETCH_BYTES: u32 = 512;
+
 const NAP_NANOSECONDS: u32 = 50_000;
 const NAPS_BETWEEN_CHECKS: u32 = 200;
 
@@ -89,6 +92,7 @@ impl Lane {
         while let Err(error) = self.producer.push(kind, phase, stamp, payload) {
             self.make_room(process, error)?;
         }
+        self.file.prefetch(self.producer.position().wrapping_add(PREFETCH_BYTES));
         if (before ^ self.producer.position()) >= DOORBELL_BYTES {
             process.control.ring_doorbell();
         }

@@ -23,6 +23,6 @@ pub mod window;
 
 pub use contents::{Keep, Source};
 pub use lock::Lock;
-pub use probe::{is_mapped, is_readable};
+pub use probe::{is_mapped, is_readable, on_unreadable};
 pub use process::{Backend, attach, options, window};
 pub use thread::{Running, Thread};

@@ -88,7 +88,14 @@ impl ReadablePages {
 pub fn is_readable(address: usize) -> bool {
     // SAFETY: the call fails either way, and writes nothing.
     let status = unsafe { libc::syscall(libc::SYS_rt_sigprocmask, -1, address, 0usize, 8) };
-    status != 0 && Errno::get().0 != libc::EFAULT
+    status != 0 && Errno::get().0 != libc::EFAULT || OPENER.get().is_some_and(|open| open(address))
+}
+
+static OPENER: spin::Once<fn(usize) -> bool> = spin::Once::new();
+
+/// Lets a backend that guards pages open one when it is asked about. `open` says whether it did.
+pub fn on_unreadable(open: fn(usize) -> bool) {
+    OPENER.call_once(|| open);
 }
 
 impl Thread {

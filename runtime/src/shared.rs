@@ -166,6 +166,20 @@ impl LaneFile {
         }
     }
 
+    /// Asks the processor to get a position of the ring ready for writing.
+    #[inline(always)]
+    pub fn prefetch(&self, position: u32) {
+        let (data, capacity) = (Self::size_for(0), self.0.size() - Self::size_for(0));
+        let address = self.0.start().addr().get() + data + (position as usize & (capacity - 1));
+        // SAFETY: a prefetch changes nothing, and cannot fault.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            core::arch::asm!("prefetchw [{}]", in(reg) address, options(nomem, nostack, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            core::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nomem, nostack, preserves_flags));
+        }
+    }
+
     pub fn mapping(&self) -> &Mapping {
         &self.0
     }

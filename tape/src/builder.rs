@@ -176,7 +176,9 @@ impl Builder {
             let records = std::mem::take(&mut lane.records);
             let mut done = 0;
             while let Some(len) =
-                self.writer.span(lane.number, lane.position, &records[done..], |_, _| ())
+                self.writer.span(lane.number, lane.position, &records[done..], |_, _| {
+                    crate::Weight::Lasting
+                })
             {
                 (done, lane.position) = (done + len, lane.position.wrapping_add(len as u32));
             }

@@ -12,6 +12,9 @@ use crate::codec;
 
 pub const HEADER_LEN: usize = size_of::<ChunkHeader>();
 
+/// A file with a longer index than this is scanned instead, which takes no memory.
+pub const MAX_INDEX_LEN: usize = 48 << 20;
+
 /// Where a chunk is. An index chunk is an array of these.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -68,58 +71,66 @@ impl Source {
         }
     }
 
-    fn entry_at(&self, offset: u64) -> Option<Entry> {
+    pub fn entry_at(&self, offset: u64) -> Option<Entry> {
         let mut bytes = [0; HEADER_LEN];
         self.read_at(&mut bytes, offset).ok()?;
         Some(Entry { offset, header: ChunkHeader::parse(&bytes)? })
     }
 }
 
-/// The chunks of a file, in order.
+/// What there is to say of a file besides its chunks.
 #[derive(Default)]
 pub struct Listing {
-    pub entries: Vec<Entry>,
     /// Stretches that are not chunks. A chunk that the file's end cuts short is not among them.
     pub damaged: Vec<std::ops::Range<u64>>,
     /// Whether the last chunk is an end marker.
     pub ended: bool,
 }
 
-/// Lists the chunks from `start` on.
-pub fn list(source: &Source, start: u64) -> io::Result<Listing> {
+/// Gives `found` the chunks from `start` on, in order.
+pub fn list(source: &Source, start: u64, found: &mut dyn FnMut(Entry)) -> io::Result<Listing> {
     let len = source.len()?;
-    match read_index(source, start, len) {
-        Some(entries) => Ok(Listing { entries, damaged: Vec::new(), ended: true }),
-        None => scan(source, start, len),
-    }
+    let Some(index) = read_index(source, start, len) else {
+        return scan(source, start, len, found);
+    };
+    entries(&index).flatten().for_each(found);
+    Ok(Listing { damaged: Vec::new(), ended: true })
 }
 
-fn read_index(source: &Source, start: u64, len: u64) -> Option<Vec<Entry>> {
+fn entries(index: &[u8]) -> impl Iterator<Item = Option<Entry>> {
+    index.chunks(size_of::<Entry>()).map(|entry| Entry::read_from_bytes(entry).ok())
+}
+
+fn read_index(source: &Source, start: u64, len: u64) -> Option<Vec<u8>> {
     let end = source.entry_at(len.checked_sub(HEADER_LEN as u64)?)?;
     let index = source.entry_at(end.header.key[0])?;
     let kinds = (end.header.kind, index.header.kind);
-    if kinds != (ChunkKind::END, ChunkKind::INDEX) || index.end() != end.offset {
+    let is_small = index.header.raw_len as usize <= MAX_INDEX_LEN;
+    if kinds != (ChunkKind::END, ChunkKind::INDEX) || index.end() != end.offset || !is_small {
         return None;
     }
     let bytes = index.read(source)?;
-    let entries = bytes.chunks(size_of::<Entry>()).map(|entry| Entry::read_from_bytes(entry).ok());
-    let entries = entries.collect::<Option<Vec<_>>>()?;
     // The entries must tile the file, which also bounds every length in them.
-    let tiled = entries.iter().try_fold(start, |at, entry| {
-        let valid = entry.offset == at && ChunkHeader::parse(entry.header.as_bytes()).is_some();
-        valid.then(|| entry.end())
+    let tiled = entries(&bytes).try_fold(start, |at, entry| {
+        let is_valid = |entry: &Entry| ChunkHeader::parse(entry.header.as_bytes()).is_some();
+        entry.filter(|entry| entry.offset == at && is_valid(entry)).map(|entry| entry.end())
     });
-    (tiled == Some(index.offset)).then_some(entries)
+    (tiled == Some(index.offset)).then_some(bytes)
 }
 
-fn scan(source: &Source, mut at: u64, len: u64) -> io::Result<Listing> {
+fn scan(
+    source: &Source,
+    mut at: u64,
+    len: u64,
+    found: &mut dyn FnMut(Entry),
+) -> io::Result<Listing> {
     let mut listing = Listing::default();
     while at + HEADER_LEN as u64 <= len {
         match source.entry_at(at) {
             Some(entry) if entry.end() > len => break,
             Some(entry) => {
                 listing.ended = entry.header.kind == ChunkKind::END;
-                listing.entries.push(entry);
+                found(entry);
                 at = entry.end();
             }
             None => {

@@ -3,6 +3,7 @@
 //! [`Recorder`] drains a live recording through a [`Writer`]. [`Tape`] opens a finished or
 //! unfinished one, and its [`Timeline`] merges the lanes into [`Step`]s.
 
+mod blocks;
 mod builder;
 mod codec;
 mod contents;
@@ -16,6 +17,7 @@ mod recorder;
 mod recover;
 mod schema;
 mod show;
+mod tally;
 pub mod text;
 mod timeline;
 mod writer;
@@ -30,5 +32,6 @@ pub use record::Record;
 pub use recorder::{OpenCall, Recorder};
 pub use schema::{Kind, Schema};
 pub use show::{Line, Shown, Viewer};
+pub use tally::{Tally, Weight};
 pub use timeline::{Call, Merge, Origin, Step, Timeline};
 pub use writer::Writer;

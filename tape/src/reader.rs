@@ -1,7 +1,7 @@
 //! Opens a tape, finished or not, and keeps track of what in it is damaged.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Seek};
 use std::ops::Range;
@@ -16,10 +16,12 @@ use gputape_core::record::{Records, Stamp};
 use gputape_runtime::shared;
 use zerocopy::FromBytes;
 
+use crate::blocks::{BlockIndex, Location};
 use crate::contents::{Blocks, Contents};
 use crate::file::{self, Entry, Source};
+use crate::tally::positions;
 use crate::writer::as_block;
-use crate::{Error, Facts, Limit, Record, Schema, Timeline, Writer, recover};
+use crate::{Error, Facts, Limit, Record, Schema, Timeline, Weight, Writer, recover};
 
 /// A chunk in one of a tape's sources.
 #[derive(Clone, Copy)]
@@ -36,8 +38,7 @@ pub struct Tape {
     /// The chunks of schemas and facts.
     heading: Vec<Place>,
     pub(crate) lanes: BTreeMap<u32, Vec<Place>>,
-    /// Each block's chunk, and its place within that if the chunk is a span of a lane.
-    blocks: HashMap<Hash, (Place, Option<Range<usize>>)>,
+    blocks: BlockIndex,
     /// The last block read that lists hashes, which the next read is likely to need again.
     last_list: RefCell<(Hash, Vec<u8>)>,
     problems: RefCell<BTreeSet<String>>,
@@ -80,7 +81,7 @@ impl Tape {
             sources: Vec::new(),
             heading: Vec::new(),
             lanes: BTreeMap::new(),
-            blocks: HashMap::new(),
+            blocks: BlockIndex::default(),
             last_list: RefCell::default(),
             problems: RefCell::default(),
             damaged: false.into(),
@@ -92,6 +93,7 @@ impl Tape {
         if !ended {
             tape.recover(folder(&tape).as_deref())?;
         }
+        tape.blocks.sort();
         Ok(tape)
     }
 
@@ -132,7 +134,7 @@ impl Tape {
         for spans in self.lanes.values_mut() {
             let mut position = 0;
             let overtaken = spans.iter().position(|place| {
-                let [start, end] = place.entry.header.key;
+                let [start, end] = positions(&place.entry.header);
                 std::mem::replace(&mut position, end) != start && place.source != 0
             });
             spans.truncate(overtaken.unwrap_or(spans.len()));
@@ -141,17 +143,15 @@ impl Tape {
 
     /// Takes in the chunks of one source, and says whether it ends with an end marker.
     fn add(&mut self, source: Source, start: u64) -> io::Result<bool> {
-        let listing = file::list(&source, start)?;
         let index = self.sources.len();
-        self.sources.push(source);
-        for Range { start, end } in listing.damaged {
-            self.report_damage(format!("bytes {start} to {end} are damaged"));
-        }
-        for entry in listing.entries {
+        self.sources.push(source.clone());
+        let listing = file::list(&source, start, &mut |entry| {
             let (place, header) = (Place { source: index, entry }, entry.header);
             match header.kind {
                 ChunkKind::SCHEMA | ChunkKind::FACTS => self.heading.push(place),
-                ChunkKind::BLOCK => drop(self.blocks.insert(Hash(header.key), (place, None))),
+                ChunkKind::BLOCK if index == 0 => {
+                    self.blocks.add(Hash(header.key), Location::Chunk(entry.offset))
+                }
                 ChunkKind::RECORDS => self.add_span(place),
                 ChunkKind::LANE => {
                     self.add_span(place);
@@ -159,6 +159,9 @@ impl Tape {
                 }
                 _ => {}
             }
+        })?;
+        for Range { start, end } in listing.damaged {
+            self.report_damage(format!("bytes {start} to {end} are damaged"));
         }
         Ok(listing.ended)
     }
@@ -167,7 +170,7 @@ impl Tape {
     /// then starts at the same position, and has all of that span and more.
     fn add_span(&mut self, place: Place) {
         let spans = self.lanes.entry(place.entry.header.lane).or_default();
-        let start = |place: &Place| place.entry.header.key[0];
+        let start = |place: &Place| positions(&place.entry.header)[0];
         if spans
             .last()
             .is_some_and(|last| last.source != place.source && start(last) == start(&place))
@@ -180,8 +183,10 @@ impl Tape {
     fn find_blocks(&mut self, place: Place) {
         let Some(span) = self.read(&place) else { return };
         for (hash, block) in Records::new(&span).flatten().filter_map(|record| as_block(&record)) {
-            let start = block.as_ptr().addr() - span.as_ptr().addr();
-            self.blocks.entry(hash).or_insert((place, Some(start..start + block.len())));
+            let within = file::HEADER_LEN + block.as_ptr().addr() - span.as_ptr().addr();
+            let start = place.entry.offset + within as u64;
+            self.blocks
+                .add(hash, Location::Within(place.source, start..start + block.len() as u64));
         }
     }
 
@@ -228,7 +233,13 @@ impl Tape {
         Timeline::new(self, None)
     }
 
-    /// The same, as far as no lane lacks a record that another's may depend on. That is all of it,
+    /// The same, less what a reader of call number `call` and later ones does not need, if there is any
+    /// such. That reader must count what [`Timeline::passed_over`] gives.
+    pub fn timeline_for(&self, call: u64) -> Option<Timeline<'_>> {
+        Timeline::new(self, None).hurrying_to(call)
+    }
+
+    /// Every call and note, as far as no lane lacks a record that another's may depend on. That is all of it,
     /// unless the tape has several lanes, and was truncated or is still being written.
     pub fn consistent_timeline(&self) -> Timeline<'_> {
         Timeline::new(self, self.facts.horizon)
@@ -240,14 +251,16 @@ impl Tape {
 
     /// Reads every block, so that [`Tape::problems`] names those that are damaged.
     pub fn check_blocks(&self) {
-        let mut places: Vec<_> = self
-            .blocks
-            .values()
-            .filter(|(_, within)| within.is_none())
-            .map(|(place, _)| place)
-            .collect();
-        places.sort_by_key(|place| place.entry.offset);
-        places.into_iter().for_each(|place| drop(self.read(place)));
+        self.blocks.offsets().into_iter().for_each(|offset| drop(self.block_at(offset)));
+    }
+
+    fn block_at(&self, offset: u64) -> Option<Vec<u8>> {
+        let Some(entry) = self.sources[0].entry_at(offset) else {
+            let end = offset + file::HEADER_LEN as u64;
+            self.report_damage(format!("bytes {offset} to {end} are damaged"));
+            return None;
+        };
+        self.read(&Place { source: 0, entry })
     }
 
     /// Why the tape lacks records, as far as it has been read.
@@ -294,7 +307,7 @@ impl Tape {
         if let Some(second) = starts.map(|place| place.entry.header.ticket).min() {
             writer.add(ChunkKind::FACTS, &horizon(second.max(1)));
         }
-        for &hash in self.blocks.keys().collect::<BTreeSet<_>>() {
+        for hash in self.blocks.hashes().collect::<BTreeSet<_>>() {
             self.block(hash).inspect(|block| writer.add_block(hash, 0, block));
             writer.flush()?;
         }
@@ -307,7 +320,9 @@ impl Tape {
             } else {
                 let mut done = 0;
                 let at = |done| (header.key[0] as u32).wrapping_add(done as u32);
-                while let Some(len) = writer.span(header.lane, at(done), &span[done..], |_, _| ()) {
+                while let Some(len) =
+                    writer.span(header.lane, at(done), &span[done..], |_, _| Weight::Lasting)
+                {
                     done += len;
                 }
             }
@@ -337,13 +352,12 @@ impl Blocks for Tape {
         if last.0 == hash {
             return Some(last.1.clone());
         }
-        let block = match self.blocks.get(&hash)? {
-            (place, None) => self.read(place)?,
+        let block = match self.blocks.find(hash)? {
+            Location::Chunk(offset) => self.block_at(offset)?,
             // The whole chunk was checked when the block was found in it.
-            (place, Some(within)) => {
-                let mut block = vec![0; within.len()];
-                let offset = place.entry.offset + (file::HEADER_LEN + within.start) as u64;
-                self.sources[place.source].read_at(&mut block, offset).ok()?;
+            Location::Within(source, bytes) => {
+                let mut block = vec![0; (bytes.end - bytes.start) as usize];
+                self.sources[source].read_at(&mut block, bytes.start).ok()?;
                 block
             }
         };

@@ -17,7 +17,7 @@ use gputape_runtime::shared::{self, Control, ControlFile, Folder, Heading, LaneF
 use gputape_runtime::sys::{self, Errno};
 
 use crate::recover::{lanes_in, os_error};
-use crate::{Contents, Cut, Ending, Limit, Merge, Record, Schema, Step, Writer};
+use crate::{Contents, Cut, Ending, Limit, Merge, Record, Schema, Step, Weight, Writer};
 
 /// A lane with less than this waits for the next full drain, so that chunks compress well.
 const WORTH_DRAINING: usize = 128 << 10;
@@ -76,6 +76,7 @@ pub struct Recorder {
     /// How many calls have been drained, by the id of their kind.
     pub entries: Vec<u64>,
     pub limits: BTreeSet<Limit>,
+    pub weigh: fn(&record::Record) -> Weight,
 }
 
 impl Recorder {
@@ -105,6 +106,7 @@ impl Recorder {
             full: None,
             entries: vec![0; 1 << 16],
             limits: BTreeSet::new(),
+            weigh: |_| Weight::Lasting,
         })
     }
 
@@ -210,6 +212,8 @@ impl Recorder {
                 self.writer.hurried = lane.ring.waiting() > BACKLOG;
                 let mut watched = Vec::new();
                 let see = |record: &record::Record, bytes: &[u8]| {
+                    // A reader could not tell how deep it was after passing over nested calls.
+                    let is_nested = lane.open.len() > usize::from(record.phase != Phase::Entry);
                     match record.phase {
                         Phase::Entry => {
                             self.entries[usize::from(record.kind)] += 1;
@@ -226,6 +230,7 @@ impl Recorder {
                     if self.watched.is_some() {
                         watched.extend_from_slice(bytes);
                     }
+                    if is_nested { Weight::Lasting } else { (self.weigh)(record) }
                 };
                 let len = self.writer.span(number, lane.ring.position(), lane.ring.read(), see);
                 // Only a program that wrote over its own lane gets here with no length.

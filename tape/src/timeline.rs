@@ -9,7 +9,12 @@ use gputape_core::builtin;
 use gputape_core::record::Phase;
 
 use crate::reader::Place;
-use crate::{Record, Tape};
+use crate::tally::positions;
+use crate::{Record, Tally, Tape};
+
+/// A reader that hurries to a call still reads this many chunks of each lane before it, to see where
+/// the events in use there were made.
+const RUN_UP: usize = 4;
 
 /// The thread that made a record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -56,10 +61,14 @@ pub enum Step {
 #[derive(Default)]
 struct Lane {
     records: VecDeque<Record>,
-    /// Chunks not read yet.
-    places: VecDeque<Place>,
-    /// Where the next chunk should start in the lane's ring.
-    position: u64,
+    number: u32,
+    /// The index of its next chunk, and where that should start in the lane's ring.
+    next: usize,
+    position: u32,
+    /// The chunks before this index may be passed over.
+    hurry_to: usize,
+    /// What has been passed over, and the ticket with which the lane goes on.
+    passed: Option<(Tally, u64)>,
     /// Set when records are missing after those in `records`.
     gap: bool,
     queued: bool,
@@ -71,17 +80,44 @@ impl Lane {
     /// The record `index` places ahead, reading chunks as needed. It does not look past a gap.
     fn peek(&mut self, index: usize, tape: Option<&Tape>) -> Option<&Record> {
         while self.records.len() <= index && !self.gap {
-            let (tape, place) = (tape?, *self.places.front()?);
-            let (lane, [start, end]) = (place.entry.header.lane, place.entry.header.key);
+            let tape = tape?;
+            let places = &tape.lanes[&self.number];
+            let place = places.get(self.next)?;
+            let [start, end] = positions(&place.entry.header);
             if start != self.position {
-                tape.report_damage(format!("records of lane {lane} are missing"));
+                tape.report_damage(format!("records of lane {} are missing", self.number));
                 (self.gap, self.position) = (true, start);
+            } else if self.passing(places).is_some() {
+                self.pass_over(tape, places);
             } else {
-                self.places.pop_front();
-                (self.gap, self.position) = (!tape.records(&place, &mut self.records), end);
+                self.next += 1;
+                (self.gap, self.position) = (!tape.records(place, &mut self.records), end);
             }
         }
         self.records.get(index)
+    }
+
+    /// The next chunk's tally, if it may be passed over. Its last call may end in the chunk after it.
+    fn passing(&self, places: &[Place]) -> Option<Tally> {
+        let [this, after] =
+            places.get(self.next..)?.first_chunk().filter(|_| self.next < self.hurry_to)?;
+        let (this, after) = (&this.entry.header, &after.entry.header);
+        let follows = positions(this)[1] == positions(after)[0];
+        Tally::of_passing(after).filter(|_| follows).and(Tally::of_passing(this))
+    }
+
+    /// Leaves out a run of chunks, all but the end of a call that started before it.
+    fn pass_over(&mut self, tape: &Tape, places: &[Place]) {
+        let mut first = Vec::new();
+        self.gap = !tape.records(&places[self.next], &mut first);
+        self.records.extend(first.into_iter().take_while(|record| record.phase != Phase::Entry));
+        let mut sum = self.passed.map_or(Tally::default(), |passed| passed.0);
+        while let Some(tally) = self.passing(places) {
+            sum += tally;
+            self.next += 1;
+        }
+        let header = &places[self.next].entry.header;
+        (self.position, self.passed) = (positions(header)[0], Some((sum, header.ticket)));
     }
 
     /// The exit of the entry that was just taken, and whether no call lies between them.
@@ -107,6 +143,7 @@ pub struct Merge {
     lanes: HashMap<u32, Lane>,
     /// No key is later than the record that it stands for.
     next: BinaryHeap<Reverse<(u64, u32)>>,
+    passed: Option<Tally>,
 }
 
 impl Merge {
@@ -141,6 +178,10 @@ impl Merge {
                 continue;
             }
             let record = lane.records.pop_front()?;
+            if let Some((tally, _)) = lane.passed.take_if(|passed| passed.1 <= record.stamp.ticket)
+            {
+                *self.passed.get_or_insert_default() += tally;
+            }
             match record.phase {
                 Phase::Note if record.kind.id == builtin::THREAD.id => {
                     let [process, pid, tid] = [0, 1, 2].map(|index| record.word(index) as u32);
@@ -192,7 +233,7 @@ impl<'a> Timeline<'a> {
             // A lane is not read until its turn, so thousands of short ones need little memory.
             let first = places.first().map_or(0, |place| place.entry.header.ticket << 1);
             merge.next.push(Reverse((first, number)));
-            merge.lanes.insert(number, Lane { places: places.clone().into(), ..Lane::default() });
+            merge.lanes.insert(number, Lane { number, ..Lane::default() });
         }
         let cut = tape.facts.cut.map_or(u64::MAX, |cut| cut.ticket.saturating_mul(2));
         // An exit that holds the horizon's ticket comes before the entry that does.
@@ -200,11 +241,43 @@ impl<'a> Timeline<'a> {
         Timeline { tape, merge, end: cut.min(horizon) }
     }
 
+    /// Lets each lane pass over chunks that lie well before call number `call`, if any can.
+    pub(crate) fn hurrying_to(mut self, call: u64) -> Option<Self> {
+        let headers = self.tape.lanes.values().flatten().map(|place| &place.entry.header);
+        let mut spans: Vec<_> =
+            headers.map(|header| (header.ticket, Tally::calls_in(header))).collect();
+        spans.sort_unstable();
+        // Fewer calls than that have a ticket below this one.
+        let mut calls = 0;
+        let (ticket, _) = *spans
+            .iter()
+            .find(|(_, count)| {
+                calls = count.map_or(u64::MAX, |count| calls + count);
+                calls >= call
+            })
+            .or(spans.last())?;
+        let mut can_pass = false;
+        for (number, lane) in &mut self.merge.lanes {
+            let places = &self.tape.lanes[number];
+            let before = places.partition_point(|place| place.entry.header.ticket < ticket);
+            lane.hurry_to = before.saturating_sub(RUN_UP);
+            can_pass |= places[..lane.hurry_to]
+                .iter()
+                .any(|place| Tally::of_passing(&place.entry.header).is_some());
+        }
+        can_pass.then_some(self)
+    }
+
+    /// The calls that were left out before the step that was given last.
+    pub fn passed_over(&mut self) -> Option<Tally> {
+        self.merge.passed.take()
+    }
+
     /// How many chunks have been read, and how many there are.
     pub fn progress(&self) -> (u64, u64) {
-        let left: usize = self.merge.lanes.values().map(|lane| lane.places.len()).sum();
+        let read: usize = self.merge.lanes.values().map(|lane| lane.next).sum();
         let total: usize = self.tape.lanes.values().map(Vec::len).sum();
-        ((total - left) as u64, total as u64)
+        (read as u64, total as u64)
     }
 }
 

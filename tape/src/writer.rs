@@ -3,21 +3,30 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 
 use gputape_core::builtin;
 use gputape_core::chunk::{self, ChunkHeader, ChunkKind, Codec, FileHeader};
 use gputape_core::content::Hash;
-use gputape_core::record::{self, Data, Record, Records, Values};
+use gputape_core::record::{self, Data, Phase, Record, Records, Values};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::codec::{self, Unstamped};
 use crate::contents::Blocks;
 use crate::file::{self, Entry, Source};
+use crate::{Tally, Weight};
 
 /// A reader holds one chunk of each lane in memory, so chunks stay about this small.
 const RECORDS_LEN: usize = 192 << 10;
+
+/// Blocks are written this many bytes at a time, which lets the kernel use large pages for the file.
+const WRITE_LEN: usize = 768 << 10;
+
+/// A tape this long has room reserved in steps of this size. Without that, a file system keeps
+/// accounts for each page written, which costs more than the copy.
+const RESERVE_LEN: u64 = 8 << 20;
 
 /// How much of a block is tried to see whether the rest is worth compressing.
 const SAMPLE_LEN: usize = 2048;
@@ -26,6 +35,8 @@ pub struct Writer {
     pub(crate) file: Rc<File>,
     /// The length of the file up to the end of its last whole chunk.
     len: u64,
+    /// How far room has been reserved, or asked for.
+    reserved: u64,
     entries: Vec<Entry>,
     blocks: HashMap<Hash, Entry>,
     /// Chunks made since the last [`Writer::flush`].
@@ -49,10 +60,12 @@ impl Writer {
     pub(crate) fn resume(file: File) -> io::Result<Writer> {
         let file = Rc::new(file);
         let start = size_of::<FileHeader>() as u64;
-        let entries = file::list(&Source::File(file.clone()), start)?.entries;
+        let mut entries = Vec::new();
+        file::list(&Source::File(file.clone()), start, &mut |entry| entries.push(entry))?;
         Ok(Writer {
             file,
             len: entries.last().map_or(start, Entry::end),
+            reserved: RESERVE_LEN,
             entries,
             blocks: HashMap::new(),
             pending: Vec::new(),
@@ -121,21 +134,20 @@ impl Writer {
     }
 
     /// Adds the blocks and one chunk of records from the start of `span`, which is at `position` in
-    /// its lane. `see` gets each record and its bytes. Returns how much of
+    /// its lane. `see` gets each record and its bytes, and weighs it. Returns how much of
     /// the span that covered, or `None` if the span starts with something that is not a record.
     pub fn span(
         &mut self,
         lane: u32,
         position: u32,
         span: &[u8],
-        mut see: impl FnMut(&Record, &[u8]),
+        mut see: impl FnMut(&Record, &[u8]) -> Weight,
     ) -> Option<usize> {
         let mut records = std::mem::take(&mut self.records);
         records.clear();
         let mut walk = Records::new(span);
-        let mut covered = 0;
-        while covered == 0 || (records.len() < RECORDS_LEN && self.pending.len() < 2 * RECORDS_LEN)
-        {
+        let (mut covered, mut tally, mut is_passing) = (0, Tally::default(), true);
+        while covered == 0 || (records.len() < RECORDS_LEN && self.pending.len() < WRITE_LEN) {
             let Ok(record) = walk.next().transpose() else { break };
             covered = span.len() - walk.rest().len();
             let Some(record) = record else { break };
@@ -143,7 +155,10 @@ impl Writer {
             if let Some((hash, block)) = as_block(&record) {
                 self.add_block(hash, record.stamp.ticket, block);
             } else {
-                see(&record, bytes);
+                let weight = see(&record, bytes);
+                tally.calls += u64::from(record.phase == Phase::Entry);
+                tally.events += u64::from(weight == Weight::MakesEvent);
+                is_passing &= weight != Weight::Lasting;
                 records.push(bytes, record.stamp);
             }
         }
@@ -151,6 +166,7 @@ impl Writer {
             // Even with no records in it, the chunk shows that nothing of the lane is missing.
             let mut header = ChunkHeader::for_span(lane, position, &span[..covered]);
             header.kind = ChunkKind::RECORDS;
+            tally.mark(&mut header, is_passing);
             self.compressed(header, Codec::STAMPS_LZ4, records.finish());
         }
         self.records = records;
@@ -159,6 +175,7 @@ impl Writer {
 
     /// Writes the chunks added since the last flush: all of them, or none.
     pub fn flush(&mut self) -> io::Result<()> {
+        self.reserve(self.len + self.pending.len() as u64);
         let written = self.file.write_all_at(&self.pending, self.len);
         match written {
             Ok(()) => self.len += self.pending.len() as u64,
@@ -166,6 +183,24 @@ impl Writer {
         }
         self.pending.clear();
         written
+    }
+
+    /// It leaves the last of a disk's room to the program.
+    fn reserve(&mut self, end: u64) {
+        if end <= self.reserved {
+            return;
+        }
+        self.reserved = end + RESERVE_LEN;
+        let (fd, len) = (self.file.as_raw_fd(), self.reserved - self.len);
+        // SAFETY: the figures are all integers, and neither call touches other memory.
+        unsafe {
+            let mut disk: libc::statvfs = std::mem::zeroed();
+            if libc::fstatvfs(fd, &mut disk) == 0
+                && disk.f_bavail.saturating_mul(disk.f_frsize) > 16 * len
+            {
+                libc::fallocate(fd, libc::FALLOC_FL_KEEP_SIZE, self.len as _, len as _);
+            }
+        }
     }
 
     pub(crate) fn sync(&self) -> io::Result<()> {
@@ -191,8 +226,8 @@ impl Writer {
     pub fn finish(&mut self) -> io::Result<u64> {
         self.flush()?;
         let mut end = ChunkHeader::new(ChunkKind::END);
-        let index = self.entries.as_bytes().to_vec();
-        if index.len() <= ChunkHeader::MAX_PAYLOAD / 2 {
+        if self.entries.as_bytes().len() <= file::MAX_INDEX_LEN {
+            let index = self.entries.as_bytes().to_vec();
             end.key[0] =
                 self.compressed(ChunkHeader::new(ChunkKind::INDEX), Codec::LZ4, &index).offset;
         }
@@ -202,6 +237,8 @@ impl Writer {
             self.chunk(ChunkHeader::new(ChunkKind::END), &[]);
             self.flush()
         })?;
+        // This gives back the room that was reserved.
+        self.truncate(self.len);
         Ok(self.len)
     }
 }

@@ -46,7 +46,9 @@ fn write(calls: &[(usize, u64, u64)]) -> Vec<u8> {
             )
             .unwrap();
         while let Some(len) =
-            writer.span(lane as u32, consumer.position(), consumer.read(), |_, _| ())
+            writer.span(lane as u32, consumer.position(), consumer.read(), |_, _| {
+                gputape_tape::Weight::Lasting
+            })
         {
             consumer.release(len);
         }

@@ -1,39 +1,37 @@
-/* The benchmark's workloads.
- *
- *     bench MODE OPERATIONS    prints "result NANOSECONDS CALLS"
- *     bench device             prints the device's name and version
- *
- * NANOSECONDS is the time in the operations, added up over the calling threads. CALLS counts the
- * OpenCL calls in that time. Set-up and warm-up are in neither. */
+/* The benchmark's OpenCL workloads, and their floors: `bench MODE [DETAIL] OPERATIONS`.
+ * `bench device` prints the device's name and version. */
+#define _GNU_SOURCE
 #include "common.h"
+#include "result.h"
 
+#include <fcntl.h>
 #include <pthread.h>
-#include <stdint.h>
 #include <string.h>
-#include <time.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-enum { MAX_THREADS = 2, UPLOAD_BYTES = 64 << 20, UPLOAD_WORDS = UPLOAD_BYTES / 8 };
+enum { MAX_THREADS = 8, UPLOAD_BYTES = 64 << 20, UPLOAD_WORDS = UPLOAD_BYTES / 8 };
 
-static const char SOURCE[] = "kernel void empty(int value) {}\n";
+static const char SOURCE[] = "kernel void mark(int value, global int *to) { if (to) *to = value; }\n";
 
-struct result {
-    uint64_t nanoseconds, calls;
-};
-
-static uint64_t now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
-}
-
-static cl_kernel new_kernel(struct session s)
+static cl_kernel new_kernel(struct session s, cl_mem buffer)
 {
     cl_int status, zero = 0;
-    cl_kernel kernel = clCreateKernel(s.program, "empty", &status);
+    cl_kernel kernel = clCreateKernel(s.program, "mark", &status);
     CHECK(status);
     CHECK(clSetKernelArg(kernel, 0, sizeof zero, &zero));
+    CHECK(clSetKernelArg(kernel, 1, sizeof buffer, &buffer));
     return kernel;
+}
+
+static cl_mem new_buffer(struct session s, size_t size)
+{
+    cl_int status;
+    cl_mem buffer = clCreateBuffer(s.context, CL_MEM_READ_WRITE, size, NULL, &status);
+    CHECK(status);
+    return buffer;
 }
 
 struct worker {
@@ -47,11 +45,11 @@ struct worker {
 static void *set_arguments(void *data)
 {
     struct worker *worker = data;
-    cl_kernel kernel = new_kernel(worker->session);
-    uint64_t calls = worker->result.calls;
+    cl_kernel kernel = new_kernel(worker->session, NULL);
+    int64_t calls = worker->result.calls;
     pthread_barrier_wait(worker->start);
-    uint64_t start = now();
-    for (uint64_t i = 0; i < calls; i++) {
+    int64_t start = now();
+    for (int64_t i = 0; i < calls; i++) {
         cl_int value = (cl_int)i;
         CHECK(clSetKernelArg(kernel, 0, sizeof value, &value));
     }
@@ -60,7 +58,7 @@ static void *set_arguments(void *data)
     return NULL;
 }
 
-static struct result set_arg(struct session s, uint64_t operations, unsigned threads)
+static struct result set_arg(struct session s, int64_t operations, unsigned threads)
 {
     struct worker workers[MAX_THREADS];
     pthread_barrier_t start;
@@ -78,23 +76,51 @@ static struct result set_arg(struct session s, uint64_t operations, unsigned thr
     return total;
 }
 
-static void launch_and_finish(struct session s, cl_kernel kernel)
+static void enqueue(struct session s, cl_kernel kernel)
 {
     size_t items = 1;
     CHECK(clEnqueueNDRangeKernel(s.queue, kernel, 1, NULL, &items, &items, 0, NULL, NULL));
-    CHECK(clFinish(s.queue));
 }
 
-static struct result launch(struct session s, uint64_t operations)
+static struct result launch(struct session s, int64_t operations)
 {
-    cl_kernel kernel = new_kernel(s);
-    launch_and_finish(s, kernel);
-    uint64_t start = now();
-    for (uint64_t i = 0; i < operations; i++)
-        launch_and_finish(s, kernel);
-    struct result result = {now() - start, 2 * operations};
-    CHECK(clReleaseKernel(kernel));
-    return result;
+    cl_kernel kernel = new_kernel(s, NULL);
+    int64_t start = 0;
+    for (int64_t i = -1; i < operations; i++) {
+        enqueue(s, kernel);
+        CHECK(clFinish(s.queue));
+        if (i < 0)
+            start = now();
+    }
+    return (struct result){now() - start, 2 * operations};
+}
+
+static int by_value(const void *one, const void *other)
+{
+    return (*(const int64_t *)one > *(const int64_t *)other) - (*(const int64_t *)one < *(const int64_t *)other);
+}
+
+static int64_t median(int64_t *values, int64_t count)
+{
+    qsort(values, count, sizeof *values, by_value);
+    return count ? values[count / 2] : 0;
+}
+
+/* The median time of a run of 1000 launches, each with a new argument. */
+static struct result loop(struct session s, int64_t runs)
+{
+    cl_kernel kernel = new_kernel(s, new_buffer(s, 4));
+    int64_t *times = calloc(runs, sizeof *times);
+    for (int64_t run = 0; run < runs; run++) {
+        int64_t start = now();
+        for (cl_int value = 0; value < 1000; value++) {
+            CHECK(clSetKernelArg(kernel, 0, sizeof value, &value));
+            enqueue(s, kernel);
+        }
+        CHECK(clFinish(s.queue));
+        times[run] = now() - start;
+    }
+    return (struct result){median(times, runs), 2001 * runs};
 }
 
 /* Xorshift: words that neither repeat nor compress. */
@@ -111,25 +137,123 @@ static void randomise(uint64_t *words, size_t count)
     saved = state;
 }
 
-static struct result upload(struct session s, uint64_t operations, size_t changed_words)
+static uint64_t *random_words(void)
 {
-    cl_int status;
     uint64_t *words = malloc(UPLOAD_BYTES);
     CHECK(words ? CL_SUCCESS : CL_OUT_OF_HOST_MEMORY);
-    cl_mem buffer = clCreateBuffer(s.context, CL_MEM_READ_ONLY, UPLOAD_BYTES, NULL, &status);
-    CHECK(status);
     randomise(words, UPLOAD_WORDS);
-    CHECK(clEnqueueWriteBuffer(s.queue, buffer, CL_TRUE, 0, UPLOAD_BYTES, words, 0, NULL, NULL));
+    return words;
+}
 
-    struct result result = {0, operations};
-    for (uint64_t i = 0; i < operations; i++) {
-        randomise(words + i * 1000003 % (UPLOAD_WORDS - changed_words + 1), changed_words);
-        uint64_t start = now();
+/* The launch is there because the peer captures memory only at launches. */
+static struct result upload(struct session s, int64_t operations, size_t changed_words)
+{
+    uint64_t *words = random_words();
+    cl_mem buffer = new_buffer(s, UPLOAD_BYTES);
+    cl_kernel kernel = new_kernel(s, buffer);
+    struct result result = {0, 3 * operations};
+    for (int64_t i = -1; i < operations; i++) {
+        randomise(words + (i + 1) * 1000003 % (UPLOAD_WORDS - changed_words + 1), changed_words);
+        int64_t start = now();
         CHECK(clEnqueueWriteBuffer(s.queue, buffer, CL_TRUE, 0, UPLOAD_BYTES, words, 0, NULL, NULL));
-        result.nanoseconds += now() - start;
+        enqueue(s, kernel);
+        CHECK(clFinish(s.queue));
+        result.nanoseconds += i < 0 ? 0 : now() - start;
     }
-    CHECK(clReleaseMemObject(buffer));
-    free(words);
+    return result;
+}
+
+/* Each step uploads 16 KiB of new data, sets 30 arguments, and launches with an event. Every 16th
+ * reads a result back. */
+static struct result long_run(struct session s, int64_t steps)
+{
+    static uint64_t words[16][2048];
+    cl_mem buffer = new_buffer(s, sizeof words[0]);
+    cl_kernel kernel = new_kernel(s, buffer);
+    int64_t start = now();
+    for (int64_t step = 0; step < steps; step++) {
+        uint64_t *data = words[step % 16];
+        randomise(data, 2048);
+        CHECK(clEnqueueWriteBuffer(s.queue, buffer, CL_FALSE, 0, sizeof words[0], data, 0, NULL, NULL));
+        for (cl_int value = step; value < step + 30; value++)
+            CHECK(clSetKernelArg(kernel, 0, sizeof value, &value));
+        cl_event event;
+        CHECK(clEnqueueNDRangeKernel(s.queue, kernel, 1, NULL, &(size_t){1}, NULL, 0, NULL, &event));
+        CHECK(clReleaseEvent(event));
+        if (step % 16 == 15)
+            CHECK(clEnqueueReadBuffer(s.queue, buffer, CL_TRUE, 0, sizeof words[0], data, 0, NULL, NULL));
+    }
+    CHECK(clFinish(s.queue));
+    return (struct result){now() - start, 33 * steps + steps / 16};
+}
+
+static int64_t system_calls(const char *name, int is_raw, int count)
+{
+    static int fd;
+    fd = fd ? fd : memfd_create("other", 0);
+    int waiting, is_ioctl = !strcmp(name, "ioctl"), is_mmap = !strcmp(name, "mmap");
+    int64_t start = now();
+    for (int i = 0; i < count; i++) {
+        if (is_ioctl) {
+            is_raw ? syscall(SYS_ioctl, fd, FIONREAD, &waiting) : ioctl(fd, FIONREAD, &waiting);
+        } else if (is_mmap) {
+            void *page = is_raw ? (void *)syscall(SYS_mmap, NULL, 4096, PROT_READ, MAP_SHARED, fd, 0L)
+                                : mmap(NULL, 4096, PROT_READ, MAP_SHARED, fd, 0);
+            syscall(SYS_munmap, page, 4096);
+        } else {
+            int copy = syscall(SYS_dup, fd);
+            is_raw ? syscall(SYS_close, copy) : close(copy);
+        }
+    }
+    return now() - start;
+}
+
+/* The kernel's own time varies by more than the target, so short batches through the C library take
+ * turns with raw ones, and the median difference counts. */
+static struct result other(const char *name, int64_t operations)
+{
+    enum { BATCH = 50 };
+    int64_t batches = operations / BATCH, *differences = calloc(batches + 1, sizeof *differences);
+    for (int64_t i = 0; i < batches; i++) {
+        int64_t first = system_calls(name, i % 2, BATCH), second = system_calls(name, !(i % 2), BATCH);
+        differences[i] = i % 2 ? second - first : first - second;
+    }
+    return (struct result){median(differences, batches) * batches, 0};
+}
+
+static uint64_t ticks(void)
+{
+#if defined __x86_64__
+    return __builtin_ia32_rdtsc();
+#elif defined __aarch64__
+    uint64_t value;
+    __asm__ volatile("mrs %0, cntvct_el0" : "=r"(value));
+    return value;
+#else
+    return now();
+#endif
+}
+
+static struct result floor_call(int64_t operations)
+{
+    static volatile uint64_t ring[1024];
+    int64_t start = now();
+    for (int64_t i = 0; i < operations; i++) {
+        uint64_t before = ticks();
+        ring[i % 1024] = ticks() - before;
+    }
+    return (struct result){now() - start, ring[0] & 0};
+}
+
+static struct result floor_write(const char *path, int64_t operations)
+{
+    uint64_t *words = random_words();
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    int64_t start = now();
+    for (int64_t i = 0; i < operations; i++)
+        CHECK(write(fd, words, UPLOAD_BYTES) == UPLOAD_BYTES ? CL_SUCCESS : CL_OUT_OF_RESOURCES);
+    struct result result = {now() - start, 0};
+    unlink(path);
     return result;
 }
 
@@ -142,40 +266,36 @@ static void print_device(void)
     printf("%s, driver %s\n", name, version);
 }
 
-static int usage(void)
-{
-    fprintf(stderr, "usage: bench set-arg|set-arg-threads|launch|upload-word|upload-new OPERATIONS\n"
-                    "       bench device\n");
-    return 2;
-}
-
 int main(int argc, char **argv)
 {
     if (argc == 2 && strcmp(argv[1], "device") == 0) {
         print_device();
         return 0;
     }
-    if (argc != 3)
-        return usage();
+    CHECK(argc == 3 || argc == 4 ? CL_SUCCESS : CL_INVALID_VALUE);
+    int64_t operations = atoll(argv[argc - 1]);
+#define IS(mode) (strcmp(argv[1], mode) == 0)
+    if (IS("floor-call"))
+        return report(floor_call(operations));
+    if (IS("floor-read"))
+        return report(plain_read(random_words(), UPLOAD_BYTES, operations));
+    if (IS("floor-write"))
+        return report(floor_write(argv[2], operations));
 
-    const char *mode = argv[1];
-    uint64_t operations = strtoull(argv[2], NULL, 10);
     struct session s = open_session(SOURCE);
-    struct result result;
-    if (strcmp(mode, "set-arg") == 0)
-        result = set_arg(s, operations, 1);
-    else if (strcmp(mode, "set-arg-threads") == 0)
-        result = set_arg(s, operations, MAX_THREADS);
-    else if (strcmp(mode, "launch") == 0)
-        result = launch(s, operations);
-    else if (strcmp(mode, "upload-word") == 0)
-        result = upload(s, operations, 1);
-    else if (strcmp(mode, "upload-new") == 0)
-        result = upload(s, operations, UPLOAD_WORDS);
-    else
-        return usage();
-    close_session(s);
-    printf("result %llu %llu\n", (unsigned long long)result.nanoseconds,
-           (unsigned long long)result.calls);
-    return 0;
+    if (IS("set-arg"))
+        return report(set_arg(s, operations, atoi(argv[2])));
+    if (IS("launch"))
+        return report(launch(s, operations));
+    if (IS("loop"))
+        return report(loop(s, operations));
+    if (IS("upload-word") || IS("upload-new"))
+        return report(upload(s, operations, IS("upload-word") ? 1 : UPLOAD_WORDS));
+    if (IS("long"))
+        return report(long_run(s, operations));
+    if (IS("other"))
+        return report(other(argv[2], operations));
+    CHECK(IS("memory") ? CL_SUCCESS : CL_INVALID_VALUE);
+    set_arg(s, 200000 * atoi(argv[2]), atoi(argv[2]));
+    return report(upload(s, 3, UPLOAD_WORDS));
 }

@@ -32,8 +32,6 @@ enum Command {
     Piglit(piglit::Options),
     /// Measure what recording costs.
     Bench(bench::Options),
-    /// Measure what recording an i915 submission costs, beside IGT's tracer.
-    BenchI915,
 }
 
 fn main() -> ExitCode {
@@ -55,6 +53,5 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Setup => setup::everything(&sh).map(drop),
         Command::Piglit(options) => piglit::run(&sh, &options),
         Command::Bench(options) => bench::run(&sh, &options),
-        Command::BenchI915 => i915::bench(&sh),
     }
 }

@@ -16,7 +16,10 @@ pub fn root() -> PathBuf {
 
 /// Cargo's build folder, wherever the user has put it.
 pub fn target(sh: &Shell) -> Result<PathBuf> {
-    let metadata = cmd!(sh, "cargo metadata --no-deps --format-version 1").read()?;
+    // The benchmark can be copied to a machine that has a GPU and no Rust.
+    let Ok(metadata) = cmd!(sh, "cargo metadata --no-deps --format-version 1").read() else {
+        return Ok(root().join("target"));
+    };
     let metadata: Value = serde_json::from_str(&metadata)?;
     let folder = metadata["target_directory"].as_str();
     Ok(folder.context("cargo names no target folder")?.into())

@@ -5,6 +5,7 @@
 //! kind, through a dma-buf, or from another process.
 
 mod chains;
+mod mappings;
 mod objects;
 mod submit;
 
@@ -13,7 +14,7 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use gputape_core::record::{Data, Value};
 use gputape_kernel::Request;
-use gputape_kernel::capture::{self, Device, Driver, File, Ioctl, Turn, files, memory};
+use gputape_kernel::capture::{self, Device, Driver, File, Ioctl, Turn, files};
 use gputape_runtime::Thread;
 use gputape_runtime::sys::Errno;
 
@@ -30,7 +31,7 @@ pub static DRIVER: Driver = Driver {
     claims,
     opened,
     ioctl,
-    mapped: |_, _, _, _| None,
+    mapped: mappings::at_offset,
     closed: objects::closed,
     wait: submit::wait,
 };
@@ -87,6 +88,7 @@ fn ioctl(call: &mut Ioctl) {
 }
 
 fn record(call: &mut Ioctl, id: Id) {
+    mappings::before(call, id);
     enter(call, id);
     let succeeded = call.invoke().is_ok();
     let answer = if succeeded { answer(call, id) } else { None };
@@ -95,10 +97,7 @@ fn record(call: &mut Ioctl, id: Id) {
         return;
     }
     objects::after(call, id);
-    if id == Id::I915_GEM_MMAP {
-        let Mmap { addr_ptr, size, .. } = call.argument();
-        memory::mapped(call.thread, call.file.id, addr_ptr, size, None);
-    }
+    mappings::after(call, id);
 }
 
 fn enter(call: &mut Ioctl, id: Id) {

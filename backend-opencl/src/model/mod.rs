@@ -8,6 +8,7 @@ mod call;
 mod create;
 mod kernel;
 mod object;
+mod passing;
 mod program;
 mod queue;
 mod show;
@@ -23,6 +24,7 @@ pub use self::answer::decode as decode_answer;
 pub use self::call::Call;
 pub use self::kernel::{Argument, Element, Kernel, Launch, Use};
 pub use self::object::{Detail, Memory, Name, Object, Twin};
+pub use self::passing::weigh;
 pub use self::program::{Code, Program, Recipe, split};
 pub(crate) use self::show::described;
 use crate::api::ask::Answers;
@@ -73,6 +75,8 @@ pub struct Model {
     open: BTreeMap<u64, Open>,
     calls: u64,
     launches: u64,
+    /// Events up to this id may be misnamed, because calls were passed over.
+    doubtful_events: u64,
 }
 
 impl Model {

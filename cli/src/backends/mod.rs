@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow};
 use gputape_backend_opencl::model::Event;
 use gputape_kernel::host::{self, Backend, Decoded, Reader, Scene};
 use gputape_kernel::kinds;
-use gputape_tape::{Call, Contents, Record};
+use gputape_tape::{Call, Contents, Record, Weight};
 
 pub use self::summary::KernelSummary;
 
@@ -19,6 +19,16 @@ pub const KERNEL: &[&dyn Backend] = &[&gputape_backend_kgsl::Kgsl, &gputape_back
 pub fn schema() -> String {
     let shared = [gputape_backend_opencl::api::schema::text(), kinds::schema()];
     shared.into_iter().chain(KERNEL.iter().map(|backend| backend.schema())).collect()
+}
+
+/// What a record means for the plain `dump` of later calls, in which ioctls need no state.
+pub fn weigh(record: &gputape_core::record::Record) -> Weight {
+    gputape_backend_opencl::model::weigh(record).unwrap_or_else(|| {
+        let is_passing = record.kind == gputape_core::builtin::STALL.id
+            || kinds::is_shared(record.kind)
+            || KERNEL.iter().any(|backend| backend.owns(record.kind));
+        if is_passing { Weight::Passing } else { Weight::Lasting }
+    })
 }
 
 /// How many submissions a call made to a kernel driver.

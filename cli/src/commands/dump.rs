@@ -78,56 +78,65 @@ pub fn run(args: Args) -> Result<u8> {
     let to_file = std::fs::metadata("/proc/self/fd/1").is_ok_and(|out| out.is_file())
         && !io::stdout().is_terminal();
     let mut next_index = 0;
-    reading::walk(&tape, to_file.then(|| Progress::new("dumping")), |model, event| {
-        let (schema, contents) = (&tape.schema, tape.contents());
-        kernel.iter_mut().for_each(|kernel| kernel.see(&event, contents));
-        let note = match &event {
-            Event::Enter(_) | Event::OtherEnter(..) => None,
-            Event::Note(origin, record) | Event::Described(origin, record, _) => {
-                Some((*origin, record))
-            }
-            Event::Callback(callback) => Some((callback.origin, &callback.entry)),
-            _ => return Ok(true),
-        };
-        if let Some((origin, record)) = note {
-            // Another tracer's notes are what it came to say.
-            if (args.notes || record.kind.id >= Kind::FIRST_USER_ID)
-                && filter.admits(next_index, origin, record)
-            {
-                let line = model.view(schema, contents, origin.process, None, |viewer| {
-                    viewer.line(record, None)
-                });
-                if filter.admits_line(&line) {
+    let timeline = match &filter.range {
+        Some(calls) if !args.disasm => reading::way_to(&tape, calls)?,
+        _ => tape.timeline(),
+    };
+    reading::walk_along(
+        &tape,
+        timeline,
+        to_file.then(|| Progress::new("dumping")),
+        |model, event| {
+            let (schema, contents) = (&tape.schema, tape.contents());
+            kernel.iter_mut().for_each(|kernel| kernel.see(&event, contents));
+            let note = match &event {
+                Event::Enter(_) | Event::OtherEnter(..) => None,
+                Event::Note(origin, record) | Event::Described(origin, record, _) => {
+                    Some((*origin, record))
+                }
+                Event::Callback(callback) => Some((callback.origin, &callback.entry)),
+                _ => return Ok(true),
+            };
+            if let Some((origin, record)) = note {
+                // Another tracer's notes are what it came to say.
+                if (args.notes || record.kind.id >= Kind::FIRST_USER_ID)
+                    && filter.admits(next_index, origin, record)
+                {
+                    let line = model.view(schema, contents, origin.process, None, |viewer| {
+                        viewer.line(record, None)
+                    });
+                    if filter.admits_line(&line) {
+                        print(
+                            Place { index: None, origin, depth: 0, entry: record, exit: None },
+                            &line,
+                            &mut |_| (),
+                        )?;
+                    }
+                }
+            } else if let Some(call) = AnyCall::of(&event) {
+                next_index = call.index + 1;
+                if let Some(line) = call.chosen(filter, model, schema, contents) {
+                    let raw = call.raw;
                     print(
-                        Place { index: None, origin, depth: 0, entry: record, exit: None },
+                        Place {
+                            index: Some(call.index),
+                            origin: raw.origin,
+                            depth: raw.depth,
+                            entry: &raw.entry,
+                            exit: raw.exit(),
+                        },
                         &line,
-                        &mut |_| (),
+                        &mut |out| {
+                            has_streams |= kernel
+                                .as_mut()
+                                .is_some_and(|kernel| kernel.disassemble(raw, contents, out));
+                        },
                     )?;
                 }
             }
-        } else if let Some(call) = AnyCall::of(&event) {
-            next_index = call.index + 1;
-            if let Some(line) = call.chosen(filter, model, schema, contents) {
-                let raw = call.raw;
-                print(
-                    Place {
-                        index: Some(call.index),
-                        origin: raw.origin,
-                        depth: raw.depth,
-                        entry: &raw.entry,
-                        exit: raw.exit(),
-                    },
-                    &line,
-                    &mut |out| {
-                        has_streams |= kernel
-                            .as_mut()
-                            .is_some_and(|kernel| kernel.disassemble(raw, contents, out));
-                    },
-                )?;
-            }
-        }
-        Ok(!filter.is_past(next_index))
-    })
+            Ok(!filter.is_past(next_index))
+        },
+    )
     .and_then(|_| Ok(out.flush()?))
     .context("cannot write the dump")?;
     if args.disasm && !has_streams {

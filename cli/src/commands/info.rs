@@ -386,6 +386,7 @@ fn options(tape: &Tape) -> Vec<&'static str> {
     let all = [
         (builtin::CALLS_ONLY, "--calls-only"),
         (builtin::KEEP_RESULTS, "--keep-results"),
+        (builtin::TRACK_WRITES, "--track-writes"),
         (builtin::SYNC, "--sync"),
         (builtin::DEVICE_TIMES, "--device-times"),
     ];

@@ -38,6 +38,12 @@ pub struct Args {
     /// The same, from `gputape window open` until `gputape window close`
     #[arg(long, conflicts_with_all = ["calls_only", "launches"])]
     on_request: bool,
+    /// Guard large KGSL and i915 mappings, and read only the parts that the program touches
+    ///
+    /// A submission then costs far less. But the program gets a SIGSEGV handler, and a system call
+    /// such as read() fails on that memory.
+    #[arg(long, conflicts_with_all = ["calls_only", "launches", "on_request"])]
+    track_writes: bool,
     /// Flush to the disk before each submission, for a hang that takes the machine down
     #[arg(long)]
     sync: bool,
@@ -74,6 +80,7 @@ pub fn run(args: Args) -> Result<u8> {
         (args.keep_results, builtin::KEEP_RESULTS),
         (args.sync, builtin::SYNC),
         (args.device_times, builtin::DEVICE_TIMES),
+        (args.track_writes, builtin::TRACK_WRITES),
     ];
     let wait_ms = args.wait_ms.unwrap_or(if args.log { super::log::WAIT_MS } else { 5000 });
     Session {

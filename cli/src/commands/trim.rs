@@ -76,6 +76,9 @@ pub fn run(args: Args) -> Result<u8> {
 
 /// Returns what it wrote, and the size of that.
 pub fn submissions(tape: &Tape, range: Range<u64>, file: &File) -> Result<(String, u64)> {
+    if tape.facts.options & gputape_core::builtin::TRACK_WRITES != 0 {
+        bail!("with --track-writes, a tape lacks what earlier submissions left; record without it");
+    }
     let trimmed = host::trim::trim(tape, backends::KERNEL, range, file.try_clone()?)
         .map_err(|cause| anyhow!(cause))?;
     if let Some(first) = trimmed.unseen.first() {

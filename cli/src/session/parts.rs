@@ -38,7 +38,8 @@ impl Parts {
                 .tempdir_in(std::path::absolute(folder)?);
             // The error of `tempfile` names a path that the user never chose.
             let parts = parts.map_err(|error| io::Error::from(error.kind()))?;
-            let recorder = Recorder::start(parts.path(), heading)?;
+            let mut recorder = Recorder::start(parts.path(), heading)?;
+            recorder.weigh = crate::backends::weigh;
             Ok::<_, io::Error>((Parts(parts), recorder))
         };
         let temporary = std::env::temp_dir();

@@ -22,6 +22,7 @@ mod i915;
 mod kgsl;
 mod log;
 mod profile;
+mod long_tapes;
 mod real_programs;
 mod record;
 mod released_tapes;

@@ -101,7 +101,7 @@ fn result_value(result: i64, errno: Errno) -> Value<'static> {
 
 /// Runs `work` if this thread's calls are to be recorded now. Those that a simulator or the
 /// recorder makes within a recorded call are not. Those of a signal handler go to a spare lane.
-fn recording<R>(work: impl FnOnce(&'static Thread) -> Option<R>) -> Option<R> {
+pub(super) fn recording<R>(work: impl FnOnce(&'static Thread) -> Option<R>) -> Option<R> {
     let thread = Thread::current()?;
     let guarded = |thread: &'static Thread| {
         lock::watch_forks();
@@ -274,6 +274,8 @@ pub unsafe fn mmap(call: Call) -> usize {
     let [address, len, protection, flags, fd, offset] = call.args;
     let (flags, fd) = (flags as c_int, fd as c_int);
     let is_followed = flags & libc::MAP_ANONYMOUS == 0 && files::state(fd) == State::Followed;
+    let is_plain =
+        protection as c_int == libc::PROT_READ | libc::PROT_WRITE && flags & libc::MAP_SHARED != 0;
     let replaces = flags & libc::MAP_FIXED != 0 && addresses::may_be_followed(&call.pages());
     // SAFETY: the caller's promise.
     unsafe {
@@ -298,6 +300,9 @@ pub unsafe fn mmap(call: Call) -> usize {
             let outcome = call.record(thread, errno, &kinds::MMAP, &values);
             if outcome.0 != libc::MAP_FAILED as usize {
                 let seen = (file.driver.mapped)(thread, file, offset as u64, outcome.0 as u64);
+                if !is_plain {
+                    seen.inspect(|&(id, _)| memory::never_track(thread, id));
+                }
                 memory::mapped(thread, file.id, outcome.0 as u64, len as u64, seen);
             }
             Some(outcome)
@@ -344,13 +349,12 @@ pub unsafe fn mremap(call: Call) -> usize {
 pub unsafe fn mprotect(call: Call) -> usize {
     // SAFETY: the caller's promise.
     unsafe {
-        if call.args[2] as c_int & libc::PROT_READ != 0
-            || !addresses::may_be_followed(&call.pages())
-        {
+        let hides = call.args[2] as c_int & libc::PROT_READ == 0;
+        if !addresses::may_be_followed(&call.pages()) || !hides && !super::tracks_writes() {
             return call.pass();
         }
         call.intercept(|thread, errno| {
-            Some(memory::protecting(thread, &call.pages(), || call.run(errno)))
+            Some(memory::protecting(thread, &call.pages(), hides, || call.run(errno)))
         })
     }
 }

@@ -5,15 +5,14 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use gputape_core::record::Data;
 use gputape_runtime::Thread;
 use gputape_runtime::map::Map;
 use gputape_runtime::sys::Mapping;
-use zerocopy::IntoBytes;
 
 use super::object::{Object, View};
+use super::tracking::Tracking;
 use super::turn::Flight;
-use super::{Guarded, Seen, addresses, keeps_contents};
+use super::{Guarded, Seen, addresses, guard, keeps_contents};
 use crate::{By, FileId, ObjectId, PAGE, kinds};
 
 pub(super) struct Tracker {
@@ -47,6 +46,7 @@ pub fn create(thread: &Thread, file: FileId, handle: u64, size: u64, flags: u64)
         views: Vec::new(),
         exposed: false,
         pages: Vec::new(),
+        tracking: Tracking::for_new(size as usize, flags),
     };
     TRACKER.with(|tracker| tracker.objects.insert(id, object));
     id
@@ -54,6 +54,11 @@ pub fn create(thread: &Thread, file: FileId, handle: u64, size: u64, flags: u64)
 
 /// Stops following an object, before the entry of the call that frees it.
 pub fn free(thread: &Thread, id: ObjectId) {
+    TRACKER.with(|tracker| {
+        if tracker.objects.get(&id).is_some_and(|object| object.tracking == Tracking::On) {
+            tracker.scan_inputs(thread, id);
+        }
+    });
     if let Some(file) = forget(id) {
         thread.note(kinds::FREED.id, &[file.0.into(), id.0.into()]);
     }
@@ -64,6 +69,7 @@ pub fn forget(id: ObjectId) -> Option<FileId> {
     TRACKER.with(|tracker| {
         let object = tracker.objects.remove(&id)?;
         object.views.iter().for_each(|view| tracker.unlist(id, view));
+        (object.tracking == Tracking::On).then(|| guard::remove(id));
         Some(object.file)
     })
 }
@@ -81,8 +87,19 @@ pub fn mapped(thread: &Thread, file: FileId, address: u64, len: u64, seen: Seen)
     });
 }
 
+/// The kernel is about to read or write an object for the program, which no guard would show.
+pub fn pause_tracking(thread: &Thread, id: ObjectId) {
+    TRACKER.with(|tracker| tracker.stop_tracking(thread, id));
+}
+
+/// From here on, an object can be written in a way that no guard would show.
+pub fn never_track(thread: &Thread, id: ObjectId) {
+    TRACKER.with(|tracker| tracker.never_track(thread, id));
+}
+
 /// An object is the program's own memory, from `address` on.
 pub fn lent(thread: &Thread, id: ObjectId, address: u64) {
+    never_track(thread, id);
     TRACKER.with(|tracker| tracker.add_view(thread, id, 0, address as usize..usize::MAX, None));
 }
 
@@ -119,21 +136,26 @@ pub fn read(thread: &Thread, id: ObjectId, offset: u64, bytes: &[u8]) {
 /// Stores what the CPU wrote in `range`, and forgets it. Returns the device that was mapped there.
 pub(super) fn unmapping(thread: &Thread, range: &Range<usize>) -> Option<FileId> {
     TRACKER.with(|tracker| {
-        tracker.seen_in(range).into_iter().for_each(|id| tracker.scan_inputs(thread, id));
+        for id in tracker.seen_in(range) {
+            tracker.stop_tracking(thread, id);
+            tracker.scan_inputs(thread, id);
+        }
         tracker.remove(thread, range)
     })
 }
 
-/// Lets `protect` make `range` unreadable, once what the CPU wrote there is stored.
+/// Lets `protect` change the permissions of `range`. If it `hides` it, what the CPU wrote is stored first.
 pub(super) fn protecting<R>(
     thread: &Thread,
     range: &Range<usize>,
+    hides: bool,
     protect: impl FnOnce() -> R,
 ) -> R {
     TRACKER.with(|tracker| {
         for id in tracker.seen_in(range) {
-            tracker.scan_inputs(thread, id);
-            let Some(object) = tracker.objects.get_mut(&id) else { continue };
+            tracker.never_track(thread, id);
+            hides.then(|| tracker.scan_inputs(thread, id));
+            let Some(object) = tracker.objects.get_mut(&id).filter(|_| hides) else { continue };
             for view in &mut object.views {
                 view.patchy |= addresses::overlap(&view.addresses, range);
             }
@@ -179,6 +201,18 @@ impl Tracker {
         }
     }
 
+    fn stop_tracking(&mut self, thread: &Thread, id: ObjectId) {
+        let by = self.objects.get(&id).map(|object| self.writer(object));
+        if let Some((object, by)) = self.objects.get_mut(&id).zip(by) {
+            object.stop_tracking(thread, by);
+        }
+    }
+
+    fn never_track(&mut self, thread: &Thread, id: ObjectId) {
+        self.stop_tracking(thread, id);
+        self.objects.get_mut(&id).into_iter().for_each(|object| object.tracking = Tracking::Never);
+    }
+
     /// Has `look` store bytes that the CPU could not see until now, and so has not written.
     fn late_results(&mut self, thread: &Thread, id: ObjectId, look: impl FnOnce(&mut Object, By)) {
         let Some(object) = self.objects.get_mut(&id) else { return };
@@ -188,10 +222,7 @@ impl Tracker {
             (true, true) => look(object, By::Either),
             (true, false) => {
                 look(object, By::Gpu);
-                thread.note(
-                    kinds::SCANNED.id,
-                    &[object.file.0.into(), Data::Inline(id.as_bytes()).into()],
-                );
+                object.note_scanned(thread);
             }
         }
     }
@@ -209,8 +240,9 @@ impl Tracker {
         if addresses.is_empty() || !offset.is_multiple_of(PAGE) || !keeps_contents() {
             return;
         }
+        self.stop_tracking(thread, id);
         self.scan_inputs(thread, id);
-        let view = View { addresses, offset, patchy: false, _own: own };
+        let view = View { addresses, offset, patchy: false, own };
         self.list(id, &view);
         let Some(object) = self.objects.get_mut(&id) else { return };
         object.views.push(view);
@@ -233,6 +265,12 @@ impl Tracker {
     fn remove(&mut self, thread: &Thread, hole: &Range<usize>) -> Option<FileId> {
         for id in self.seen_in(hole) {
             let Some(mut object) = self.objects.remove(&id) else { continue };
+            // Its mapping has gone unseen, and another has its addresses.
+            if object.tracking == Tracking::On {
+                guard::abandon(id);
+                object.tracking = Tracking::Never;
+                super::unreplayable(thread, "a guarded mapping that was replaced unseen");
+            }
             let cut: Vec<_> = object
                 .views
                 .extract_if(.., |view| addresses::overlap(&view.addresses, hole))
@@ -241,7 +279,7 @@ impl Tracker {
                 self.unlist(id, &view);
                 for addresses in addresses::around(&view.addresses, hole) {
                     let offset = view.offset + addresses.start - view.addresses.start;
-                    let rest = View { addresses, offset, patchy: view.patchy, _own: None };
+                    let rest = View { addresses, offset, patchy: view.patchy, own: None };
                     self.list(id, &rest);
                     object.views.push(rest);
                 }

@@ -6,11 +6,13 @@
 
 mod addresses;
 pub mod files;
+mod guard;
 pub mod hooks;
 mod ioctl;
 mod lock;
 pub mod memory;
 mod object;
+mod tracking;
 mod turn;
 
 use gputape_core::builtin;
@@ -19,6 +21,7 @@ use gputape_runtime::Thread;
 pub use self::files::File;
 pub use self::ioctl::{Device, Ioctl};
 pub use self::lock::Guarded;
+pub use self::tracking::tracks_writes;
 pub use self::turn::{Scope, Turn, Work};
 use crate::ObjectId;
 

@@ -1,19 +1,25 @@
 //! One piece of GPU memory: where the CPU can see it, and which of its pages have changed.
 
 use alloc::vec::Vec;
-use core::cell::Cell;
 use core::ops::Range;
 
 use gputape_core::content::Hash;
 use gputape_core::record::Data;
+use gputape_runtime::Thread;
 use gputape_runtime::sys::Mapping;
-use gputape_runtime::{Keep, Source, Thread};
 use zerocopy::IntoBytes;
 
+use super::Guarded;
+use super::tracking::Tracking;
 use crate::{By, FileId, ObjectId, PAGE, kinds};
 
 /// A run of changed pages is stored once it is this long, while it is still in the cache.
-const MAX_RUN: usize = 256;
+const RUN_LEN: usize = 256 << 10;
+
+#[repr(align(64))]
+struct Run([u8; RUN_LEN]);
+
+static RUN: Guarded<Run> = Guarded::new(Run([0; RUN_LEN]));
 
 pub(super) struct Object {
     pub id: ObjectId,
@@ -25,6 +31,7 @@ pub(super) struct Object {
     pub exposed: bool,
     /// The [`fingerprint`] of each page as the tape has it. It is empty until it is needed.
     pub pages: Vec<u64>,
+    pub tracking: Tracking,
 }
 
 pub(super) struct View {
@@ -34,7 +41,7 @@ pub(super) struct View {
     /// Whether the program has made some of it unreadable, so that each page must be tried first.
     pub patchy: bool,
     /// The recorder's own mapping, if the view is that.
-    pub _own: Option<Mapping>,
+    pub own: Option<Mapping>,
 }
 
 impl View {
@@ -43,14 +50,14 @@ impl View {
     }
 }
 
-fn fingerprint(page: &[u8]) -> u64 {
-    Hash::of(page).0[0]
+fn fingerprint(page: Hash) -> u64 {
+    page.0[0]
 }
 
 impl Object {
     fn prepare(&mut self) {
         if self.pages.is_empty() {
-            self.pages.resize(self.size.div_ceil(PAGE), fingerprint(&[0; PAGE]));
+            self.pages.resize(self.size.div_ceil(PAGE), fingerprint(Hash::of(&[0; PAGE])));
         }
     }
 
@@ -59,64 +66,56 @@ impl Object {
         if self.views.is_empty() || super::turn::is_shut() {
             return;
         }
-        self.prepare();
-        let mut pages = core::mem::take(&mut self.pages);
-        let known = Cell::from_mut(&mut pages[..]).as_slice_of_cells();
+        if self.tracking == Tracking::On {
+            return self.scan_touched(thread, by);
+        }
         let mut whole = 0..0;
-        for view in &self.views {
+        for index in 0..self.views.len() {
+            let view = &self.views[index];
             let (part, Range { start, end }) = (view.part(), view.addresses.clone());
             if whole.start <= part.start && part.end <= whole.end {
                 continue;
             }
             // Memory that the program lent can go with no call that we see, and a purged object faults.
             if !view.patchy && gputape_runtime::is_mapped(start, end - start) {
-                self.scan_part(thread, by, start, part.clone(), known);
+                self.scan_part(thread, by, start, part.clone());
                 whole = part;
                 continue;
             }
             for (address, offset) in (start..end).zip(part.clone()).step_by(PAGE) {
                 if gputape_runtime::is_readable(address) {
-                    self.scan_part(thread, by, address, offset..part.end.min(offset + PAGE), known);
+                    self.scan_part(thread, by, address, offset..part.end.min(offset + PAGE));
                 }
             }
         }
-        self.pages = pages;
     }
 
-    fn scan_part(
-        &self,
-        thread: &Thread,
-        by: By,
-        address: usize,
-        part: Range<usize>,
-        known: &[Cell<u64>],
-    ) {
-        // SAFETY: the range is readable, and our lock holds up any call that would unmap it. Another
-        // thread may write it meanwhile, so what is stored is hashed again from a copy.
-        let memory = unsafe { core::slice::from_raw_parts(address as *const u8, part.len()) };
-        let known = &known[part.start / PAGE..];
-        let store = |run: Range<usize>| {
-            let bytes = &memory[run.start * PAGE..memory.len().min(run.end * PAGE)];
-            let copy = |at: u64, out: &mut [u8]| {
-                out.copy_from_slice(&bytes[at as usize..][..out.len()]);
-                let slots = &known[run.start + at as usize / PAGE..];
-                out.chunks(PAGE).zip(slots).for_each(|(page, slot)| slot.set(fingerprint(page)));
-            };
-            let data = thread.contents(Source::Copied(bytes.len() as u64, &copy), Keep::Bytes);
-            self.note(thread, by, (part.start + run.start * PAGE) as u64, data);
-        };
-        let mut run = 0..0;
-        for (index, (page, slot)) in memory.chunks(PAGE).zip(known).enumerate() {
-            if fingerprint(page) == slot.get() {
-                continue;
+    /// Scans a part that is readable at `address`. It reads each byte once, because GPU memory is often
+    /// uncached, and because another thread may write it meanwhile.
+    pub fn scan_part(&mut self, thread: &Thread, by: By, address: usize, part: Range<usize>) {
+        self.prepare();
+        RUN.with(|run| {
+            let mut len = 0;
+            for offset in part.clone().step_by(PAGE) {
+                let end = part.end.min(offset + PAGE);
+                let (source, copy) =
+                    (address + offset - part.start, &mut run.0[len..][..end - offset]);
+                // SAFETY: it is readable, and our lock holds up any call that would unmap it.
+                let found = fingerprint(unsafe { Hash::of_copy(source as *const u8, copy) });
+                let has_changed =
+                    core::mem::replace(&mut self.pages[offset / PAGE], found) != found;
+                len += if has_changed { end - offset } else { 0 };
+                if len != 0 && (!has_changed || len == RUN_LEN || end == part.end) {
+                    let start = if has_changed { end } else { offset } - len;
+                    self.note(
+                        thread,
+                        by,
+                        start as u64,
+                        thread.store(&run.0[..core::mem::take(&mut len)]),
+                    );
+                }
             }
-            if run.end != index || run.len() == MAX_RUN {
-                Some(run).filter(|run| !run.is_empty()).map(store);
-                run = index..index;
-            }
-            run.end += 1;
-        }
-        Some(run).filter(|run| !run.is_empty()).map(store);
+        });
     }
 
     /// Stores bytes that went through the kernel, and not through a view. The CPU's are stored even
@@ -141,10 +140,20 @@ impl Object {
 
     /// Says which parts are visible now.
     pub fn note_views(&self, thread: &Thread) {
-        let steady = self.views.iter().filter(|view| !view.patchy).map(View::part);
-        let ranges: Vec<[u64; 2]> =
-            steady.map(|part| [part.start as u64, part.end as u64]).collect();
+        self.note_watched(thread, self.views.iter().filter(|view| !view.patchy).map(View::part));
+    }
+
+    pub fn note_watched(&self, thread: &Thread, parts: impl Iterator<Item = Range<usize>>) {
+        let ranges: Vec<_> = parts.map(|part| [part.start as u64, part.end as u64]).collect();
         let values = [self.file.0.into(), self.id.0.into(), thread.store(ranges.as_bytes()).into()];
         thread.note(kinds::WATCHED.id, &values);
+    }
+
+    /// Ends a run of this object's results.
+    pub fn note_scanned(&self, thread: &Thread) {
+        thread.note(
+            kinds::SCANNED.id,
+            &[self.file.0.into(), Data::Inline(self.id.as_bytes()).into()],
+        );
     }
 }

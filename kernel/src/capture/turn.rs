@@ -216,6 +216,13 @@ fn scan_inputs(call: &Ioctl, next: Option<Flight>) {
                 false => object.exposed = true,
             });
         }
+        for id in tracker.reached_by(next.iter().filter(|_| super::tracks_writes())) {
+            tracker
+                .objects
+                .get_mut(&id)
+                .into_iter()
+                .for_each(|object| object.start_tracking(call.thread));
+        }
         tracker.flights.extend(next);
     });
 }

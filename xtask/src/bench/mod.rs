@@ -1,18 +1,23 @@
-//! `cargo xtask bench`: what recording costs, beside the bare program and a peer.
+//! `cargo xtask bench`: what gputape costs, beside the bare program, the floor and a peer.
 
+mod kernel;
 mod measure;
+mod opencl;
+mod programs;
 mod table;
+mod tapes;
 
+use std::ffi::OsStr;
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use tempfile::TempDir;
-use xshell::Shell;
+use xshell::{Shell, cmd};
 
-use crate::{programs, workspace};
-use measure::{Rig, Way};
-use table::Series;
+use self::measure::Rig;
+use self::table::Way;
+use crate::workspace;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -25,91 +30,72 @@ pub struct Options {
     /// Use this binary instead of building one.
     #[arg(long, value_name = "PATH")]
     gputape: Option<PathBuf>,
-    /// Only workloads whose title contains this.
-    filter: Option<String>,
+    /// The size of the long tape, in MB.
+    #[arg(long, value_name = "MB", default_value = "1000")]
+    long_tape: u64,
+    /// Only workloads whose title contains one of these.
+    filter: Vec<String>,
 }
-
-struct Workload {
-    title: &'static str,
-    /// Its name in `programs/bench.c`.
-    mode: &'static str,
-    /// Operations in one run. For calls, enough to fill a lane many times over.
-    operations: u64,
-    /// The same for the peer, which writes a line of text for each call. Its call log stores no
-    /// memory contents, so it is no match for the uploads.
-    peer_operations: Option<u64>,
-}
-
-const WORKLOADS: &[Workload] = &[
-    Workload {
-        title: "clSetKernelArg, one thread",
-        mode: "set-arg",
-        operations: 5_000_000,
-        peer_operations: Some(1_000_000),
-    },
-    Workload {
-        title: "clSetKernelArg, two threads",
-        mode: "set-arg-threads",
-        operations: 5_000_000,
-        peer_operations: Some(1_000_000),
-    },
-    Workload {
-        title: "empty launch and clFinish",
-        mode: "launch",
-        operations: 20_000,
-        peer_operations: Some(20_000),
-    },
-    Workload {
-        title: "64 MiB upload, one word changed",
-        mode: "upload-word",
-        operations: 20,
-        peer_operations: None,
-    },
-    Workload {
-        title: "64 MiB upload, all new",
-        mode: "upload-new",
-        operations: 10,
-        peer_operations: None,
-    },
-];
 
 pub fn run(sh: &Shell, options: &Options) -> Result<()> {
-    let filter = options.filter.as_deref().unwrap_or_default();
-    let workloads: Vec<_> = WORKLOADS.iter().filter(|it| it.title.contains(filter)).collect();
-    ensure!(!workloads.is_empty(), "no workload has {filter:?} in its title");
     let peer = options.peer.as_deref().map(measure::find_peer).transpose()?;
-
     // Not the temporary folder, which may be in memory: tapes normally go to a disk.
     let folder = workspace::target(sh)?.join("bench");
-    let program = programs::build(sh, "bench", &folder)?;
-    let device = programs::run_with_a_driver(sh, &program, &["device"])?;
+    let program = crate::programs::build(sh, "bench", &folder)?;
+    let device = crate::programs::run_with_a_driver(sh, &program, &["device"])?;
     let gputape = workspace::gputape(sh, options.gputape.as_deref())?;
     let scratch = TempDir::new_in(&folder)?;
-    let rig = Rig { sh, program: &program, gputape: &gputape, scratch: scratch.path() };
-
-    table::print_heading(device.trim(), options.runs.get());
-    for workload in workloads {
-        let mut ways = vec![(Way::Bare, workload.operations), (Way::Gputape, workload.operations)];
-        ways.extend(peer.as_deref().map(Way::Peer).zip(workload.peer_operations));
-        let series = compare(&rig, workload.mode, &ways, options.runs.get())?;
-        table::print(workload.title, &series);
-    }
-    Ok(())
+    let rig = Rig {
+        sh,
+        program: &program,
+        gputape: &gputape,
+        peer: peer.as_deref(),
+        scratch: scratch.path(),
+        runs: options.runs.get(),
+        filter: &options.filter,
+    };
+    table::print_heading(device.trim(), rig.runs);
+    opencl::run(&rig)?;
+    kernel::run(&rig)?;
+    programs::run(&rig)?;
+    tapes::run(&rig, options.long_tape)
 }
 
-/// The ways take turns, so that a change in the machine's load falls on all of them.
-fn compare(rig: &Rig, mode: &str, ways: &[(Way, u64)], runs: usize) -> Result<Vec<Series>> {
-    // Fills the driver's kernel cache.
-    rig.measure(Way::Bare, mode, 0)?;
-    let mut all = Vec::new();
-    for &(way, operations) in ways {
-        all.push(Series { name: way.name(), operations, idle: Vec::new(), busy: Vec::new() });
+/// A command of one of the benchmark's C programs, which take the number of operations last.
+#[derive(Clone, Copy)]
+struct Work<'a> {
+    rig: &'a Rig<'a>,
+    program: &'a Path,
+    arguments: &'a [&'a str],
+}
+
+impl<'a> Work<'a> {
+    fn with_words<R>(self, operations: u64, work: impl FnOnce(&[&OsStr]) -> R) -> R {
+        let (count, arguments) = (operations.to_string(), self.arguments.iter().map(OsStr::new));
+        work(
+            &[self.program.as_os_str()]
+                .into_iter()
+                .chain(arguments)
+                .chain([count.as_ref()])
+                .collect::<Vec<_>>(),
+        )
     }
-    for _ in 0..runs {
-        for (series, &(way, operations)) in all.iter_mut().zip(ways) {
-            series.idle.push(rig.measure(way, mode, 0)?);
-            series.busy.push(rig.measure(way, mode, operations)?);
-        }
+
+    fn bare(self, name: &'static str, operations: u64) -> Way<'a> {
+        let sh = self.rig.sh;
+        Way::new(name, operations, move |count| {
+            self.with_words(count, |words| self.rig.bare(cmd!(sh, "env {words...}")))
+        })
     }
-    Ok(all)
+
+    fn recorded(self, name: &'static str, options: &'a [&str], operations: u64) -> Way<'a> {
+        Way::new(name, operations, move |count| {
+            self.with_words(count, |words| self.rig.recorded(options, words))
+        })
+    }
+
+    fn under_peer(self, control: &'a str, operations: u64) -> Option<Way<'a>> {
+        let run = move |count| self.with_words(count, |words| self.rig.under_peer(control, words));
+        self.rig.peer.map(|_| Way::new("peer", operations, run))
+    }
 }

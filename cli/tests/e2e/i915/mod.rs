@@ -14,4 +14,5 @@ mod faults;
 mod igt;
 mod ioctls;
 pub mod rig;
+mod tracking;
 mod trim;

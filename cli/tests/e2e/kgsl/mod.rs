@@ -3,6 +3,7 @@
 mod capture;
 mod formats;
 mod replay;
+mod tracking;
 mod trim;
 
 use crate::harness::{Lab, Run, compile, settings};

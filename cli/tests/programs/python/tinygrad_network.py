@@ -1,11 +1,10 @@
 """A small convolutional network in tinygrad.
 
 Its arguments are a seed for the input, and the files that get the input and the output. With a fourth,
-it runs that many times under tinygrad's JIT, and prints the CPU seconds that one run takes.
+it runs that many times under tinygrad's JIT.
 """
 
 import sys
-import time
 
 import numpy as np
 from tinygrad import Tensor, TinyJit
@@ -27,8 +26,5 @@ np.save(input_file, image)
 np.save(output_file, network(Tensor(image)).numpy().ravel())
 for runs in map(int, timed_runs):
     jitted = TinyJit(network)
-    for index in range(-3, runs):
-        if index == 0:
-            start = time.thread_time()
+    for _ in range(-3, runs):
         jitted(Tensor(image).realize()).numpy()
-    print((time.thread_time() - start) / runs)

@@ -1,0 +1,114 @@
+//! `--track-writes`: reads only the parts of a large object that the program has touched.
+//!
+//! What such a part held just before the touch is the GPU's result, and what has changed since is the
+//! program's input. So the tape is as if the program had mapped each part just for that moment.
+
+use core::ops::Range;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use gputape_core::builtin;
+use gputape_runtime::{Thread, sys};
+
+use super::memory::TRACKER;
+use super::object::{Object, View};
+use super::{guard, hooks, lock};
+use crate::{By, kinds};
+
+/// A smaller object is cheaper to read than to guard.
+const LEAST_SIZE: usize = 1 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Tracking {
+    /// It can be written in a way that raises no fault, or is not worth it.
+    Never,
+    Possible,
+    /// The tape lacks what the GPU has written, except in the parts that were touched.
+    On,
+}
+
+pub fn tracks_writes() -> bool {
+    gputape_runtime::options() & builtin::TRACK_WRITES != 0
+}
+
+impl Tracking {
+    pub fn for_new(size: usize, flags: u64) -> Tracking {
+        let suits = tracks_writes() && size >= LEAST_SIZE && flags & kinds::FOREIGN == 0;
+        if suits { Tracking::Possible } else { Tracking::Never }
+    }
+}
+
+impl Object {
+    fn programs_views(&self) -> impl Iterator<Item = &View> {
+        self.views.iter().filter(|view| view.own.is_none())
+    }
+
+    /// Call it when the tape has all that the CPU has written.
+    pub fn start_tracking(&mut self, thread: &Thread) {
+        static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+        if self.tracking != Tracking::Possible
+            || self.views.is_empty()
+            || self.programs_views().count() > 1
+        {
+            return;
+        }
+        if self.programs_views().all(|view| guard::add(self.id, view.addresses.clone())) {
+            self.tracking = Tracking::On;
+            self.note_watched(thread, core::iter::empty());
+            (!HAS_STARTED.swap(true, Relaxed)).then(|| sys::at_exit(exiting));
+        }
+    }
+
+    /// What [`Object::scan`] does while tracking is on.
+    pub fn scan_touched(&mut self, thread: &Thread, by: By) {
+        let Some((address, offset)) =
+            self.programs_views().next().map(|view| (view.addresses.start, view.offset))
+        else {
+            return;
+        };
+        let placed = |part: &Range<usize>| offset + part.start..offset + part.end;
+        guard::collect(self.id, |parts, saved| {
+            let scan = |object: &mut Object, by, start: usize| {
+                parts
+                    .iter()
+                    .for_each(|part| object.scan_part(thread, by, start + part.start, placed(part)))
+            };
+            if by != By::Either {
+                self.note_watched(thread, parts.iter().map(placed));
+                scan(self, By::Gpu, if by == By::Cpu { saved } else { address });
+                self.note_scanned(thread);
+                self.note_watched(thread, core::iter::empty());
+            }
+            if by != By::Gpu {
+                scan(self, by, address);
+            }
+        });
+    }
+
+    /// Brings the tape up to date, which takes a read of the whole object. `by` is as for a scan.
+    pub fn stop_tracking(&mut self, thread: &Thread, by: By) {
+        if self.tracking == Tracking::On {
+            self.scan_touched(thread, by);
+            guard::remove(self.id);
+            self.tracking = Tracking::Possible;
+            self.note_views(thread);
+            self.scan(thread, if by == By::Cpu { By::Gpu } else { by });
+            self.note_scanned(thread);
+        }
+    }
+}
+
+/// What the program has read since its last call is a result too.
+extern "C" fn exiting() {
+    hooks::recording(|thread| {
+        // The child of a fork has a copy of what its parent has touched.
+        lock::is_first_process().then(|| {
+            TRACKER.with(|tracker| {
+                let tracked =
+                    tracker.objects.values().filter(|object| object.tracking == Tracking::On);
+                for id in tracked.map(|object| object.id).collect::<alloc::vec::Vec<_>>() {
+                    tracker.scan_inputs(thread, id);
+                }
+            })
+        })
+    });
+}

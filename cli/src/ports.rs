@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use gputape_backend_opencl::model::Element;
 use gputape_backend_opencl::script::{self, Script};
@@ -138,7 +138,10 @@ impl Binding {
     /// Checks all that can be checked before the tape is run.
     pub fn destination(&self, ports: &Ports, pid: u32) -> Result<Output, String> {
         let element = self.port(&ports.outputs, "output")?.element;
-        let destination = Destination::new(Template::new(&self.1).expand(pid));
+        if self.1 != Path::new("/dev/null") && crate::output::standard_stream(&self.1).is_some() {
+            return Err(format!("{}: the report goes there; name a file", cannot_write(&self.1)));
+        }
+        let destination = Destination::sparing_tapes(Template::new(&self.1).expand(pid));
         destination
             .map(|to| Output { to, element })
             .map_err(|error| crate::terminal::explain(&error))

@@ -1,6 +1,7 @@
 //! One lane: making its file, and making room when its ring is full.
 
-use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use gputape_core::builtin;
 use gputape_core::chunk::{self, ChunkHeader, ChunkKind};
@@ -38,6 +39,7 @@ pub(crate) struct Lane {
 impl Lane {
     #[cold]
     pub fn create(process: &Process) -> Result<Lane, Errno> {
+        let _turn = Turn::take();
         let (folder, control) = (&process.folder, &process.control);
         let number = control.lanes.fetch_add(1, Relaxed) + 1;
         // The recorder must never map a file that does not have its full size yet.
@@ -132,7 +134,7 @@ impl Lane {
     }
 
     fn spill(&self, process: &Process, ring: &mut Consumer<Memory>) -> Result<(), Errno> {
-        let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_APPEND;
+        let (_turn, flags) = (Turn::take(), libc::O_WRONLY | libc::O_CREAT | libc::O_APPEND);
         let file = process.folder.open(&lane_name(self.number, shared::SPILL), flags)?;
         let sync = crate::options() & builtin::SYNC != 0;
         let sink = &mut |bytes: &[u8]| {
@@ -145,7 +147,39 @@ impl Lane {
     }
 }
 
+/// Threads take turns to open files, because the program may have few descriptors to spare.
+struct Turn;
+
+/// Odd while a thread has its turn.
+static TURNS: AtomicU32 = AtomicU32::new(0);
+
+impl Turn {
+    /// It goes ahead if one turn lasts a second: that may be of a thread which a fork left behind.
+    fn take() -> Turn {
+        let (mut seen, mut since) = (0, 0);
+        while let now = TURNS.fetch_or(1, Acquire)
+            && now % 2 == 1
+        {
+            if core::mem::replace(&mut seen, now) != now {
+                since = clock::nanoseconds();
+            } else if clock::nanoseconds() - since > 1_000_000_000 {
+                break;
+            }
+            sys::wait(&TURNS, now, 100_000_000);
+        }
+        Turn
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let _ = TURNS.fetch_update(Release, Relaxed, |now| Some((now | 1).wrapping_add(1)));
+        sys::wake(&TURNS);
+    }
+}
+
 fn has_recorder(process: &Process) -> bool {
+    let _turn = Turn::take();
     // The lock cannot be tested with no descriptor to spare, or on a file system without locks.
     let by_pid = |_| sys::is_running(process.control.recorder.load(Relaxed));
     process.folder.is_locked(shared::CONTROL).unwrap_or_else(by_pid)

@@ -20,6 +20,8 @@ pub(crate) struct ReadablePages {
     stack: Cell<(usize, usize)>,
     /// Where the executable starts. Its data follows, and then the `brk` heap.
     executable: Cell<usize>,
+    /// Set until those are known. Finding them allocates, so it waits for a call with a pointer.
+    pub may_look: Cell<bool>,
 }
 
 impl ReadablePages {
@@ -28,17 +30,19 @@ impl ReadablePages {
             pages: [const { Cell::new(usize::MAX) }; 256],
             stack: (0, 0).into(),
             executable: usize::MAX.into(),
+            may_look: false.into(),
         }
     }
 
     pub fn clear(&self) {
         self.pages.iter().for_each(|page| page.set(usize::MAX));
         self.stack.set((0, 0));
+        self.may_look.set(false);
     }
 
     /// Learns where the calling thread's lasting memory is. It may allocate.
     #[cold]
-    pub fn find_lasting(&self) {
+    fn find_lasting(&self) {
         let errno = Errno::get();
         let (mut start, mut len) = (core::ptr::null_mut(), 0);
         // SAFETY: the attributes are used only once they are filled, and the calls write only to locals.
@@ -64,7 +68,7 @@ impl ReadablePages {
         // A coroutine or a signal handler may be on another stack, which says nothing about this one.
         (bottom <= here && here <= first && last < top)
             // SAFETY: with 0 it changes nothing, and the C library answers without the kernel.
-            || (self.executable.get() <= first && (last as isize) < unsafe { libc::sbrk(0) } as isize)
+            || (self.executable.get() <= first && last < (unsafe { libc::sbrk(0) } as isize).max(0) as usize)
     }
 
     #[inline]
@@ -112,6 +116,9 @@ impl Thread {
         let last = address.checked_add(len - 1)?;
         // A long range is likely to be a wrong size, and may cover pages that have gone since.
         let cached = len <= PAGE && self.pages.is_lasting(address, last);
+        if !cached && self.pages.may_look.take() {
+            self.pages.find_lasting();
+        }
         let check = |page| if cached { self.pages.check(page) } else { is_readable(page * PAGE) };
         let readable = (address / PAGE..last / PAGE + 1).all(check);
         // SAFETY: every page is readable, and the program keeps it so during its call.

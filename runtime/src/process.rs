@@ -133,6 +133,16 @@ fn start_alone(path: &CStr, backend: &Backend) -> Result<(Folder, ControlFile), 
     if !found {
         return Err(Errno::get());
     }
+    // Another user may have put a folder or a link there first.
+    // SAFETY: the path ends with a zero, and the call fills the struct.
+    let is_ours = unsafe {
+        let mut status: libc::stat = core::mem::zeroed();
+        libc::lstat(path.as_ptr(), &mut status) == 0
+            && [0, libc::geteuid()].contains(&status.st_uid)
+    };
+    if !is_ours {
+        return Err(Errno(libc::EPERM));
+    }
     let folder = Folder::new(CStr::from_bytes_until_nul(&absolute).unwrap_or_default().to_bytes());
     let heading = Heading { schema: &(backend.schema)(), options: 0, command: &command() };
     let mut control = folder.start(&heading);

@@ -61,7 +61,7 @@ impl Thread {
         Thread::known().or_else(|| {
             let process = Process::get().filter(|process| process.control.is_recording())?;
             let thread = Thread::take(process);
-            thread.pages.find_lasting();
+            thread.pages.may_look.set(true);
             Some(thread)
         })
     }

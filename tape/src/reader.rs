@@ -116,6 +116,10 @@ impl Tape {
             self.add(source, 0)?;
         }
         self.learn_facts(known);
+        leftovers
+            .short_lanes
+            .iter()
+            .for_each(|lane| self.report_damage(format!("the file of lane {lane} is cut short")));
         if let Some(cut) = leftovers.cut {
             self.facts.cut_at(cut);
         }
@@ -168,8 +172,11 @@ impl Tape {
 
     /// Whoever drains a ring may die after writing a span and before releasing it. The next source
     /// then starts at the same position, and has all of that span and more.
-    fn add_span(&mut self, place: Place) {
+    fn add_span(&mut self, mut place: Place) {
         let spans = self.lanes.entry(place.entry.header.lane).or_default();
+        // A span of padding alone has no ticket of its own.
+        let ticket = &mut place.entry.header.ticket;
+        *ticket = spans.last().map_or(0, |last| last.entry.header.ticket).max(*ticket);
         let start = |place: &Place| positions(&place.entry.header)[0];
         if spans
             .last()

@@ -10,13 +10,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
 
 use gputape_core::builtin;
-use gputape_core::chunk::ChunkKind;
+use gputape_core::chunk::{ChunkHeader, ChunkKind};
 use gputape_core::record::{self, Data, Phase, Records, Stamp, Values};
 use gputape_core::ring::{Consumer, Memory};
 use gputape_runtime::shared::{self, Control, ControlFile, Folder, Heading, LaneFile};
 use gputape_runtime::sys::{self, Errno};
 
 use crate::recover::{lanes_in, os_error};
+use crate::tally::positions;
 use crate::{Contents, Cut, Ending, Limit, Merge, Record, Schema, Step, Weight, Writer};
 
 /// A lane with less than this waits for the next full drain, so that chunks compress well.
@@ -363,7 +364,9 @@ impl Recorder {
             // No room for the end: give up the last records for it.
             let errno = error.raw_os_error().unwrap_or(libc::EIO);
             let mut dropped = std::iter::from_fn(|| self.writer.drop_last());
-            let last = dropped.find(|header| header.kind != ChunkKind::FACTS);
+            let is_padding = |header: &ChunkHeader| header.ticket == 0 && positions(header)[0] != 0;
+            let last =
+                dropped.find(|header| header.kind != ChunkKind::FACTS && !is_padding(header));
             let Some(ticket) = last.map(|header| header.ticket) else { return Err(error) };
             cut = Some(Cut { errno, ticket: cut.map_or(ticket, |cut| cut.ticket.min(ticket)) });
         }

@@ -19,6 +19,8 @@ use crate::file::Source;
 pub struct Leftovers {
     /// Each holds chunks. A lane's later chunks come later.
     pub sources: Vec<Source>,
+    /// Those whose files are too short to hold a ring.
+    pub short_lanes: Vec<u32>,
     pub cut: Option<Cut>,
     /// Whether a recorder or a program is still writing.
     pub live: bool,
@@ -60,6 +62,7 @@ pub fn leftovers(path: &Path, recording: u64) -> io::Result<Option<Leftovers>> {
     let mut live = folder.is_locked(shared::CONTROL) == Ok(true);
     let spill = |lane| Source::Path(path.join(shared::lane_name(lane, shared::SPILL)).into());
     let mut sources: Vec<_> = lanes_in(path, shared::SPILL)?.into_iter().map(spill).collect();
+    let mut short_lanes = Vec::new();
     for lane in lanes_in(path, shared::LANE)? {
         let name = shared::lane_name(lane, shared::LANE);
         live |= folder.is_locked(&name) == Ok(true);
@@ -67,11 +70,12 @@ pub fn leftovers(path: &Path, recording: u64) -> io::Result<Option<Leftovers>> {
             Ok(file) => sources.push(Source::Memory(undrained(lane, &file).into())),
             // A live recorder has just finished with it.
             Err(Errno(libc::ENOENT)) => {}
+            Err(Errno(libc::EINVAL)) => short_lanes.push(lane),
             Err(errno) => return Err(os_error(errno)),
         }
     }
     let cut = control.cut_at().map(|(errno, ticket)| Cut { errno: errno.0, ticket });
-    Ok(Some(Leftovers { sources, cut, live }))
+    Ok(Some(Leftovers { sources, short_lanes, cut, live }))
 }
 
 /// What waits in a ring, as chunks. The ring stays as it is, and may still be in use.
@@ -85,6 +89,7 @@ fn undrained(lane: u32, file: &LaneFile) -> Vec<u8> {
     let written =
         chunk::drain(&mut ring, lane, &mut |bytes| io::Write::write_all(&mut chunks, bytes));
     // If someone else drained it meanwhile, the producer may have written over what we read.
+    std::sync::atomic::fence(Ordering::Acquire);
     let undisturbed = memory.load(Counter::Tail, Ordering::Acquire) == start;
     if written.is_ok() && undisturbed { chunks } else { Vec::new() }
 }

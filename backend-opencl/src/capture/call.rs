@@ -46,6 +46,8 @@ struct Spare {
     event: Cell<u64>,
 }
 
+/// Unless it `may_lock`, it records only the entry and the exit.
+///
 /// # Safety
 /// `next` is the function that `signature` describes, and `args` are the program's arguments to it.
 pub(super) unsafe fn record(
@@ -54,6 +56,7 @@ pub(super) unsafe fn record(
     api: Route,
     next: usize,
     args: &[u64],
+    may_lock: bool,
 ) -> u64 {
     let errno = thread.errno();
     let before = errno.get();
@@ -73,9 +76,9 @@ pub(super) unsafe fn record(
         answer: None,
         spare: &spare,
     };
-    let mut work = hooks::before(&call);
+    let mut work = may_lock.then(|| hooks::before(&call));
     call.write_entry();
-    hooks::prepare(&mut call, &mut work);
+    work.iter_mut().for_each(|work| hooks::prepare(&mut call, work));
 
     thread.running.set(Running::Driver);
     errno.set(before);
@@ -90,9 +93,13 @@ pub(super) unsafe fn record(
         (Returns::New(_), None) if call.result == 0 => CL_OUT_OF_RESOURCES,
         _ => CL_SUCCESS,
     };
-    hooks::after(&mut call, work);
+    work.into_iter().for_each(|work| hooks::after(&mut call, work));
     call.write_exit();
-    hooks::last(&mut call);
+    if may_lock {
+        hooks::last(&mut call)
+    } else {
+        hooks::left_out(&call)
+    }
     thread.running.set(Running::Program);
     errno.set(after);
     call.result

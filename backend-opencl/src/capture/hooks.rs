@@ -167,3 +167,13 @@ pub(super) fn last(call: &mut Call) {
         _ => {}
     }
 }
+
+/// Runs in place of the others.
+#[cold]
+pub(super) fn left_out(call: &Call) {
+    if !matches!(call.signature.op, Op::Query | Op::Aside) {
+        let what =
+            b"the memory of a call that a signal handler made while gputape was recording another";
+        call.thread.note(gputape_core::builtin::UNRECORDED.id, &[what[..].into()]);
+    }
+}

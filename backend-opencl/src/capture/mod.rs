@@ -62,11 +62,18 @@ unsafe fn intercept_any(id: Id, route: Route, args: &[u64]) -> u64 {
         return unsafe { missing(signature, args) };
     };
     // SAFETY: `next` is the real function, and the caller vouches for the arguments.
-    let record = |thread| unsafe { call::record(thread, signature, route, next, args) };
+    let record =
+        |thread, may_lock| unsafe { call::record(thread, signature, route, next, args, may_lock) };
+    let is_free = |thread: &Thread| thread.running.get() == Running::Program;
     match Thread::current() {
-        Some(thread) if thread.running.get() == Running::Program => record(thread),
-        Some(thread) if !route.is_layer() && thread.in_signal_handler() => {
-            thread.with_spare(record)
+        Some(thread)
+            if is_free(thread) && !(thread.in_system_call.get() && thread.in_signal_handler()) =>
+        {
+            record(thread, true)
+        }
+        // The code that the signal interrupted may hold any lock of ours, unless it is the driver's.
+        Some(thread) if (is_free(thread) || !route.is_layer()) && thread.in_signal_handler() => {
+            thread.with_spare(|spare| record(spare, thread.running.get() != Running::Recorder))
         }
         // A call that is already being recorded has reached a second way in, or the driver is
         // calling itself.

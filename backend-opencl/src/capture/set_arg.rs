@@ -23,7 +23,9 @@ pub(super) unsafe fn intercept(route: Route, [kernel, index, size, value]: [u64;
         if let (Some(thread), Some(next)) = (Thread::known(), route.known_next(ID)) {
             let next = core::mem::transmute::<usize, SetKernelArg>(next);
             match thread.running.get() {
-                Running::Program if size <= 8 && !shadow::has_views() => {
+                Running::Program
+                    if size <= 8 && !thread.in_system_call.get() && !shadow::has_views() =>
+                {
                     return record(thread, next, route, kernel, index, size, value);
                 }
                 Running::Driver if route.is_layer() => {
@@ -62,12 +64,14 @@ unsafe fn record(
         // SAFETY: as for `intercept`.
         return unsafe { general(route, kernel, index, size, value) };
     };
-    thread.running.set(Running::Driver);
+    thread.running.set(Running::Recorder);
     thread.entry(schema::kind(ID), &Words([kernel, index, size, tag, word]));
+    thread.running.set(Running::Driver);
     errno.set(before);
     // SAFETY: these are the program's arguments.
     let status = unsafe { next(kernel, index as u32, size, value) } as u64;
     let after = errno.get();
+    thread.running.set(Running::Recorder);
     if status == 0 && size == 8 {
         reach::remember(kernel, index, word);
     }

@@ -124,6 +124,14 @@ impl Recipe {
         }
     }
 
+    pub fn has_global_variables(&self) -> bool {
+        match &*self.code {
+            Code::Source(text) => source::has_global_variables(text),
+            Code::Binaries(_, Some(origin)) => origin.has_global_variables(),
+            _ => false,
+        }
+    }
+
     /// The kernels that its source declares.
     pub fn kernels(&self) -> &Rc<[source::Kernel]> {
         self.kernels.get_or_init(|| match &*self.code {

@@ -100,7 +100,10 @@ impl Issue {
             (_, Role::Struct(_, size)) => size.into(),
             _ => bytes.len() as u64,
         };
-        if bytes.len() as u64 != expected {
+        // What sizes the host's memory reads these only from the record itself.
+        let is_hidden =
+            matches!(role, Role::Triple | Role::Struct(..)) && !matches!(data, Data::Inline(_));
+        if bytes.len() as u64 != expected || is_hidden {
             return Err(Stop::Cannot(format!(
                 "its {} does not have the length that it gives",
                 call.signature.params[from].name

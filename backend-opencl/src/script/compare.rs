@@ -28,6 +28,20 @@ pub fn element_of(memory: &Memory, declared: Option<Element>) -> Option<Element>
     Some(Element { format, size })
 }
 
+/// The index of each element in which two versions differ by more than the tolerance.
+pub fn unlike<'a>(
+    [one, other]: [&'a [u8]; 2],
+    element: Element,
+    tolerance: Option<Tolerance>,
+) -> impl Iterator<Item = usize> + 'a {
+    let tolerance = tolerance.filter(|_| element.format == Format::Float);
+    let is_tolerated = move |a: &[u8], b| {
+        tolerance.is_some_and(|tolerance| a.len() == element.size && tolerance.accepts(a, b))
+    };
+    let pairs = one.chunks(element.size).zip(other.chunks(element.size)).enumerate();
+    pairs.filter(move |(_, (a, b))| a != b && !is_tolerated(a, b)).map(|pair| pair.0)
+}
+
 pub struct Gap {
     pub element: Element,
     /// How many elements differ, and how many there are.
@@ -49,7 +63,6 @@ impl Gap {
         tolerance: Option<Tolerance>,
     ) -> Option<Gap> {
         let element = Tolerance::element(tolerance, known);
-        let tolerance = tolerance.filter(|_| element.format == Format::Float);
         let total = one.len().div_ceil(element.size) as u64;
         let mut gap = Gap {
             element,
@@ -60,12 +73,9 @@ impl Gap {
             relative: None,
             ulps: None,
         };
-        let pairs = one.chunks(element.size).zip(other.chunks(element.size)).enumerate();
-        for (index, (a, b)) in pairs.filter(|(_, (a, b))| a != b) {
-            if tolerance.is_some_and(|tolerance| a.len() == element.size && tolerance.accepts(a, b))
-            {
-                continue;
-            }
+        for index in unlike([one, other], element, tolerance) {
+            let [a, b] =
+                [one, other].map(|all| all.chunks(element.size).nth(index).unwrap_or_default());
             gap.count += 1;
             if gap.first.len() < MAX_LISTED {
                 gap.first.push((index as u64, element.show(number(a)), element.show(number(b))));

@@ -73,7 +73,7 @@ impl Script {
             for index in self.kernels_named(Some(name))? {
                 let old = &self.programs[self.kernels[index].program];
                 let recipe = old.recipe.original().with_source(&source, &includes);
-                self.programs.push(Program { name: old.name, recipe: Rc::new(recipe) });
+                self.programs.push(Program { recipe: Rc::new(recipe), ..*old });
                 self.kernels[index].program = self.programs.len() - 1;
             }
         }

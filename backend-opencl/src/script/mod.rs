@@ -98,6 +98,8 @@ pub enum Kind {
 pub struct Program {
     pub name: Name,
     pub recipe: Rc<Recipe>,
+    /// Whether it has program-scope variables, which only its own kernels can reach.
+    pub has_variables: bool,
 }
 
 #[derive(Clone)]
@@ -215,9 +217,9 @@ pub struct Use {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
-    /// The object's flags, or the kernel's text, rule out a write.
+    /// The kernel's text rules out a write, or it is a read-only image.
     Reads,
-    /// The parameter is `const`, which a kernel can cast away.
+    /// The parameter is `const` or the buffer is read-only, which most drivers let a kernel ignore.
     Doubtful,
     Writes,
 }

@@ -47,17 +47,20 @@ pub fn choose(script: &Script, is_chosen: impl Fn(&Launch) -> bool) -> Vec<bool>
     kept
 }
 
-/// Writes the `kept` steps to `file` as a tape.
+/// Writes the `kept` steps to `file` as a tape. With `spares_last`, the last is a launch that is not run,
+/// and so is not checked.
 pub fn trim(
     runner: &mut Runner,
-    kept: &[bool],
+    (kept, spares_last): (&[bool], bool),
     file: &File,
     progress: Progress,
 ) -> Result<Trimmed, Error> {
     let script = runner.script.clone();
     let mut results = Results::new(&script, None);
-    let mut trimmed = Trim::run(runner, kept, &HashSet::new(), &mut results, file, progress)?;
-    play::look_again(runner, kept.len(), &mut results, progress)?;
+    let run_len = kept.len() - usize::from(spares_last);
+    let mut trimmed =
+        Trim::run(runner, (kept, run_len), &HashSet::new(), &mut results, file, progress)?;
+    play::look_again(runner, run_len, &mut results, progress)?;
     // The tape's own word on an unstable result would make the trim differ for no reason.
     let unstable: HashSet<_> = results
         .wrong()
@@ -66,8 +69,14 @@ pub fn trim(
         .collect();
     if !unstable.is_empty() {
         runner.release_all()?;
-        trimmed =
-            Trim::run(runner, kept, &unstable, &mut Results::new(&script, None), file, progress)?;
+        trimmed = Trim::run(
+            runner,
+            (kept, run_len),
+            &unstable,
+            &mut Results::new(&script, None),
+            file,
+            progress,
+        )?;
     }
     trimmed.wrong =
         results.wrong().find(|wrong| !wrong.1).map(|(index, _)| script.steps[index].call);
@@ -89,7 +98,7 @@ struct Trim<'a> {
 impl Trim<'_> {
     fn run(
         runner: &mut Runner,
-        kept: &[bool],
+        (kept, run_len): (&[bool], usize),
         unstable: &HashSet<usize>,
         results: &mut Results,
         mut file: &File,
@@ -117,6 +126,13 @@ impl Trim<'_> {
                 Action::Forward { slot, .. } => is_kept && trim.slots.contains(slot),
                 _ => is_kept,
             };
+            if index == run_len {
+                trim.check_all()?;
+                trim.before_kept(step)?;
+                trim.unchecked.clear();
+                trim.writer.add(&step.action)?;
+                break;
+            }
             if is_kept { trim.before_kept(step) } else { trim.before_left_out(step) }?;
             let before = trim.patched(step, is_kept)?;
             let bytes = trim.runner.step(index)?;
@@ -135,9 +151,7 @@ impl Trim<'_> {
                 (action, _) => trim.writer.add(action)?,
             }
         }
-        while let Some(&root) = trim.unchecked.keys().next() {
-            trim.check(root)?;
-        }
+        trim.check_all()?;
         let launches =
             steps().filter(|(step, kept)| **kept && step.launch().is_some()).count() as u64;
         Ok(Trimmed { device: device.title(), launches, size: trim.writer.finish()?, wrong: None })
@@ -199,6 +213,15 @@ impl Trim<'_> {
             self.fresh.remove(&root);
         }
         Ok(())
+    }
+
+    fn check_all(&mut self) -> Result<(), Error> {
+        self.unchecked
+            .keys()
+            .copied()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .try_for_each(|root| self.check(root))
     }
 
     /// Adds a check of all that kept steps may have written in a root.

@@ -35,19 +35,20 @@ pub fn only_loads(source: &[u8], name: &str) -> bool {
 /// Whether a type is a number too narrow to hold a pointer, or a vector of such.
 fn is_narrow(token: &Token) -> bool {
     let scalar = token.text().split(u8::is_ascii_digit).next().unwrap_or_default();
-    matches!(
-        scalar,
-        b"float"
-            | b"double"
-            | b"half"
-            | b"int"
-            | b"uint"
-            | b"short"
-            | b"ushort"
-            | b"char"
-            | b"uchar"
-            | b"bool"
-    )
+    token.text()[scalar.len()..].iter().all(u8::is_ascii_digit)
+        && matches!(
+            scalar,
+            b"float"
+                | b"double"
+                | b"half"
+                | b"int"
+                | b"uint"
+                | b"short"
+                | b"ushort"
+                | b"char"
+                | b"uchar"
+                | b"bool"
+        )
 }
 
 fn is_load(statement: &[Token]) -> bool {
@@ -101,6 +102,7 @@ mod tests {
             "float v = a[0] += 2;",
             "float v = a[0] <<= 2;",
             "global float *p = a;",
+            "float4_ptr p = a;",
             "float v = 1, *p = a;",
             "float v = fract(1, a);",
             "int low = (int)(ulong)a;",

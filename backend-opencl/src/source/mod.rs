@@ -29,6 +29,7 @@ mod preprocessor;
 mod redirect;
 mod token;
 mod types;
+mod variables;
 
 #[cfg(test)]
 mod tests;
@@ -38,6 +39,7 @@ pub use kernels::{Kernel, Parameter, kernels};
 pub use loads::only_loads;
 pub use redirect::redirect_includes;
 pub use types::Space;
+pub use variables::has_global_variables;
 
 /// Bytes to an index. Every look-up here uses this one type, so that one copy of the B-tree's code
 /// ends up in the injected library.

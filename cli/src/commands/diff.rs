@@ -90,7 +90,7 @@ pub fn run(args: Args) -> Result<u8> {
         args.output.as_ref().map(|folder| Template::new(folder).expand(std::process::id()));
     // A folder that cannot be written should not cost the user the whole search.
     folder.as_deref().map(output::draft_folder).transpose()?;
-    let script = worker::script(&tape, args.build_options.as_ref()).with_context(failed)?;
+    let script = worker::script(&tape, None).with_context(failed)?;
     let plans = [
         Plan {
             device: args.device.as_ref(),

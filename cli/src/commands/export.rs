@@ -96,7 +96,7 @@ fn c(tape: &Rc<Tape>, file: &Path, out: &Path) -> Result<String> {
 
 fn perfetto(tape: &Tape, profile: Option<&Path>, out: &Path) -> Result<String> {
     let measured = profile.map(Measured::read).transpose()?;
-    let written = Destination::new(out.into())?.replace(|file| {
+    let written = Destination::sparing_tapes(out.into())?.replace(|file| {
         let mut file = BufWriter::new(file);
         let written = trace::perfetto::write(tape, measured.as_ref(), &mut file);
         file.flush().and(written.map_err(std::io::Error::other))
@@ -132,7 +132,7 @@ fn igt(tape: &Tape, file: &Path, out: &Path) -> Result<String> {
     let converted = gputape_backend_i915::igt::convert(tape);
     let (trace, lost) =
         converted.map_err(|why| anyhow!("cannot export {}: {why}", text::path(file)))?;
-    let written = Destination::new(out.into())?.replace(|file| {
+    let written = Destination::sparing_tapes(out.into())?.replace(|file| {
         let mut file = BufWriter::new(file);
         trace.write(&mut file).and_then(|()| file.flush())
     });
@@ -147,7 +147,7 @@ fn igt(tape: &Tape, file: &Path, out: &Path) -> Result<String> {
 }
 
 fn rd(tape: &Tape, out: &Path) -> Result<Exported> {
-    let written = Destination::new(out.into())?.replace(|file| {
+    let written = Destination::sparing_tapes(out.into())?.replace(|file| {
         let mut file = BufWriter::with_capacity(1 << 20, file);
         let written = if out.extension().is_some_and(|extension| extension == "gz") {
             let mut packer = GzEncoder::new(&mut file, Compression::fast());

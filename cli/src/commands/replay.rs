@@ -100,7 +100,7 @@ pub fn run(args: Args) -> Result<u8> {
     let junit = args
         .junit
         .as_ref()
-        .map(|name| Destination::new(Template::new(name).expand(std::process::id())))
+        .map(|name| Destination::sparing_tapes(Template::new(name).expand(std::process::id())))
         .transpose()?;
     let mut cases = Vec::new();
     for file in &args.files {

@@ -39,7 +39,7 @@ pub fn run(args: Args) -> Result<u8> {
     if is_same_file(out.metadata(), args.file.metadata()) {
         bail!("the page would replace the tape; give -o another name");
     }
-    let destination = Destination::new(out.clone())?;
+    let destination = Destination::sparing_tapes(out.clone())?;
     let measured = args.profile.as_deref().map(Measured::read).transpose()?;
     let differences = args.diff.as_deref().map(Differences::read).transpose()?;
     let page = Page::of(&tape, &args.file, measured, differences)?;

@@ -119,13 +119,25 @@ fn launches(args: &Args, tape: &Rc<Tape>, range: Range<u64>, file: &File) -> Res
         timeout: args.timeout,
         ..Request::new(&args.file, &scratch)
     };
-    let outcome = supervisor::run(&request, &tape.schema, |reporter| {
-        let trimmed = plain::open(script, &request, false).and_then(|mut runner| {
-            let script = runner.script.clone();
-            trim::trim(&mut runner, &kept, file, &mut reporter.follow(&script))
-        });
-        trimmed.map_err(|error| error.to_string())
-    })?;
+    let attempt = |kept: &[bool], spares_last| {
+        supervisor::run(&request, &tape.schema, |reporter| {
+            let trimmed = plain::open(script.clone(), &request, false).and_then(|mut runner| {
+                trim::trim(&mut runner, (kept, spares_last), file, &mut reporter.follow(&script))
+            });
+            trimmed.map_err(|error| error.to_string())
+        })
+    };
+    let mut outcome = attempt(&kept, false)?;
+    if let (Err(stopped), None) = (&outcome, supervisor::interruption()) {
+        let last = script.steps[..kept.len()].iter().rposition(|step| step.launch().is_some());
+        if let spared @ Ok(Ok(_)) = attempt(&kept[..=last.unwrap_or(0)], true)? {
+            terminal::warn(format_args!(
+                "the replay {} with the last launch, so the new tape has its inputs and no result",
+                stopped.reason
+            ));
+            outcome = spared;
+        }
+    }
     let trimmed = outcome.map_err(|stopped| {
         anyhow!(
             "the replay {} in {}; use a driver that can run it, with --device",

@@ -239,25 +239,26 @@ impl Report<'_> {
             .first()
             .map(|finding| self.finding_text(finding, Paint::default()))
             .unwrap_or_default();
-        let (good, bad) = if matches!(
-            self.outcome.findings.first().map(|first| &first.kind),
-            Some(Kind::Trouble(_, 0))
-        ) {
-            (1, 0)
-        } else {
-            (0, 1)
-        };
-        let options = self.plans[bad].build_options.map_or(String::new(), |options| {
-            format!(" --options {}", text::command(format!("{options}\0").as_bytes()))
+        let commands = [0, 1].map(|side| {
+            let options = self.plans[side].build_options.map_or(String::new(), |options| {
+                format!(" --options {}", text::command(format!("{options}\0").as_bytes()))
+            });
+            format!("    ./replay{options}    # {}\n", SIDES[side])
         });
+        let ending = match self.outcome.findings.first().map(|first| &first.kind) {
+            Some(Kind::Trouble(_, side)) => {
+                format!("On the {} side it fails in the same way.", SIDES[*side])
+            }
+            _ => "It exits with 0 on the reference side, and with 1 on the other.".into(),
+        };
         format!(
-            "Two OpenCL drivers disagree on one launch.\n\nreference: {}\nagainst:   {}\n\n{first}\n\n\
-             To see it, with the settings above in the environment:\n\n    make\n    ./replay{options}\n\n\
-             It exits with 0 on the {} side, and with 1 on the other. The kernel is in kernels/. Its inputs and\n\
-             the expected results are in data.bin. repro.tape is the same for `gputape replay`.\n",
+            "One OpenCL launch goes wrong.\n\nreference: {}\nagainst:   {}\n\n{first}\n\n\
+             To see it, run this on each side, with that side's settings in the environment:\n\n    make\n{}\n\
+             {ending}\nThe kernel is in kernels/. Its inputs and any expected results are in data.bin.\n\
+             repro.tape is the same for `gputape replay`.\n",
             self.side(0),
             self.side(1),
-            SIDES[good]
+            commands.concat()
         )
     }
 }

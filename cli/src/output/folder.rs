@@ -6,11 +6,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use super::cannot_write;
+use super::{cannot_write, litter, refuse_planted};
 
 /// An empty folder from which files can be renamed into `out`.
 pub fn draft_folder(out: &Path) -> Result<tempfile::TempDir> {
     let failed = || cannot_write(out);
+    refuse_planted(out).with_context(failed)?;
     if out.exists() && !out.is_dir() {
         bail!("{}: it is not a folder", failed());
     }
@@ -20,7 +21,9 @@ pub fn draft_folder(out: &Path) -> Result<tempfile::TempDir> {
         .prefix(".gputape-")
         .permissions(fs::Permissions::from_mode(0o700))
         .tempdir_in(beside);
-    draft.map_err(|error| std::io::Error::from(error.kind())).with_context(failed)
+    let draft = draft.map_err(|error| std::io::Error::from(error.kind())).with_context(failed)?;
+    litter::remove_if_interrupted(draft.path());
+    Ok(draft)
 }
 
 /// Everything is written aside first, so that a failure leaves the folder as it was.

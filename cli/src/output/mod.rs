@@ -1,17 +1,19 @@
 //! Output files: their names, and replacing one only with another that is whole.
 
 mod folder;
+pub mod litter;
 
 use std::ffi::{CString, OsStr, OsString};
 use std::fs::{self, File, OpenOptions};
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+use gputape_core::chunk::FileHeader;
 use gputape_tape::text;
 
 pub use self::folder::{draft_folder, fill_folder};
@@ -135,6 +137,21 @@ pub fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", text::path(path))
 }
 
+/// Refuses a link, a pipe or a folder that another user has left in a folder that anyone can write.
+pub fn refuse_planted(path: &Path) -> io::Result<()> {
+    let path: PathBuf = std::path::absolute(path)?.components().collect();
+    let (Ok(entry), Some(Ok(folder))) = (path.symlink_metadata(), path.parent().map(fs::metadata))
+    else {
+        return Ok(());
+    };
+    // SAFETY: no arguments.
+    let trusted = [0, folder.uid(), unsafe { libc::geteuid() }];
+    if folder.mode() & 0o002 != 0 && !trusted.contains(&entry.uid()) {
+        return Err(io::Error::other("another user has put that name in a shared folder"));
+    }
+    Ok(())
+}
+
 /// A place that a file can be put.
 pub struct Destination {
     /// As the user named it.
@@ -150,7 +167,21 @@ impl Destination {
         Ok(Destination { name, file })
     }
 
+    /// The same for a file of another kind, which a slip of the hand must not put in a tape's place.
+    pub fn sparing_tapes(name: PathBuf) -> Result<Destination> {
+        let (destination, mut magic) = (Destination::new(name)?, [0; 8]);
+        let read = destination.file.as_ref().map(|file| File::open(file)?.read_exact(&mut magic));
+        if read.is_some() && magic == FileHeader::MAGIC {
+            bail!(
+                "{}: it is a tape; name another file, or remove it first",
+                cannot_write(&destination.name)
+            );
+        }
+        Ok(destination)
+    }
+
     fn resolve(name: &Path) -> io::Result<Option<PathBuf>> {
+        refuse_planted(name)?;
         let writable = |path: &Path| {
             let path = CString::new(path.as_os_str().as_bytes())?;
             // SAFETY: the path ends with a zero.
@@ -198,7 +229,9 @@ impl Destination {
 
     /// A new file, for its owner alone, that [`Destination::accept`] can put in its place.
     pub fn draft(&self) -> io::Result<tempfile::NamedTempFile> {
-        tempfile::Builder::new().prefix(".gputape-").tempfile_in(self.folder())
+        let draft = tempfile::Builder::new().prefix(".gputape-").tempfile_in(self.folder())?;
+        litter::remove_if_interrupted(draft.path());
+        Ok(draft)
     }
 
     /// Lets `write` fill a new file, for its owner alone, and then puts that in its place.

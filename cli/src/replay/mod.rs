@@ -101,6 +101,7 @@ impl Scratch {
                 .or_else(|_| builder().tempdir_in("/dev/shm"))
                 .or_else(|_| builder().tempdir_in("/data/local/tmp"))
                 .or_else(|_| builder().tempdir_in("."))
+                .inspect(|folder| crate::output::litter::remove_if_interrupted(folder.path()))
                 .ok(),
         )
     }

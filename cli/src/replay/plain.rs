@@ -65,6 +65,7 @@ fn play(
         return Err(Refusal::NoResultsKept.to_string());
     }
     let mut script = lower::lower(tape).map_err(|error| error.to_string())?;
+    let original = (!request.edits.is_empty()).then(|| Rc::new(script.clone()));
     script.edit(request.edits).map_err(|error| error.to_string())?;
     let ports = Ports::of_script(&script);
     let inputs =
@@ -80,6 +81,7 @@ fn play(
         tolerance: request.tolerance,
         inputs: &inputs,
         outputs: &outputs,
+        original,
     };
     let played = open(script, request, false).and_then(|runner| {
         let script = runner.script.clone();

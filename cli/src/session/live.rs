@@ -174,7 +174,7 @@ fn open_early(name: &Template) -> Result<Option<File>> {
     if let Some(stream) = output::standard_stream(&path) {
         return Ok(Some(stream));
     }
-    Destination::new(path.clone())?;
+    Destination::sparing_tapes(path.clone())?;
     let pipe = output::is_pipe(&path).then(|| OpenOptions::new().write(true).open(&path));
     pipe.transpose().with_context(|| cannot_write(&path))
 }
@@ -213,6 +213,7 @@ impl Output {
             || {
                 let path = name.expand(pid);
                 let is_new = self.started.insert(path.clone());
+                crate::output::refuse_planted(&path)?;
                 OpenOptions::new()
                     .create(true)
                     .write(true)

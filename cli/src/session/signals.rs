@@ -42,11 +42,16 @@ static BEFORE_MAIN: extern "C" fn() = {
 type Handler = extern "C" fn(c_int, &libc::siginfo_t, *mut c_void);
 
 fn is_ignored(signal: c_int) -> bool {
+    action(signal) == libc::SIG_IGN
+}
+
+/// A signal's handler, or `SIG_DFL` or `SIG_IGN`.
+pub fn action(signal: c_int) -> libc::sighandler_t {
     // SAFETY: all zeros is a valid `sigaction`, and the call writes only to that.
     unsafe {
         let mut action = std::mem::zeroed::<libc::sigaction>();
         libc::sigaction(signal, std::ptr::null(), &mut action);
-        action.sa_sigaction == libc::SIG_IGN
+        action.sa_sigaction
     }
 }
 

@@ -167,8 +167,16 @@ pub(super) fn add(id: ObjectId, addresses: Range<usize>) -> bool {
 }
 
 pub(super) fn remove(id: ObjectId) {
+    remove_where(&|guard| guard.id == id);
+}
+
+pub(super) fn remove_all() {
+    remove_where(&|_| true);
+}
+
+fn remove_where(is_chosen: &dyn Fn(&Guard) -> bool) {
     locked(|state| {
-        for guard in state.guards.extract_if(.., |guard| guard.id == id) {
+        for guard in state.guards.extract_if(.., |guard| is_chosen(guard)) {
             guard.protect(&(0..guard.addresses.len()), PROT_READ | PROT_WRITE);
             RETRIES.store(1024, Relaxed);
         }

@@ -102,7 +102,11 @@ fn result_value(result: i64, errno: Errno) -> Value<'static> {
 /// Runs `work` if this thread's calls are to be recorded now. Those that a simulator or the
 /// recorder makes within a recorded call are not. Those of a signal handler go to a spare lane.
 pub(super) fn recording<R>(work: impl FnOnce(&'static Thread) -> Option<R>) -> Option<R> {
-    let thread = Thread::current()?;
+    let Some(thread) = Thread::current() else {
+        // Once the tape is cut, nothing follows the program's mappings.
+        super::tracks_writes().then(super::guard::remove_all);
+        return None;
+    };
     let guarded = |thread: &'static Thread| {
         lock::watch_forks();
         thread.in_system_call.set(true);
@@ -113,7 +117,7 @@ pub(super) fn recording<R>(work: impl FnOnce(&'static Thread) -> Option<R>) -> O
     let is_nested = thread.in_system_call.get();
     let is_busy = is_nested || thread.running.get() == Running::Recorder;
     match is_busy && thread.in_signal_handler() {
-        true if lock::is_held_here() => {
+        true if lock::is_held_here() || lock::is_changing_hands() => {
             let what = "a call that a signal handler made while gputape was reading GPU memory";
             thread.with_spare(|spare| super::unrecorded(spare, what));
             None

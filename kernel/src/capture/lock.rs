@@ -56,6 +56,13 @@ pub(super) fn is_held_here() -> bool {
     OWNER.load(Relaxed) == this_thread()
 }
 
+/// Whether the lock is changing hands, so that the code which a signal has interrupted may have it.
+pub(super) fn is_changing_hands() -> bool {
+    let is_nameless = || LATCH.0.load(Relaxed) != Latch::FREE && OWNER.load(Relaxed) == 0;
+    // Another thread is done with that in a moment.
+    (0..100).all(|_| is_nameless() && (sys::sleep(10_000), true).1)
+}
+
 fn take() {
     if !is_held_here() {
         LATCH.take(|| false);

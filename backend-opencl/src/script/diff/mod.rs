@@ -4,6 +4,7 @@
 //! launch, copy or fill they compare hashes of all that it could write. Bytes cross between them only
 //! where those differ, so the search takes about as long as one run that reads everything back.
 
+mod dispute;
 mod worker;
 
 use std::collections::HashSet;
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use self::dispute::Dispute;
 pub use self::worker::Worker;
 use super::compare::{Gap, element_of};
 use super::{Access, Action, Blob, Error, Place, Read, Script, Step, Use};
@@ -28,14 +30,21 @@ pub enum Request {
     Prepare(usize),
     /// Runs that step, and gives the same.
     Run,
-    /// Runs it again from the same memory, and gives the same. The first run's bytes are kept.
+    /// Runs every step before this one, in a new worker.
+    Reach(usize),
+    /// Runs the prepared step again from the same memory, and gives the same. The first run's bytes are kept.
     Again,
-    /// The bytes of one of its uses now, or from before it ran.
-    Fetch {
-        index: usize,
-        before: bool,
-    },
+    /// The bytes of one of its uses.
+    Fetch(usize, When),
     Store(usize, Vec<u8>),
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum When {
+    Before,
+    Now,
+    /// After the last [`Request::Again`].
+    Again,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -122,7 +131,7 @@ impl Search<'_> {
                     .ask(0, &Request::Prepare(index))
                     .and_then(|_| self.ask(0, &Request::Run))
                     .map(|_| Vec::new()),
-                false => self.compare(index, follows, wrong.contains(&kernel)),
+                false => self.compare(index, &mut follows, wrong.contains(&kernel)),
             };
             let findings = match compared {
                 Err((Trouble::Refused(cause), _)) => return Err(Error::Other(cause)),
@@ -131,7 +140,6 @@ impl Search<'_> {
                 }
                 Ok(findings) => findings,
             };
-            follows |= !findings.is_empty();
             let (races, findings): (Vec<_>, Vec<_>) =
                 findings.into_iter().partition(|finding| matches!(finding.kind, Kind::Races(..)));
             outcome
@@ -140,7 +148,8 @@ impl Search<'_> {
             let Some(first) = findings.first() else { continue };
             let troubled = if let Kind::Trouble(_, side) = first.kind { Some(side) } else { None };
             if outcome.findings.is_empty() {
-                outcome.reproducer = self.reproducer(step, usize::from(troubled == Some(0))).ok();
+                let made = self.reproducer(step, usize::from(troubled == Some(0)));
+                outcome.reproducer = made.or_else(|_| self.inputs_alone(index)).ok();
             }
             outcome.differing += 1;
             let is_new = wrong.insert(kernel);
@@ -182,16 +191,17 @@ impl Search<'_> {
         })
     }
 
-    fn bytes(&mut self, side: usize, index: usize, before: bool) -> Result<Vec<u8>, Stop> {
-        self.ask(side, &Request::Fetch { index, before })
+    fn bytes(&mut self, side: usize, index: usize, when: When) -> Result<Vec<u8>, Stop> {
+        self.ask(side, &Request::Fetch(index, when))
             .map(|reply| if let Reply::Bytes(bytes) = reply { bytes } else { Vec::new() })
     }
 
-    /// With `follows`, the second side first gets the reference's inputs.
+    /// With `follows`, the second side first gets the reference's inputs. Any difference sets it, so
+    /// that one which is tolerated here is not blamed on a later step.
     fn compare(
         &mut self,
         step: usize,
-        follows: bool,
+        follows: &mut bool,
         is_known: bool,
     ) -> Result<Vec<Finding>, Stop> {
         let uses = self.script.steps[step].uses();
@@ -204,8 +214,8 @@ impl Search<'_> {
             [Err(stop), Ok(_)] => return self.ask(1, &Request::Run).and(Err(stop)),
             replies => agree(replies)?,
         };
-        for index in unlike(&inputs).into_iter().filter(|_| follows) {
-            let bytes = self.bytes(0, index, false)?;
+        for index in unlike(&inputs).into_iter().filter(|_| *follows) {
+            let bytes = self.bytes(0, index, When::Now)?;
             self.ask(1, &Request::Store(index, bytes))?;
         }
         let outputs = agree(self.both(&Request::Run))?;
@@ -213,56 +223,94 @@ impl Search<'_> {
         changed.retain(|&index| uses[index].access != Access::Reads);
         // Where one object is both an input and an output, the output is the one to name.
         changed.sort_by_key(|&index| uses[index].access != Access::Writes);
-        let (mut gaps, mut seen) = (Vec::new(), HashSet::new());
+        *follows |= !changed.is_empty();
+        let (mut disputes, mut seen) = (Vec::new(), HashSet::new());
         for index in changed.into_iter().filter(|&index| seen.insert(uses[index].memory)) {
-            let (used, ours, theirs) =
-                (uses[index], self.bytes(0, index, false)?, self.bytes(1, index, false)?);
-            let gap = Gap::between(
-                [&ours, &theirs],
-                element_of(&self.script[used.memory], used.element),
-                self.tolerance,
-            );
-            gaps.extend(gap.map(|gap| (index, gap, None)));
+            let first = [self.bytes(0, index, When::Now)?, self.bytes(1, index, When::Now)?];
+            let element = element_of(&self.script[uses[index].memory], uses[index].element);
+            disputes.extend(Dispute::new(index, first, element, self.tolerance));
         }
-        let start = Instant::now();
-        for repeat in 0..if is_known { 1 } else { REPEATS } {
-            if gaps.iter().all(|gap| gap.2.is_some())
-                || repeat != 0 && start.elapsed() > REPEAT_TIME
-            {
-                break;
-            }
-            let again = agree(self.both(&Request::Again))?;
-            for (index, _, racing) in &mut gaps {
-                *racing = racing
-                    .or((0..2).find(|&side| again[side].get(*index) != outputs[side].get(*index)));
-            }
-        }
-        let finding = |(index, gap, racing): (usize, Gap, Option<usize>)| {
-            let kind = match racing {
-                Some(side) => Kind::Races(gap, side),
-                None => Kind::Differs(gap),
+        // A second run of a program with variables of its own would not start from the same state.
+        let program = self.script.steps[step]
+            .launch()
+            .map(|launch| self.script.kernels[launch.kernel].program);
+        let can_repeat = program.is_none_or(|program| !self.script.programs[program].has_variables);
+        let repeats = if can_repeat { self.repeat(&mut disputes, &outputs, is_known)? } else { 0 };
+        let finding = |dispute: Dispute| {
+            // In a few runs, some elements of a race stay the same by chance.
+            let kind = match dispute.racing.filter(|_| !dispute.stands() || repeats < REPEATS / 2) {
+                Some(side) => Kind::Races(dispute.gap(false)?, side),
+                None => Kind::Differs(dispute.gap(true)?),
             };
-            Finding { step, used: Some(uses[index]), kind }
+            Some(Finding { step, used: Some(uses[dispute.used]), kind })
         };
-        Ok(gaps.into_iter().map(finding).collect())
+        Ok(disputes.into_iter().filter_map(finding).collect())
     }
 
-    fn reproducer(&mut self, step: &Step, side: usize) -> Result<Script, Stop> {
-        let (uses, script) = (step.uses(), self.script);
-        let (mut inputs, mut results, mut stored, mut checked) =
-            (Vec::new(), Vec::new(), HashSet::new(), HashSet::new());
-        for (index, used) in uses.iter().enumerate() {
-            let place = Place::whole(used.memory, &script[used.memory]);
-            if stored.insert(used.memory) {
-                inputs.push(Action::Write(place, Blob::Own(self.bytes(side, index, true)?.into())));
+    /// Returns how often it ran the step. Once is enough for a kernel that `is_known` to be wrong.
+    fn repeat(
+        &mut self,
+        disputes: &mut [Dispute],
+        first: &[Hashes; 2],
+        is_known: bool,
+    ) -> Result<usize, Stop> {
+        let start = Instant::now();
+        for done in 0..REPEATS {
+            let is_racing = disputes.iter().any(|dispute| dispute.racing.is_some());
+            let has_enough = if is_racing { done >= REPEATS / 2 } else { done >= 1 };
+            let is_late = start.elapsed() > REPEAT_TIME || is_known && !is_racing;
+            if !disputes.iter().any(Dispute::stands) || has_enough && is_late {
+                return Ok(done);
             }
-            if used.access != Access::Reads && checked.insert(used.memory) {
-                let expected = Some(Blob::Own(self.bytes(side, index, false)?.into()));
-                results.push(Action::Read(Read { place, expected, slot: None, silent: false }));
+            let again = agree(self.both(&Request::Again))?;
+            for dispute in disputes.iter_mut() {
+                let index = dispute.used;
+                for side in (0..2).filter(|&side| again[side].get(index) != first[side].get(index))
+                {
+                    dispute.see(side, &self.bytes(side, index, When::Again)?);
+                }
             }
         }
-        let actions = inputs.into_iter().chain([step.action.clone()]).chain(results);
-        Ok(script.with_steps(actions.map(|action| Step { action, ..*step }).collect()))
+        Ok(REPEATS)
+    }
+
+    /// A step with one side's inputs and results.
+    fn reproducer(&mut self, step: &Step, side: usize) -> Result<Script, Stop> {
+        let mut actions = self.inputs(step, side, When::Before)?;
+        let mut checked = HashSet::new();
+        for (index, used) in step.uses().iter().enumerate() {
+            if used.access != Access::Reads && checked.insert(used.memory) {
+                let place = Place::whole(used.memory, &self.script[used.memory]);
+                let expected = Some(Blob::Own(self.bytes(side, index, When::Now)?.into()));
+                actions.push(Action::Read(Read { place, expected, slot: None, silent: false }));
+            }
+        }
+        Ok(self.script_of(step, actions))
+    }
+
+    /// A step that neither side survives, with its inputs.
+    fn inputs_alone(&mut self, index: usize) -> Result<Script, Stop> {
+        self.sides.restart(0).map_err(|trouble| (trouble, 0))?;
+        self.ask(0, &Request::Reach(index))?;
+        let step = &self.script.steps[index];
+        self.inputs(step, 0, When::Now).map(|actions| self.script_of(step, actions))
+    }
+
+    /// The writes that a step needs, and then the step.
+    fn inputs(&mut self, step: &Step, side: usize, when: When) -> Result<Vec<Action>, Stop> {
+        let (mut actions, mut stored) = (Vec::new(), HashSet::new());
+        for (index, used) in
+            step.uses().iter().enumerate().filter(|(_, used)| stored.insert(used.memory))
+        {
+            let place = Place::whole(used.memory, &self.script[used.memory]);
+            actions.push(Action::Write(place, Blob::Own(self.bytes(side, index, when)?.into())));
+        }
+        actions.push(step.action.clone());
+        Ok(actions)
+    }
+
+    fn script_of(&self, step: &Step, actions: Vec<Action>) -> Script {
+        self.script.with_steps(actions.into_iter().map(|action| Step { action, ..*step }).collect())
     }
 }
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use gputape_core::content::Hash;
 
-use super::{Reply, Request, is_compared};
+use super::{Reply, Request, When, is_compared};
 use crate::api::geometry::overlap;
 use crate::script::runner::Runner;
 use crate::script::{Access, Action, Error, MemoryId, Place, Use};
@@ -18,6 +18,7 @@ pub struct Worker {
     step: usize,
     uses: Vec<Use>,
     before: Vec<Shadow>,
+    again: Vec<Shadow>,
     /// What objects hold now, as far as that is known, by their root.
     shadows: HashMap<MemoryId, HashMap<MemoryId, Shadow>>,
 }
@@ -33,6 +34,7 @@ impl Worker {
             step: 0,
             uses: Vec::new(),
             before: Vec::new(),
+            again: Vec::new(),
             shadows: HashMap::new(),
         }
     }
@@ -58,11 +60,20 @@ impl Worker {
             Request::Again => {
                 let first = self.look()?;
                 self.put(&self.before.clone())?;
-                let again = self.run()?;
-                self.put(&first).map(|()| hashes(&again))?
+                self.again = self.run()?;
+                self.put(&first).map(|()| hashes(&self.again))?
             }
-            Request::Fetch { index, before } => {
-                let all = if before { self.before.clone() } else { self.look()? };
+            Request::Reach(step) => {
+                (0..step).try_for_each(|index| self.runner.step(index).map(drop))?;
+                (self.step, self.uses) = (step, self.runner.script.steps[step].uses());
+                hashes(&[])
+            }
+            Request::Fetch(index, when) => {
+                let all = match when {
+                    When::Before => self.before.clone(),
+                    When::Now => self.look()?,
+                    When::Again => self.again.clone(),
+                };
                 Reply::Bytes(all.get(index).map(|shadow| shadow.0.to_vec()).unwrap_or_default())
             }
             Request::Store(index, bytes) => {

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
+use gputape_tape::Limit;
+
 use super::Lowering;
 use crate::api::ask::{number, words};
 use crate::api::geometry::Arguments;
@@ -110,7 +112,18 @@ impl Lowering<'_> {
         let (kernel, owner) = (object.kernel()?, object.owner(Class::Program)?);
         let (recipe, script) = (owner.program()?.recipe.borrow().clone(), &mut self.script);
         let program = *self.kernels.programs.entry(Rc::as_ptr(&recipe)).or_insert_with(|| {
-            script.programs.push(Program { name: owner.name, recipe: recipe.clone() });
+            let has_variables = recipe.has_global_variables();
+            script.programs.push(Program {
+                name: owner.name,
+                recipe: recipe.clone(),
+                has_variables,
+            });
+            script.limits.extend(has_variables.then(|| {
+                Limit::Unreplayable(format!(
+                    "the variables of {}, in a trim, a reproducer or a second run",
+                    owner.name
+                ))
+            }));
             script.programs.len() - 1
         });
         let known = self.kernels.known.entry((program, kernel.name())).or_insert_with(|| {
@@ -187,12 +200,10 @@ impl Lowering<'_> {
             };
             let parameter = self.script.kernels[kernel].parameters.get(index);
             let is_image = matches!(self.script[memory].kind, crate::script::Kind::Image(..));
-            let access = match parameter.is_some_and(|parameter| parameter.read_only) {
-                _ if self.script[memory].flags & CL_MEM_READ_ONLY != 0
-                    || loaded.get(index) == Some(&true) =>
-                {
-                    Access::Reads
-                }
+            let is_read_only = self.script[memory].flags & CL_MEM_READ_ONLY != 0
+                || parameter.is_some_and(|parameter| parameter.read_only);
+            let access = match is_read_only {
+                _ if loaded.get(index) == Some(&true) => Access::Reads,
                 true if is_image => Access::Reads,
                 true => Access::Doubtful,
                 false => Access::Writes,

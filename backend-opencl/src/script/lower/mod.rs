@@ -174,8 +174,9 @@ impl Lowering<'_> {
 
     fn call(&mut self, call: &Rc<Call>, model: &Model) -> Result<(), Error> {
         let op = call.signature.op;
-        // A launch that never returned is likely to be the one that the user is after.
-        if !call.succeeded() && (call.status().is_some() || op != Op::Launch) {
+        // A command that never returned is likely to be the one that the user is after.
+        if !call.succeeded() && (call.status().is_some() || !matches!(op, Op::Launch | Op::Command))
+        {
             return Ok(());
         }
         self.at = (call.index, call.signature.name);

@@ -2,13 +2,15 @@
 
 mod resident;
 mod results;
+mod suspect;
 
+use std::rc::Rc;
 use std::time::Instant;
 
 pub use self::resident::Resident;
 pub use self::results::Results;
 use super::runner::Runner;
-use super::{Action, Error};
+use super::{Action, Error, Script};
 use crate::replay::{Report, Tolerance};
 
 /// What new memory holds in the runs that tell a wrong result from an unstable one.
@@ -68,6 +70,8 @@ pub struct Options<'a> {
     /// New bytes for some inputs, by their index. The results are then not the tape's to check.
     pub inputs: &'a [(usize, Vec<u8>)],
     pub outputs: &'a [usize],
+    /// The script as it was recorded, if the runner's has been edited.
+    pub original: Option<Rc<Script>>,
 }
 
 pub struct Played {
@@ -106,7 +110,23 @@ pub fn play(mut runner: Runner, options: &Options, progress: Progress) -> Result
         report.remarks.push("the tape's memory does not fit at once, so the times include loading it and checking results".into());
     }
     look_again(&mut runner, script.steps.len(), &mut results, progress)?;
+    if let Some(original) = &options.original {
+        results.hold_to_original(|see| {
+            let mut runner = runner.beside(original.clone())?;
+            [0].into_iter().chain(FILLS).try_for_each(|fill| {
+                runner.fill = fill;
+                let reads = &mut |index, bytes: &[u8]| {
+                    see(index, bytes, fill);
+                    Ok(())
+                };
+                stream(&mut runner, script.steps.len(), progress, reads).map(drop)
+            })
+        })?;
+    }
     results.add_to(&mut report);
+    if !is_checked && script.steps.iter().any(|step| matches!(step.action, Action::Patch { .. })) {
+        report.remarks.push("the program wrote over results through a map or a host pointer; only the words that this changed when it was recorded are written, so the outputs may be wrong".into());
+    }
     report.remarks.extend(
         (!is_checked).then(|| "with new inputs, no result is checked against the tape".into()),
     );

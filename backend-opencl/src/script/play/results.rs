@@ -4,12 +4,17 @@ use std::collections::{BTreeMap, HashMap};
 
 use gputape_core::content::{BLOCK_LEN, Hash};
 
+use super::suspect::Suspect;
+use crate::api::ask::number;
 use crate::replay::{Cause, Difference, Mismatch, Outcome, Report, Tolerance, Writer};
-use crate::script::compare::{Gap, element_of};
+use crate::script::compare::{element_of, unlike};
 use crate::script::{Access, Action, Error, Read, Script};
 
 /// A report lists no more differences than this.
 const MAX_LISTED: usize = 1000;
+
+/// No more wrong elements than this are followed one by one. Further results are followed by blocks.
+const MAX_FOLLOWED: usize = 8 << 20;
 
 pub struct Results<'a> {
     script: &'a Script,
@@ -19,33 +24,7 @@ pub struct Results<'a> {
     matched: u64,
     tolerated: u64,
     suspects: BTreeMap<usize, Suspect>,
-}
-
-/// A read that has been wrong.
-struct Suspect {
-    times: u64,
-    mismatch: Mismatch,
-    /// The blocks that have been wrong in the same way every time, with their hashes.
-    steady: Vec<(usize, Hash)>,
-    by_fill: HashMap<u8, Vec<Hash>>,
-    /// Whether it has changed between two runs that were alike.
-    races: bool,
-}
-
-impl Suspect {
-    fn see(&mut self, hashes: Vec<Hash>, fill: u8) {
-        self.steady.retain(|&(block, hash)| hashes.get(block) == Some(&hash));
-        self.races |=
-            self.by_fill.insert(fill, hashes.clone()).is_some_and(|before| before != hashes);
-    }
-
-    fn is_unstable(&self) -> bool {
-        self.races || self.steady.is_empty()
-    }
-}
-
-fn hashes(bytes: &[u8]) -> Vec<Hash> {
-    bytes.chunks(BLOCK_LEN).map(Hash::of).collect()
+    followed: usize,
 }
 
 impl<'a> Results<'a> {
@@ -57,6 +36,7 @@ impl<'a> Results<'a> {
             matched: 0,
             tolerated: 0,
             suspects: BTreeMap::new(),
+            followed: 0,
         }
     }
 
@@ -67,57 +47,75 @@ impl<'a> Results<'a> {
         else {
             return Ok(());
         };
-        let (contents, ours) = (self.script.tape.contents(), hashes(bytes));
+        let contents = self.script.tape.contents();
         let was_seen = self.expected.contains_key(&index);
         if !was_seen {
             self.expected.insert(index, expected.hashes(contents)?);
         }
-        let wrong = ours
-            .iter()
-            .copied()
-            .enumerate()
-            .filter(|(block, hash)| self.expected[&index].get(*block) != Some(hash));
-        let mut steady: Vec<_> = wrong.collect();
-        let mut mismatch = steady.first().map(|&(block, _)| {
-            let start = (block * BLOCK_LEN) as u64;
-            Mismatch {
-                size: bytes.len() as u64,
-                place: start..(bytes.len() as u64).min(start + BLOCK_LEN as u64),
-                values: None,
+        let blocks = bytes.chunks(BLOCK_LEN).zip(&self.expected[&index]).zip(0..);
+        let mut wrong: Vec<u32> = blocks
+            .filter(|((block, hash), _)| Hash::of(block) != **hash)
+            .map(|block| block.1)
+            .collect();
+        let mut part_len = BLOCK_LEN;
+        if !wrong.is_empty() && expected.has_bytes() {
+            let (recorded, element) = (expected.read(contents)?, self.element(index, read));
+            let elements = || unlike([&recorded, bytes], element, self.tolerance);
+            wrong.clear();
+            if elements().count() <= MAX_FOLLOWED - self.followed
+                && bytes.len() <= u32::MAX as usize
+            {
+                part_len = element.size;
+                wrong.extend(elements().map(|at| at as u32));
+            } else {
+                wrong.extend(elements().map(|at| (at * element.size / BLOCK_LEN) as u32));
+                wrong.dedup();
             }
-        });
-        if mismatch.is_some() && expected.has_bytes() {
-            let (recorded, element) = (expected.read(contents)?, self.writer(index, read).1);
-            let gap = |range: std::ops::Range<usize>| {
-                Gap::between([&recorded[range.clone()], &bytes[range]], element, self.tolerance)
-            };
-            steady.retain(|(block, _)| {
-                gap(block * BLOCK_LEN..bytes.len().min((block + 1) * BLOCK_LEN)).is_some()
-            });
-            mismatch = gap(0..bytes.len()).and_then(|gap| {
-                let ((at, recorded, replayed), size) =
-                    (gap.first.into_iter().next()?, gap.element.size as u64);
-                Some(Mismatch {
-                    size: bytes.len() as u64,
-                    place: at * size..(at + 1) * size,
-                    values: Some((recorded, replayed, gap.count)),
-                })
-            });
-            self.tolerated += u64::from(mismatch.is_none() && !read.silent);
+            self.tolerated += u64::from(wrong.is_empty() && !read.silent);
         }
-        self.matched += u64::from(mismatch.is_none() && !read.silent);
-        if let Some(mismatch) = mismatch {
-            // If it was right in an earlier run, it has changed.
-            let suspect =
-                Suspect { times: 0, mismatch, steady, by_fill: HashMap::new(), races: was_seen };
-            self.suspects.entry(index).or_insert(suspect).times += 1;
+        self.matched += u64::from(wrong.is_empty() && !read.silent);
+        if !wrong.is_empty() {
+            let suspect = self.suspects.entry(index).or_insert_with(|| {
+                self.followed = MAX_FOLLOWED.min(self.followed + wrong.len());
+                let mut suspect = Suspect::new(bytes, part_len, wrong.into_iter());
+                // If it was right in an earlier run, it has changed.
+                suspect.races = was_seen;
+                suspect
+            });
+            suspect.times += 1;
         }
         self.see_again(index, bytes, 0);
         Ok(())
     }
 
     pub fn see_again(&mut self, index: usize, bytes: &[u8], fill: u8) {
-        self.suspects.entry(index).and_modify(|suspect| suspect.see(hashes(bytes), fill));
+        self.suspects.entry(index).and_modify(|suspect| suspect.see(bytes, fill));
+    }
+
+    /// An edit that leaves a result unwritten, or makes it race, is no excuse. `run` runs the script
+    /// as it was recorded, once for each fill, to show which wrong parts were unstable already.
+    pub fn hold_to_original(
+        &mut self,
+        run: impl FnOnce(&mut dyn FnMut(usize, &[u8], u8)) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let mut originals = BTreeMap::new();
+        if self.suspects.values().any(Suspect::is_unstable) {
+            run(&mut |index, bytes, fill| {
+                if let Some(edited) =
+                    self.suspects.get(&index).filter(|edited| edited.is_unstable())
+                {
+                    let parts = edited.parts.iter().map(|part| part.index);
+                    originals
+                        .entry(index)
+                        .or_insert_with(|| Suspect::new(bytes, edited.part_len, parts))
+                        .see(bytes, fill);
+                }
+            })?;
+        }
+        for (index, original) in originals {
+            self.suspects.entry(index).and_modify(|edited| edited.hold_to(&original));
+        }
+        Ok(())
     }
 
     /// Whether another run could still show a result to be unstable.
@@ -151,15 +149,38 @@ impl<'a> Results<'a> {
         (writer, element_of(&script[read.place.memory], element.flatten()))
     }
 
+    fn element(&self, index: usize, read: &Read) -> crate::model::Element {
+        Tolerance::element(self.tolerance, self.writer(index, read).1)
+    }
+
+    /// Describes the first part that stayed wrong.
+    fn mismatch(&self, index: usize, read: &Read, suspect: &Suspect) -> Option<Mismatch> {
+        let (part, size, len) =
+            (suspect.steady().next()?, read.place.size(), suspect.part_len as u64);
+        let place = u64::from(part.index) * len..size.min((u64::from(part.index) + 1) * len);
+        let expected = read.expected.as_ref().filter(|_| suspect.part_len != BLOCK_LEN);
+        let recorded =
+            expected.and_then(|all| all.part(place.clone()).read(self.script.tape.contents()).ok());
+        let values = recorded.map(|recorded| {
+            let element = self.element(index, read);
+            (
+                element.show(number(&recorded)),
+                element.show(part.value),
+                suspect.steady().count() as u64,
+            )
+        });
+        Some(Mismatch { size, place, values })
+    }
+
     pub fn add_to(&self, report: &mut Report) {
         (report.matched, report.within_tolerance) = (self.matched, self.tolerated);
         for (&index, suspect) in &self.suspects {
             let step = &self.script.steps[index];
             let Action::Read(read) = &step.action else { continue };
-            let (outcome, count) = match suspect.is_unstable() {
-                false => (Outcome::Differs(suspect.mismatch.clone()), &mut report.differed),
-                true if read.silent => continue,
-                true => (
+            let (outcome, count) = match self.mismatch(index, read, suspect) {
+                Some(mismatch) => (Outcome::Differs(mismatch), &mut report.differed),
+                None if read.silent => continue,
+                None => (
                     Outcome::Unstable(if suspect.races {
                         Cause::Race
                     } else {

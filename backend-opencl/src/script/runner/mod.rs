@@ -91,6 +91,15 @@ impl Runner {
         Ok(runner)
     }
 
+    /// A runner of another script on the same device.
+    pub fn beside(&self, script: Rc<Script>) -> Result<Runner, Error> {
+        let device = self.device.index.to_string();
+        Runner::new(
+            script,
+            Setup { device: Some(&device), scratch: &self.scratch, profiling: false },
+        )
+    }
+
     /// The driver's functions, its context and its queue, for what a profiler asks besides.
     pub fn raw(&self) -> (&'static Platform, u64, u64) {
         (self.platform, self.context, self.queue)
@@ -218,8 +227,9 @@ impl Drop for Runner {
         let all = kernels
             .chain(samplers)
             .chain([(Id::clReleaseCommandQueue, self.queue), (Id::clReleaseContext, self.context)]);
-        // SAFETY: each is our own reference.
-        all.filter(|(_, handle)| *handle != 0)
-            .for_each(|(id, handle)| _ = unsafe { self.platform.call(id, &[handle]) });
+        for (id, handle) in all.filter(|(_, handle)| *handle != 0) {
+            // SAFETY: each is our own reference.
+            unsafe { self.platform.call(id, &[handle]) };
+        }
     }
 }

@@ -157,6 +157,14 @@ static void ask_another_process(char **argv) {
     compare_suspects(ends[0]);
 }
 
+static double positive(const char *text) {
+    char *end;
+    double number = strtod(text, &end);
+    if (*end || !(number > 0))
+        give_up("--tolerance takes one number, which bounds both the absolute and the relative error");
+    return number;
+}
+
 int main(int argc, char **argv) {
     const char *wanted = NULL;
     long runs = 1;
@@ -167,7 +175,7 @@ int main(int argc, char **argv) {
         else if (!strcmp(name, "--options"))
             extra_options = value;
         else if (!strcmp(name, "--tolerance"))
-            tolerance = atof(value);
+            tolerance = positive(value);
         else if (strcmp(name, "--loop") || (runs = atol(value)) < 1)
             give_up(USAGE);
     }

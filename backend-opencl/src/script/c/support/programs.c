@@ -54,7 +54,8 @@ cl_program from_built_in(const char *names) {
 static char *with_extra_options(const char *options) {
     size_t size = strlen(options) + strlen(extra_options) + 2;
     char *all = allocate(size);
-    snprintf(all, size, "%s %s", options, extra_options);
+    int replaces = *extra_options == '=';
+    snprintf(all, size, "%s %s", replaces ? "" : options, extra_options + replaces);
     return all;
 }
 

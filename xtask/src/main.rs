@@ -2,7 +2,10 @@
 
 mod apt;
 mod bench;
+mod cross;
 mod demo;
+mod deploy;
+mod dist;
 mod i915;
 mod piglit;
 mod programs;
@@ -24,6 +27,12 @@ enum Command {
         #[arg(value_enum, default_value = "opencl")]
         what: demo::Demo,
     },
+    /// Build gputape for Android, for aarch64 Linux and for this machine, in target/dist.
+    Dist(dist::Options),
+    /// Put gputape on a device through adb, and run it there.
+    Deploy(deploy::Options),
+    /// Build every target, and test them under QEMU and through adb. `test` does this too.
+    Cross(cross::Options),
     /// Install what the tests need, then run the lints, the tests and a part of piglit.
     Test(test::Options),
     /// Only install what the tests need.
@@ -49,6 +58,9 @@ fn run(command: Command) -> anyhow::Result<()> {
     sh.change_dir(workspace::root());
     match command {
         Command::Demo { what } => demo::run(&sh, what),
+        Command::Dist(options) => dist::run(&sh, &options),
+        Command::Deploy(options) => std::process::exit(deploy::run(&sh, &options).into()),
+        Command::Cross(options) => cross::run(&sh, &options),
         Command::Test(options) => test::run(&sh, &options),
         Command::Setup => setup::everything(&sh).map(drop),
         Command::Piglit(options) => piglit::run(&sh, &options),

@@ -5,12 +5,12 @@ use std::ffi::OsString;
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-use crate::piglit;
 use crate::setup::{self, Tools};
+use crate::{cross, piglit};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Arguments for `cargo test`. With any, the lints and piglit are left out.
+    /// Arguments for `cargo test`. With any, the lints, piglit and the cross tests are left out.
     #[arg(last = true)]
     cargo_test_arguments: Vec<OsString>,
 }
@@ -25,6 +25,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     cmd!(sh, "cargo test --workspace --release {arguments...}").run()?;
     if arguments.is_empty() {
         piglit::run(sh, &piglit::Options::quick())?;
+        cross::run(sh, &cross::Options::default())?;
     }
     if let Ok(skipped) = sh.var("GPUTAPE_SKIP")
         && !skipped.is_empty()
@@ -43,8 +44,9 @@ fn lint(sh: &Shell, tools: &Tools) -> Result<()> {
         }
     }
     cmd!(sh, "cargo fmt --all --check").run()?;
-    cmd!(sh, "cargo clippy --workspace --all-targets --all-features -- -D warnings").run()?;
-    cmd!(sh, "shellcheck .ci/run").run()?;
+    cmd!(sh, "cargo clippy --workspace --all-targets --test cross --all-features -- -D warnings")
+        .run()?;
+    cmd!(sh, "shellcheck .ci/run .ci/with-adbd").run()?;
     let ruff = tools.path("venv/bin/ruff");
     cmd!(sh, "{ruff} check --no-cache cli/tests").run()?;
     lint_page(sh, tools)

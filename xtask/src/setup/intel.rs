@@ -24,7 +24,7 @@ const PACKAGES: &[&str] = &[
 ];
 
 /// Debian 12's own Mesa is older than the ioctls that today's drivers use.
-const BACKPORTS: (&str, &str) = ("bookworm", "bookworm-backports");
+pub const BACKPORTS: (&str, &str) = ("bookworm", "bookworm-backports");
 
 /// Installing these would replace the machine's Mesa. `intel/env` lists the variables that select them.
 pub fn drivers(sh: &Shell, tools: &Tools) -> Result<()> {

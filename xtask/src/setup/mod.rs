@@ -10,9 +10,11 @@
 //! | `bin/clang`, `bin/llvm-spirv` | a matching pair, for making SPIR-V |
 //! | `piglit/` | piglit's OpenCL part |
 //! | `intel/` | iris, crocus, ANV, NEO and IGT, with the variables that select them in `env` |
+//! | `emulators/` | adbd and qemu-system-arm, for `cargo xtask cross` |
 
 mod cache;
 mod drivers;
+mod emulators;
 mod intel;
 mod programs;
 
@@ -21,6 +23,7 @@ use xshell::Shell;
 
 pub use cache::Tools;
 pub use drivers::system_pocl;
+pub use emulators::unpack as emulators;
 pub use intel::drivers as intel;
 pub use programs::piglit;
 

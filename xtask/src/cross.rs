@@ -1,0 +1,85 @@
+//! `cargo xtask cross`: builds every target, and tests what can run under QEMU and through adb.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::dist::{self, Target};
+use crate::setup::{self, Tools};
+use crate::{apt, workspace};
+
+const FIRMWARE: &str = "thumbv7em-none-eabihf";
+const PACKAGES: &[&str] = &[
+    "adb",
+    "gcc",
+    "gcc-aarch64-linux-gnu",
+    "iproute2",
+    "libc6-dev",
+    "libc6-dev-arm64-cross",
+    "linux-libc-dev",
+    "opencl-c-headers",
+    "qemu-user-static",
+];
+
+#[derive(clap::Args, Default)]
+pub struct Options {
+    /// Arguments for the tests in xtask/tests/cross. With any, the core's tests are left out.
+    #[arg(last = true)]
+    arguments: Vec<OsString>,
+}
+
+pub fn run(sh: &Shell, Options { arguments }: &Options) -> Result<()> {
+    ensure!(cfg!(target_arch = "x86_64"), "the cross tests need an x86-64 machine");
+    apt::install(sh, "the cross builds and their tests", PACKAGES)?;
+    let triples = Target::CROSS.map(Target::triple);
+    if apt::which("rustup").is_some() {
+        cmd!(sh, "rustup --quiet target add {FIRMWARE} {triples...}").run()?;
+    }
+    // This downloads, and builds in a folder of its own, so it fills the gaps in the other builds.
+    let built = workspace::target(sh)?;
+    let tools = std::thread::scope(|scope| {
+        let beside = scope.spawn(|| tools_and_firmware(&built));
+        dist::package(sh, &Target::ALL, true)?;
+        beside.join().expect("it does not panic")
+    })?;
+
+    let for_gnu = |cargo| dist::for_gnu(sh, cargo);
+    for_gnu(
+        cmd!(sh, "cargo build --locked --profile quick -p gputape-c -p gputape-sim-kgsl").quiet(),
+    )?
+    .run()?;
+    cmd!(sh, "cargo build --locked --profile quick -p gputape-c --target {FIRMWARE}").run()?;
+    for_gnu(cmd!(sh, "cargo test --locked --profile quick -p gputape-core").quiet())?
+        .args((!arguments.is_empty()).then_some("--no-run"))
+        .env("PROPTEST_CASES", "32")
+        .env(
+            "CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER",
+            "qemu-aarch64-static -L /usr/aarch64-linux-gnu",
+        )
+        .run()?;
+
+    let test = ["cargo", "test", "--locked", "-p", "xtask", "--test", "cross"];
+    cmd!(sh, "env {test...} --no-run").run()?;
+    // They share one device.
+    cmd!(sh, ".ci/with-adbd {tools} {test...} --offline -- --test-threads=1 {arguments...}")
+        .env("GPUTAPE_TEST_BUILT", &built)
+        .run()?;
+    Ok(())
+}
+
+/// Returns the folder that has adbd and QEMU.
+fn tools_and_firmware(built: &Path) -> Result<PathBuf> {
+    let sh = Shell::new()?;
+    let tools = setup::emulators(&sh, &Tools::open(&sh)?)?;
+    sh.change_dir(workspace::root().join("examples/firmware"));
+    sh.set_var("CARGO_TARGET_DIR", built.join("firmware"));
+    cmd!(sh, "cargo fmt -p decode -p gputape-firmware-example --check").run()?;
+    // Linting as it builds saves checking every dependency again.
+    sh.set_var("RUSTC_WORKSPACE_WRAPPER", "clippy-driver");
+    sh.set_var("CLIPPY_ARGS", "-Dwarnings");
+    cmd!(sh, "cargo build --quiet --locked --target {FIRMWARE}").run()?;
+    cmd!(sh, "cargo build --quiet --locked -p decode").run()?;
+    Ok(tools)
+}

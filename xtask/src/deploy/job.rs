@@ -1,0 +1,59 @@
+//! One gputape command on the device, with a folder there for its files.
+
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
+
+use super::adb::{Adb, quote};
+use super::plan::Plan;
+use super::{FOLDER, files, remote};
+use crate::dist::BINARY;
+
+pub struct Job {
+    /// It needs no quoting.
+    pub folder: String,
+}
+
+impl Job {
+    pub fn new() -> Job {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        Job { folder: format!("{FOLDER}/gputape-run-{now}-{}", std::process::id()) }
+    }
+
+    /// Returns the command's status. The folder goes only when all its outputs are safely here.
+    pub fn run(&self, adb: &Adb, plan: &Plan, variables: &str) -> Result<u8> {
+        self.prepare(adb, plan).inspect_err(|_| drop(self.remove(adb)))?;
+        let words = Vec::from_iter(plan.words.iter().map(quote)).join(" ");
+        let script = format!("cd {FOLDER} && {variables}./{BINARY} {words}");
+        let status = remote::run(adb, &self.folder, &script).and_then(|status| {
+            for (there, here) in &plan.outputs {
+                let pulled = files::pull(adb, there, here).context("the pull failed")?;
+                pulled.iter().for_each(|path| {
+                    eprintln!("Pulled {}", path.strip_prefix(".").unwrap_or(path).display())
+                });
+            }
+            Ok(status)
+        });
+        match status {
+            Ok(status) => self.remove(adb).map(|()| status),
+            Err(error) if plan.outputs.is_empty() => Err(error),
+            Err(error) => Err(anyhow::anyhow!(
+                "{error:#}\nWhat was written is still on the device. To fetch it, run:\n  adb -s {} pull {}",
+                adb.serial(),
+                self.folder
+            )),
+        }
+    }
+
+    fn prepare(&self, adb: &Adb, plan: &Plan) -> Result<()> {
+        let inputs = plan.inputs.iter().filter_map(|(_, there)| there.parent()).map(quote);
+        let folders = Vec::from_iter(inputs.chain(plan.outputs.iter().map(|it| it.0.clone())));
+        adb.shell(&format!("mkdir -p {} {}", self.folder, folders.join(" ")))
+            .context("cannot make a folder on the device")?;
+        plan.inputs.iter().try_for_each(|(here, there)| files::push(adb, here, there))
+    }
+
+    pub fn remove(&self, adb: &Adb) -> Result<()> {
+        adb.shell(&format!("rm -rf {}", self.folder)).map(drop)
+    }
+}

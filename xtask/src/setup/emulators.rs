@@ -1,0 +1,31 @@
+//! adbd and QEMU's Arm boards. Installed, the first would start as a service with no authentication,
+//! and the second could replace the machine's other QEMU packages.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use super::cache::{Tool, Tools};
+use crate::apt;
+
+pub fn unpack(sh: &Shell, tools: &Tools) -> Result<PathBuf> {
+    let tool = Tool {
+        name: "emulators",
+        description: "adbd and qemu-system-arm, unpacked from Debian",
+        paths: &["emulators"],
+        key_file: "emulators/usr/lib/android-sdk/platform-tools/adbd",
+    };
+    let root = tools.path("emulators");
+    tools.provide(sh, tool, || {
+        let (packages, scratch) = (["adbd", "qemu-system-arm"], tools.scratch()?);
+        sh.create_dir(&root)?;
+        for deb in
+            apt::download_with_dependencies(sh, &packages, super::intel::BACKPORTS, scratch.path())?
+        {
+            cmd!(sh, "dpkg-deb --extract {deb} {root}").quiet().run()?;
+        }
+        Ok(())
+    })?;
+    Ok(root)
+}

@@ -53,6 +53,8 @@ pub fn run(sh: &Shell, Options { arguments }: &Options) -> Result<()> {
     cmd!(sh, "cargo build --locked --profile quick -p gputape-c --target {FIRMWARE}").run()?;
     for_gnu(cmd!(sh, "cargo test --locked --profile quick -p gputape-core").quiet())?
         .args((!arguments.is_empty()).then_some("--no-run"))
+        // Loom models the memory itself, so QEMU would add nothing to that test but minutes.
+        .args(["--", "--skip", "every_interleaving"])
         .env("PROPTEST_CASES", "32")
         .env(
             "CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER",

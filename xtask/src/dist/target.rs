@@ -103,6 +103,12 @@ impl Toolchain {
             let (linker, mut flags) = match (target, &self.android) {
                 (Target::Android, Some(android)) => android.settings(is_library),
                 (Target::Static, _) => (self.lld.clone(), vec!["-Clinker-flavor=ld.lld".into()]),
+                // GNU ld would pad the file by up to a 64 KiB page.
+                _ if is_library => {
+                    let folders = [self.lld.with_file_name("gcc-ld"), self.lld.with_file_name("")];
+                    let search = folders.map(|it| format!("-Clink-arg=-B{}", it.display()));
+                    (GCC.into(), [&search[..], &["-Clink-arg=-fuse-ld=lld".into()]].concat())
+                }
                 _ => (GCC.into(), Vec::new()),
             };
             flags.extend(is_library.then(|| "--cfg=freestanding".into()));

@@ -69,8 +69,8 @@ impl Codec {
     pub const NONE: Self = Self(0);
     /// As one LZ4 block.
     pub const LZ4: Self = Self(1);
-    /// Records whose stamps were taken out as differences, then one LZ4 block.
-    pub const STAMPS_LZ4: Self = Self(2);
+    /// Records as their differences from earlier ones, then one LZ4 block.
+    pub const DELTAS_LZ4: Self = Self(2);
 }
 
 /// What precedes each chunk's payload.

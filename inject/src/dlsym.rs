@@ -73,7 +73,11 @@ unsafe fn answer(handle: *mut c_void, name: &CStr, caller: usize) -> Option<usiz
     let address = Some(real(handle)).filter(|&address| address != 0)?;
     if linker::is_ours(address) {
         // Programs ask this way whether OpenCL is loaded. If it is not, fail as `dlsym` would have.
-        return linker::in_global_scope(function.name).is_none().then(|| real(libc::RTLD_NEXT));
+        // SAFETY: the handle is open.
+        let find = |handle| unsafe { linker::find(handle, function.name) };
+        let in_own_scope = || linker::with_library(linker::library_of(caller)?, 0, find);
+        let found = linker::in_global_scope(function.name).or_else(in_own_scope);
+        return found.is_none().then(|| real(libc::RTLD_NEXT));
     }
     crate::attach();
     // A loader that looks into its drivers does so within a call that is being recorded.

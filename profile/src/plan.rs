@@ -9,7 +9,12 @@ use crate::sources::rocprof;
 pub fn split<'a>(counters: impl Iterator<Item = &'a Counter>) -> Vec<Vec<Counter>> {
     let (outside, own): (Vec<_>, Vec<_>) = counters.partition(|it| rocprof::owns(it));
     let (traces, outside): (Vec<_>, Vec<_>) = outside.iter().partition(|it| it.unit == "trace");
-    let mut passes = [own, outside, traces].map(fill).concat();
+    // A derived counter may take registers in any block.
+    let is_derived = |it: &&Counter| {
+        it.needs.as_ref().is_some_and(|needs| needs.block.ends_with(rocprof::DERIVED))
+    };
+    let (derived, outside) = outside.into_iter().partition(is_derived);
+    let mut passes = [own, outside, derived, traces].map(fill).concat();
     passes.resize(passes.len().max(1), Vec::new());
     passes
 }

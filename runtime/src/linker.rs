@@ -103,7 +103,7 @@ pub fn with_library<R>(
     flags: c_int,
     work: impl FnOnce(*mut c_void) -> Option<R>,
 ) -> Option<R> {
-    // SAFETY: with RTLD_NOLOAD no code runs, and the reference is given back.
+    // SAFETY: with RTLD_NOLOAD no code runs, and the handle is not used once it is closed.
     unsafe {
         let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD | flags);
         if handle.is_null() {
@@ -111,7 +111,10 @@ pub fn with_library<R>(
             return None;
         }
         let result = work(handle);
-        libc::dlclose(handle);
+        // Bionic heeds RTLD_NODELETE only when it first loads a library.
+        if flags & libc::RTLD_NODELETE == 0 {
+            libc::dlclose(handle);
+        }
         result
     }
 }

@@ -7,6 +7,7 @@ mod blocks;
 mod builder;
 mod codec;
 mod contents;
+mod deltas;
 mod error;
 mod facts;
 mod file;

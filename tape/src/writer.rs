@@ -13,13 +13,12 @@ use gputape_core::content::Hash;
 use gputape_core::record::{self, Data, Phase, Record, Records, Values};
 use zerocopy::{FromBytes, IntoBytes};
 
-use crate::codec::{self, Unstamped};
 use crate::contents::Blocks;
 use crate::file::{self, Entry, Source};
-use crate::{Tally, Weight};
+use crate::{Tally, Weight, codec, deltas};
 
 /// A reader holds one chunk of each lane in memory, so chunks stay about this small.
-const RECORDS_LEN: usize = 192 << 10;
+const RECORDS_LEN: usize = 288 << 10;
 
 /// Blocks are written this many bytes at a time, which lets the kernel use large pages for the file.
 const WRITE_LEN: usize = 768 << 10;
@@ -41,7 +40,6 @@ pub struct Writer {
     blocks: HashMap<Hash, Entry>,
     /// Chunks made since the last [`Writer::flush`].
     pending: Vec<u8>,
-    records: Unstamped,
     scratch: Vec<u8>,
     /// Set while the program is about to wait for us: compress only what compresses quickly.
     pub(crate) hurried: bool,
@@ -69,7 +67,6 @@ impl Writer {
             entries,
             blocks: HashMap::new(),
             pending: Vec::new(),
-            records: Unstamped::default(),
             scratch: Vec::new(),
             hurried: false,
             blocks_only: false,
@@ -143,11 +140,10 @@ impl Writer {
         span: &[u8],
         mut see: impl FnMut(&Record, &[u8]) -> Weight,
     ) -> Option<usize> {
-        let mut records = std::mem::take(&mut self.records);
-        records.clear();
+        let mut records = deltas::Encoder::new();
         let mut walk = Records::new(span);
         let (mut covered, mut tally, mut is_passing) = (0, Tally::default(), true);
-        while covered == 0 || (records.len() < RECORDS_LEN && self.pending.len() < WRITE_LEN) {
+        while covered == 0 || (records.len < RECORDS_LEN && self.pending.len() < WRITE_LEN) {
             let Ok(record) = walk.next().transpose() else { break };
             covered = span.len() - walk.rest().len();
             let Some(record) = record else { break };
@@ -159,7 +155,7 @@ impl Writer {
                 tally.calls += u64::from(record.phase == Phase::Entry);
                 tally.events += u64::from(weight == Weight::MakesEvent);
                 is_passing &= weight != Weight::Lasting;
-                records.push(bytes, record.stamp);
+                records.push(bytes);
             }
         }
         if covered != 0 && !self.blocks_only {
@@ -167,9 +163,11 @@ impl Writer {
             let mut header = ChunkHeader::for_span(lane, position, &span[..covered]);
             header.kind = ChunkKind::RECORDS;
             tally.mark(&mut header, is_passing);
-            self.compressed(header, Codec::STAMPS_LZ4, records.finish());
+            match (records.len, records.finish()) {
+                (..=deltas::MAX_LEN, raw) => self.compressed(header, Codec::DELTAS_LZ4, &raw),
+                (len, raw) => self.chunk(header, &deltas::decode(&raw, len)?),
+            };
         }
-        self.records = records;
         (covered != 0).then_some(covered)
     }
 

@@ -117,7 +117,8 @@ impl OaStream {
                     let bits = if index < 32 { 40 } else { 32 };
                     *total += now[index].wrapping_sub(before[index]) & ((1 << bits) - 1);
                 }
-                fresh += u32::from(is_drained);
+                // The kernel publishes reports in batches, and all of the first may be old.
+                fresh += u32::from(std::mem::take(&mut is_drained));
             }
         }
         if has_lost { Err("the OA unit lost reports".into()) } else { Ok(total) }

@@ -68,7 +68,13 @@ fn opened(thread: &Thread, file: File, device: Device) {
 
 fn ioctl(call: &mut Call) {
     let Some(ioctl) = Ioctl::numbered(call.request.number()) else {
-        let _ = call.record(&kinds::UNKNOWN);
+        // RINGBUFFER_ISSUEIBCMDS, CMDSTREAM_FREEMEMONTIMESTAMP_CTXTID and GPUMEM_ALLOC.
+        if call.record(&kinds::UNKNOWN).is_ok()
+            && matches!(call.request.number(), 0x10 | 0x17 | 0x2f)
+        {
+            let what = "an old KGSL ioctl that submits, allocates or frees";
+            gputape_kernel::capture::unreplayable(call.thread, what);
+        }
         return;
     };
     match ioctl {

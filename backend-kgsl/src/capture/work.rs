@@ -156,22 +156,17 @@ pub fn wait(device: Device, work: &Work, nanoseconds: u64) -> bool {
     is_done
 }
 
+/// It polls, because the driver's own wait would take the news of a recovered fault from the program.
 fn has_retired(device: Device, context_id: u32, timestamp: u32, nanoseconds: u64) -> bool {
-    match read_timestamp(device, context_id, timestamp_type::RETIRED) {
-        Some(retired) if retired == timestamp => return true,
-        Some(retired) if nanoseconds == 0 => return reached(retired, timestamp),
-        _ => {}
-    }
-    let deadline = clock::nanoseconds() + nanoseconds;
+    let start = clock::nanoseconds();
     loop {
-        // A timeout of 0 would be for ever.
-        let left = deadline.saturating_sub(clock::nanoseconds()) / 1_000_000;
-        let request = WaitTimestamp { context_id, timestamp, timeout: left.max(1) as u32 };
-        // SAFETY: it has no pointers.
-        match unsafe { ask(device, Ioctl::DEVICE_WAITTIMESTAMP_CTXTID, request) } {
-            Err(libc::EINTR | libc::EAGAIN) if left != 0 => {}
-            Err(libc::EINTR | libc::EAGAIN | libc::ETIMEDOUT) => return false,
-            _ => return true,
+        let retired = read_timestamp(device, context_id, timestamp_type::RETIRED);
+        let waited = clock::nanoseconds() - start;
+        match retired.is_none_or(|retired| reached(retired, timestamp)) {
+            false if waited < nanoseconds => {
+                gputape_runtime::sys::sleep((waited / 16).min(1_000_000) as u32)
+            }
+            is_done => return is_done,
         }
     }
 }

@@ -68,7 +68,20 @@ impl Memory {
         }
         in_the_way.into_iter().for_each(|id| self.free(id));
         self.reserved.release(range);
-        let made = Allocation::at(device, place, object.size).map_err(|error| refuse(&error))?;
+        let mut made = Allocation::at(device, place, object.size);
+        if made.is_err() && !stage.keeps {
+            // The driver may go on from its highest object, which the program had freed.
+            let is_above = |id: &mut ObjectId| {
+                self.objects.get(id).is_some_and(|other| other.address > address)
+            };
+            self.lingering
+                .extract_if(.., is_above)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .for_each(|id| self.free(id));
+            made = Allocation::at(device, place, object.size);
+        }
+        let made = made.map_err(|error| refuse(&error))?;
         self.objects.insert(object.id, made);
         self.by_address.insert(address, object.id);
         self.by_handle.insert(object.handle as u32, object.id);

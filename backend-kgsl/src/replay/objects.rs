@@ -73,8 +73,8 @@ impl Allocation {
         }
     }
 
-    /// No request names an address. But the driver takes the lowest that is free, so filling the
-    /// free ones below leads it there, where the program had objects that this replay has not.
+    /// No request names an address. But the driver takes the lowest that is free, or the next above its
+    /// highest object, so filling the free ones below leads it there.
     fn steered(
         device: &Rc<Device>,
         made_by: Ioctl,
@@ -136,6 +136,9 @@ impl Allocation {
         let device = &*new.device;
         let mut lend = || {
             let mapping = Mapping::anonymous(host, size, libc::PROT_READ | libc::PROT_WRITE)?;
+            // For a read-only import, the driver would pin the kernel's page of zeros, and not ours.
+            // SAFETY: the mapping has that size, and nothing else uses it yet.
+            unsafe { (mapping.address() as *mut u8).write_bytes(0, size as usize) };
             io::Result::Ok(new.mapping.insert(mapping).address())
         };
         match made_by {

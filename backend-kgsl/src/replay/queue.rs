@@ -25,6 +25,8 @@ pub struct Context {
     pub picks_timestamps: bool,
     pub timestamps: Timestamps,
     pub is_destroyed: bool,
+    /// Whether a wait has been told of a recovered fault, which the next submission then reports.
+    has_faulted: std::cell::Cell<bool>,
 }
 
 /// Something to wait for, in this replay's terms.
@@ -84,6 +86,7 @@ impl Context {
             picks_timestamps: flags & context_flags::USER_GENERATED_TS != 0,
             timestamps: Timestamps::default(),
             is_destroyed: false,
+            has_faulted: false.into(),
         })
     }
 
@@ -220,17 +223,19 @@ impl Context {
         if is_stamped {
             self.timestamps.add(recorded, timestamp);
         }
+        let after_fault = self.has_faulted.take() || after_fault;
         Ok(Queued { timestamp: is_stamped.then_some(timestamp), after_fault })
     }
 
     pub fn wait(&self, timestamp: u32, limit: Duration) -> Result<(), Stop> {
-        match self.is_destroyed {
-            true => Ok(()),
-            false => self
-                .device
-                .wait(self.id, timestamp, limit)
-                .map_err(|error| failed_wait(&error, limit)),
+        match (!self.is_destroyed).then(|| self.device.wait(self.id, timestamp, limit)) {
+            Some(Err(error)) if error.raw_os_error() == Some(libc::EPROTO) => {
+                self.has_faulted.set(true)
+            }
+            Some(Err(error)) => return Err(failed_wait(&error, limit)),
+            _ => {}
         }
+        Ok(())
     }
 }
 

@@ -36,7 +36,8 @@ impl Region {
         let slice_len = row_pitch.checked_mul(rows.saturating_sub(1))?.checked_add(row_len)?;
         let extent = slice_pitch.checked_mul(slices.saturating_sub(1))?.checked_add(slice_len)?;
         let rows_overlap = rows > 1 && row_pitch < row_len || slices > 1 && slice_pitch < slice_len;
-        if start.checked_add(extent)? > 1 << 62 || rows_overlap {
+        // Android keeps a tag in the top byte of each heap pointer.
+        if (start & (u64::MAX >> 8)).checked_add(extent)? >= 1 << 56 || rows_overlap {
             return None;
         }
         Some(if len == extent || len == 0 {
@@ -314,5 +315,11 @@ mod tests {
         assert_eq!(Region::new(0, [u64::MAX, 2, 1], 0, 0), None);
         assert_eq!(Region::new(0, [8, 2, 1], 4, 0), None);
         assert_eq!(Region::linear(u64::MAX - 1, 8), None);
+    }
+
+    #[test]
+    fn a_tagged_pointer_keeps_its_tag() {
+        let tagged = 0xb400_0070_0000_0000;
+        assert_eq!(Region::linear(tagged, 64).map(|region| region.start), Some(tagged));
     }
 }

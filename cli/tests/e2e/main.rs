@@ -20,6 +20,7 @@ mod export;
 mod extremes;
 mod hard_cases;
 mod i915;
+mod interfaces;
 mod kgsl;
 mod kills;
 mod log;

@@ -65,12 +65,15 @@ fn list(target: &Target, wanted: &[String]) -> Vec<Counter> {
             |it: &&str| !it.is_empty() && it.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         let Some(own) = name.strip_prefix(PREFIX).filter(is_plain) else { continue };
         let block = BLOCKS.into_iter().find(|block| own.split('_').next() == Some(block.0));
-        let (block, registers) = block.unwrap_or(("derived", 1));
+        let (block, registers) = block.unwrap_or((DERIVED, 1));
         counters
             .push(Counter::new(name, "events", own).within(&format!("{PREFIX}{block}"), registers));
     }
     counters.into_iter().map(|counter| counter.unless(lack.map(String::from))).collect()
 }
+
+/// The block of a counter whose name starts with no known block.
+pub const DERIVED: &str = "derived";
 
 /// What `rocprofv3` says of each dispatch, by its id: the kernel, and values by our names.
 type Seen = BTreeMap<u64, (String, BTreeMap<String, Value>)>;

@@ -30,17 +30,29 @@ pub struct Options {
     arguments: Vec<OsString>,
 }
 
-pub fn run(sh: &Shell, Options { arguments }: &Options) -> Result<()> {
+/// Gets the packages, the standard libraries and the emulators. Returns the folder of the last.
+pub fn set_up(sh: &Shell) -> Result<PathBuf> {
     ensure!(cfg!(target_arch = "x86_64"), "the cross tests need an x86-64 machine");
     apt::install(sh, "the cross builds and their tests", PACKAGES)?;
-    let triples = Target::CROSS.map(Target::triple);
-    if apt::which("rustup").is_some() {
-        cmd!(sh, "rustup --quiet target add {FIRMWARE} {triples...}").run()?;
+    let is_missing = |triple: &String| {
+        let folder = cmd!(sh, "rustc --print target-libdir --target {triple}").read();
+        !folder.is_ok_and(|folder| Path::new(&folder).is_dir())
+    };
+    let triples = Target::CROSS.map(Target::triple).into_iter().chain([FIRMWARE.into()]);
+    let missing = &triples.filter(is_missing).collect::<Vec<_>>();
+    if !missing.is_empty() && cmd!(sh, "rustup --quiet target add {missing...}").run().is_err() {
+        let in_ci = sh.var("CI").is_ok_and(|value| value == "true");
+        ensure!(in_ci, "install Rust's standard library for {}", missing.join(", "));
+        cmd!(sh, ".ci/build-std {missing...}").run()?;
     }
-    // This downloads, and builds in a folder of its own, so it fills the gaps in the other builds.
-    let built = workspace::target(sh)?;
-    let tools = std::thread::scope(|scope| {
-        let beside = scope.spawn(|| tools_and_firmware(&built));
+    setup::emulators(sh, &Tools::open(sh)?)
+}
+
+pub fn run(sh: &Shell, Options { arguments }: &Options) -> Result<()> {
+    let (tools, built) = (set_up(sh)?, workspace::target(sh)?);
+    // This builds in a folder of its own, so it fills the gaps in the other builds.
+    std::thread::scope(|scope| {
+        let beside = scope.spawn(|| firmware(&built));
         dist::package(sh, &Target::ALL, true)?;
         beside.join().expect("it does not panic")
     })?;
@@ -71,10 +83,8 @@ pub fn run(sh: &Shell, Options { arguments }: &Options) -> Result<()> {
     Ok(())
 }
 
-/// Returns the folder that has adbd and QEMU.
-fn tools_and_firmware(built: &Path) -> Result<PathBuf> {
+fn firmware(built: &Path) -> Result<()> {
     let sh = Shell::new()?;
-    let tools = setup::emulators(&sh, &Tools::open(&sh)?)?;
     sh.change_dir(workspace::root().join("examples/firmware"));
     sh.set_var("CARGO_TARGET_DIR", built.join("firmware"));
     cmd!(sh, "cargo fmt -p decode -p gputape-firmware-example --check").run()?;
@@ -83,5 +93,5 @@ fn tools_and_firmware(built: &Path) -> Result<PathBuf> {
     sh.set_var("CLIPPY_ARGS", "-Dwarnings");
     cmd!(sh, "cargo build --quiet --locked --target {FIRMWARE}").run()?;
     cmd!(sh, "cargo build --quiet --locked -p decode").run()?;
-    Ok(tools)
+    Ok(())
 }

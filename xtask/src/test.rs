@@ -1,8 +1,9 @@
 //! `cargo xtask test`: everything that CI checks.
 
 use std::ffi::OsString;
+use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::setup::{self, Tools};
@@ -16,13 +17,19 @@ pub struct Options {
 }
 
 pub fn run(sh: &Shell, options: &Options) -> Result<()> {
-    let tools = setup::everything(sh)?;
     let arguments = &options.cargo_test_arguments;
-    if arguments.is_empty() {
-        lint(sh, &tools)?;
-    }
+    // Set-up mostly waits for downloads, so the tests are built meanwhile.
+    let mut build =
+        Command::from(cmd!(sh, "cargo test --quiet --workspace --release --no-run")).spawn()?;
+    let prepared = setup::everything(sh).and_then(|tools| match arguments.is_empty() {
+        true => cross::set_up(sh).and_then(|_| lint(sh, &tools)),
+        false => Ok(()),
+    });
+    let built = build.wait()?;
+    prepared?;
+    ensure!(built.success(), "the tests do not build");
     // The tests drive the binary that users get.
-    cmd!(sh, "cargo test --workspace --release {arguments...}").run()?;
+    cmd!(sh, "cargo test --workspace --release --no-fail-fast {arguments...}").run()?;
     if arguments.is_empty() {
         piglit::run(sh, &piglit::Options::quick())?;
         cross::run(sh, &cross::Options::default())?;
@@ -46,7 +53,7 @@ fn lint(sh: &Shell, tools: &Tools) -> Result<()> {
     cmd!(sh, "cargo fmt --all --check").run()?;
     cmd!(sh, "cargo clippy --workspace --all-targets --test cross --all-features -- -D warnings")
         .run()?;
-    cmd!(sh, "shellcheck .ci/run .ci/with-adbd").run()?;
+    cmd!(sh, "shellcheck .ci/run .ci/build-std .ci/with-adbd").run()?;
     let ruff = tools.path("venv/bin/ruff");
     cmd!(sh, "{ruff} check --no-cache cli/tests").run()?;
     lint_page(sh, tools)

@@ -26,7 +26,7 @@ fn device_times_agree_with_the_programs_own() {
     eprintln!("the quickest launch took {own} ns in the program, and {replayed} ns in `profile`");
     // A CPU's times depend on what else runs, so there this catches only a wrong unit or event.
     let slack = if lab.driver.is_unknown() { 1.1 } else { 10.0 };
-    assert!((1.0 / slack..slack).contains(&(replayed / own)));
+    assert!((1.0 / slack..slack).contains(&(replayed / own)), "{replayed} against {own}");
     let total: u64 = list(&column(&found, "device_time")).iter().map(number).sum();
     assert_eq!(
         (number(&found["kernels"][0]["total_ns"]), number(&found["kernels"][0]["launches"])),

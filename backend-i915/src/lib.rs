@@ -13,9 +13,9 @@ pub mod kinds;
 pub mod uapi;
 
 #[cfg(feature = "host")]
-mod batch;
+pub mod batch;
 #[cfg(feature = "host")]
-mod gpu;
+pub mod gpu;
 #[cfg(feature = "host")]
 mod host;
 #[cfg(feature = "host")]

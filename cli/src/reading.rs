@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Result, anyhow};
 use gputape_backend_opencl::model::{Event, Model};
@@ -22,6 +23,12 @@ pub fn open(path: &Path) -> Result<Tape> {
         ));
     }
     Ok(tape)
+}
+
+/// Runs a command on a tape. If it fails, it first says what is wrong with the tape, which may be why.
+pub fn with(path: &Path, command: impl FnOnce(Rc<Tape>) -> Result<u8>) -> Result<u8> {
+    let tape = Rc::new(open(path)?);
+    command(tape.clone()).inspect_err(|_| warn_of_problems(&tape, path))
 }
 
 pub fn open_quietly(path: &Path) -> Result<Tape> {

@@ -205,6 +205,18 @@ impl Profiler {
     }
 }
 
+/// Loads files of metrics and evaluates each with every counter at `value`, for the fuzz targets.
+#[doc(hidden)]
+pub fn try_metrics(files: &[PathBuf], value: f64) -> Result<Vec<Value>, Error> {
+    let known = Metrics::load(files).map_err(Error)?;
+    let counters = known.counters_for(&[]).map_err(Error)?;
+    let mut catalogue = counters.iter().map(|name| Counter::new(name, "", "")).collect();
+    known.add_to(&mut catalogue).map_err(Error)?;
+    let value = Value::Number(value);
+    let evaluate = |it: &Counter| Ok(known.expand(&it.name)?.evaluate(&|_| Some(&value)));
+    catalogue[counters.len()..].iter().map(evaluate).collect::<Result<_, _>>().map_err(Error)
+}
+
 /// Runs one pass in this process for a tool that is watching it, and leaves its results in `out`.
 #[doc(hidden)]
 pub fn watched_pass(tape: &Rc<Tape>, options: &Options, out: &Path) -> Result<(), Error> {

@@ -1,6 +1,6 @@
 //! Makes a tape from something other than a running program: another format, or another tape.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::io;
 
@@ -34,6 +34,8 @@ pub struct Builder {
     pub ticket: u64,
     writer: Writer,
     lanes: BTreeMap<(u32, u32), Lane>,
+    /// The trees that have been copied, as the arguments of `copy_tree`. One may recur any number of times.
+    copied: HashSet<(u64, Hash, bool)>,
     waiting: usize,
     error: Option<io::Error>,
 }
@@ -61,6 +63,7 @@ impl Builder {
             ticket: 1,
             writer,
             lanes: BTreeMap::new(),
+            copied: HashSet::new(),
             waiting: 0,
             error: None,
         })
@@ -112,7 +115,11 @@ impl Builder {
         from: Contents,
     ) -> Result<(), MissingContents> {
         let part = content::part_len(len);
-        if part.is_none() && (!leaves || self.writer.has_block(hash)) {
+        if len > Contents::LIMIT {
+            return Err(MissingContents::TooLarge(len));
+        } else if part.is_none() && (!leaves || self.writer.has_block(hash))
+            || self.copied.contains(&(len, hash, leaves))
+        {
             return Ok(());
         }
         // A list that the other tape lacks was stored here, with all that it lists.
@@ -122,10 +129,11 @@ impl Builder {
         self.add_block(hash, &block);
         let Some(part) = part else { return Ok(()) };
         let hashes = block.as_chunks::<16>().0.iter().map(|bytes| zerocopy::transmute!(*bytes));
-        (0..len)
-            .step_by(part as usize)
-            .zip(hashes)
-            .try_for_each(|(start, hash)| self.copy_tree(part.min(len - start), hash, leaves, from))
+        (0..len).step_by(part as usize).zip(hashes).try_for_each(|(start, hash)| {
+            self.copy_tree(part.min(len - start), hash, leaves, from)
+        })?;
+        self.copied.insert((len, hash, leaves));
+        Ok(())
     }
 
     /// The value for a field that holds `bytes`.
@@ -158,7 +166,7 @@ impl Builder {
         let (start, len) = (lane.records.len(), record::encoded_len(values));
         lane.records.resize(start + len, 0);
         record::encode(&mut lane.records[start..], kind, phase, stamp, values);
-        self.ticket += u64::from(phase != Phase::Exit);
+        self.ticket = self.ticket.saturating_add((phase != Phase::Exit).into());
         self.grow(len);
         stamp.ticket
     }

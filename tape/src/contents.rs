@@ -24,12 +24,28 @@ impl Contents<'_> {
     /// The longest source, binary or argument that [`Contents::read`] gives.
     pub const READ_LIMIT: u64 = 1 << 30;
 
+    /// The longest that [`Contents::list`] gives. Capture records no longer array.
+    pub const LIST_LIMIT: u64 = 16 << 20;
+    /// The longest contents of any kind. A few blocks can claim any length.
+    pub const LIMIT: u64 = 1 << 40;
+
     /// All of the bytes. Null has none.
     pub fn read<'d>(&self, data: Data<'d>) -> Result<Cow<'d, [u8]>> {
-        if data.len() > Self::READ_LIMIT && matches!(data, Data::Stored(..)) {
-            return Err(MissingContents::TooLarge(data.len()));
+        self.all(data, Self::READ_LIMIT)
+    }
+
+    /// The same for an array of handles, properties or the like, whose items each cost more.
+    pub fn list<'d>(&self, data: Data<'d>) -> Result<Cow<'d, [u8]>> {
+        self.all(data, Self::LIST_LIMIT)
+    }
+
+    fn all<'d>(&self, data: Data<'d>, limit: u64) -> Result<Cow<'d, [u8]>> {
+        match data {
+            Data::Stored(len, _) | Data::Digest(len, _) if len > limit => {
+                Err(MissingContents::TooLarge(len))
+            }
+            _ => self.head(data, usize::MAX),
         }
-        self.head(data, Self::READ_LIMIT as usize)
     }
 
     /// Up to `limit` bytes from the start.
@@ -38,15 +54,12 @@ impl Contents<'_> {
             Data::Null => Ok(Cow::Borrowed(&[])),
             Data::Inline(bytes) => Ok(Cow::Borrowed(&bytes[..bytes.len().min(limit)])),
             Data::Stored(..) => {
-                let mut bytes = Vec::new();
-                while (bytes.len() as u64) < data.len().min(limit as u64) {
+                let (mut bytes, len) = (Vec::new(), limit.min(data.len() as usize));
+                bytes.try_reserve_exact(len).map_err(|_| MissingContents::TooLarge(data.len()))?;
+                while bytes.len() < len {
                     let block = self.block(data, (bytes.len() / BLOCK_LEN) as u64)?;
-                    bytes
-                        .try_reserve(block.len())
-                        .map_err(|_| MissingContents::TooLarge(data.len()))?;
-                    bytes.extend_from_slice(&block);
+                    bytes.extend_from_slice(&block[..block.len().min(len - bytes.len())]);
                 }
-                bytes.truncate(limit);
                 Ok(bytes.into())
             }
             _ => Err(MissingContents::NotRecorded),
@@ -70,13 +83,47 @@ impl Contents<'_> {
         }
     }
 
+    /// Gives `see` the index and the hash of each block, far more quickly than [`Contents::leaf`] would.
+    pub fn leaves(&self, data: Data, see: &mut dyn FnMut(u64, Hash) -> Result<()>) -> Result<()> {
+        match data {
+            Data::Stored(len, _) | Data::Digest(len, _) if len > Self::LIMIT => {
+                Err(MissingContents::TooLarge(len))
+            }
+            Data::Stored(len @ 1.., hash) | Data::Digest(len @ 1.., hash) => {
+                self.walk(0, len, hash, see)
+            }
+            _ => (0..data.len().div_ceil(BLOCK_LEN as u64))
+                .try_for_each(|index| see(index, self.leaf(data, index)?.0)),
+        }
+    }
+
+    fn walk(
+        &self,
+        offset: u64,
+        len: u64,
+        hash: Hash,
+        see: &mut dyn FnMut(u64, Hash) -> Result<()>,
+    ) -> Result<()> {
+        let Some(part) = content::part_len(len) else {
+            return see(offset / BLOCK_LEN as u64, hash);
+        };
+        let list = self.0.block(hash).ok_or(MissingContents::Damaged)?;
+        let mut hashes = list.as_chunks::<16>().0.iter();
+        (0..len).step_by(part as usize).try_for_each(|start| {
+            let hash = zerocopy::transmute!(*hashes.next().ok_or(MissingContents::Damaged)?);
+            self.walk(offset + start, part.min(len - start), hash, see)
+        })
+    }
+
     /// The hash and length of that block, which a digest has too.
     pub fn leaf(&self, data: Data, index: u64) -> Result<(Hash, usize)> {
         let (Data::Stored(mut len, mut hash) | Data::Digest(mut len, mut hash)) = data else {
             return self.block(data, index).map(|block| (Hash::of(&block), block.len()));
         };
         let mut offset = index.saturating_mul(BLOCK_LEN as u64);
-        if offset >= len {
+        if len > Self::LIMIT {
+            return Err(MissingContents::TooLarge(len));
+        } else if offset >= len {
             return Err(MissingContents::Damaged);
         }
         while let Some(part) = content::part_len(len) {

@@ -41,12 +41,14 @@ pub struct Encoder<'a> {
     pub len: usize,
 }
 
-impl<'a> Encoder<'a> {
-    pub fn new() -> Self {
+impl Default for Encoder<'_> {
+    fn default() -> Self {
         let [bodies, times] = [64 << 10, 16 << 10].map(Vec::with_capacity);
         Encoder { models: [&[]; _], bodies, times, ticket: 0, time: 0, len: 0 }
     }
+}
 
+impl<'a> Encoder<'a> {
     #[inline]
     pub fn push(&mut self, record: &'a [u8]) {
         let Ok(([prefix, ticket, time], payload)) = <[u64; STAMP_WORDS]>::read_from_prefix(record)

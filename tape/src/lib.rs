@@ -7,7 +7,7 @@ mod blocks;
 mod builder;
 mod codec;
 mod contents;
-mod deltas;
+pub mod deltas;
 mod error;
 mod facts;
 mod file;
@@ -24,6 +24,7 @@ mod timeline;
 mod writer;
 
 pub use builder::Builder;
+pub use codec::{compress, decompress};
 pub use contents::{Blocks, Contents};
 pub use error::{Error, MissingContents};
 pub use facts::{Cut, Ending, Facts, Limit};

@@ -23,6 +23,9 @@ use crate::tally::positions;
 use crate::writer::as_block;
 use crate::{Error, Facts, Limit, Record, Schema, Timeline, Weight, Writer, recover};
 
+/// Enough for the way from the root to a leaf, in two trees.
+const LISTS_KEPT: usize = 8;
+
 /// A chunk in one of a tape's sources.
 #[derive(Clone, Copy)]
 pub(crate) struct Place {
@@ -39,8 +42,8 @@ pub struct Tape {
     heading: Vec<Place>,
     pub(crate) lanes: BTreeMap<u32, Vec<Place>>,
     blocks: BlockIndex,
-    /// The last block read that lists hashes, which the next read is likely to need again.
-    last_list: RefCell<(Hash, Vec<u8>)>,
+    /// The last blocks read that may list hashes, which the next read is likely to need again.
+    last_lists: RefCell<Vec<(Hash, Vec<u8>)>>,
     problems: RefCell<BTreeSet<String>>,
     damaged: Cell<bool>,
     recovered: bool,
@@ -82,7 +85,7 @@ impl Tape {
             heading: Vec::new(),
             lanes: BTreeMap::new(),
             blocks: BlockIndex::default(),
-            last_list: RefCell::default(),
+            last_lists: RefCell::default(),
             problems: RefCell::default(),
             damaged: false.into(),
             recovered: false,
@@ -101,7 +104,15 @@ impl Tape {
     pub fn schema_text(&self) -> Vec<u8> {
         let schemas =
             self.heading.iter().filter(|place| place.entry.header.kind == ChunkKind::SCHEMA);
-        schemas.filter_map(|place| self.read(place)).collect::<Vec<_>>().concat()
+        let mut text = Vec::new();
+        for piece in schemas.filter_map(|place| self.read(place)) {
+            if text.len() + piece.len() > Schema::MAX_LEN {
+                self.report_damage(format!("its schema is over {} MiB", Schema::MAX_LEN >> 20));
+                break;
+            }
+            text.extend(piece);
+        }
+        text
     }
 
     fn recover(&mut self, folder: Option<&Path>) -> io::Result<()> {
@@ -203,8 +214,8 @@ impl Tape {
             self.heading[from..].iter().filter(|place| place.entry.header.kind == ChunkKind::FACTS)
         {
             self.records(place, &mut records);
+            records.drain(..).for_each(|record| self.facts.learn(&record));
         }
-        records.iter().for_each(|record| self.facts.learn(record));
     }
 
     fn read(&self, place: &Place) -> Option<Vec<u8>> {
@@ -355,9 +366,10 @@ impl Tape {
 
 impl Blocks for Tape {
     fn block(&self, hash: Hash) -> Option<Vec<u8>> {
-        let mut last = self.last_list.borrow_mut();
-        if last.0 == hash {
-            return Some(last.1.clone());
+        let mut lists = self.last_lists.borrow_mut();
+        if let Some(at) = lists.iter().position(|list| list.0 == hash) {
+            lists[..=at].rotate_right(1);
+            return Some(lists[0].1.clone());
         }
         let block = match self.blocks.find(hash)? {
             Location::Chunk(offset) => self.block_at(offset)?,
@@ -369,7 +381,8 @@ impl Blocks for Tape {
             }
         };
         if block.len() <= gputape_core::content::FANOUT * size_of::<Hash>() {
-            *last = (hash, block.clone());
+            lists.truncate(LISTS_KEPT - 1);
+            lists.insert(0, (hash, block.clone()));
         }
         Some(block)
     }

@@ -1,11 +1,13 @@
 //! The kinds, names and layouts that one tape declares.
 
 use std::collections::HashMap;
+use std::sync::Mutex;
 
 use gputape_core::builtin;
+use gputape_core::content::Hash;
 use gputape_core::schema::{Field, Line};
 
-/// A kind of record. Schemas are small and are read once, so they live as long as the process.
+/// A kind of record. Schemas are small, and there are few different ones, so they live as long as the process.
 #[derive(Debug)]
 pub struct Kind {
     pub id: u16,
@@ -14,7 +16,7 @@ pub struct Kind {
     pub exit: Vec<Field<'static>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Schema {
     kinds: Vec<Option<&'static Kind>>,
     names: HashMap<&'static str, Vec<(i64, &'static str)>>,
@@ -24,8 +26,25 @@ pub struct Schema {
 static UNKNOWN: Kind = Kind { id: 0, name: "(undeclared)", entry: Vec::new(), exit: Vec::new() };
 
 impl Schema {
+    /// A tape's schema is read up to this length.
+    pub const MAX_LEN: usize = 16 << 20;
+
     /// The built-in kinds, and those that `text` declares.
     pub fn parse(text: &[u8]) -> Schema {
+        // A process that opens many tapes keeps each schema once.
+        static KNOWN: Mutex<Vec<(Hash, Schema)>> = Mutex::new(Vec::new());
+        let hash = Hash::of(text);
+        // It never waits, because the process may have forked while another thread had the lock.
+        let Ok(mut known) = KNOWN.try_lock() else { return Schema::parse_anew(text) };
+        if let Some((_, schema)) = known.iter().find(|known| known.0 == hash) {
+            return schema.clone();
+        }
+        let schema = Schema::parse_anew(text);
+        known.push((hash, schema.clone()));
+        schema
+    }
+
+    fn parse_anew(text: &[u8]) -> Schema {
         // Names are printed as they are, so nothing in them may act on a terminal.
         let safe = |&byte: &u8| {
             if byte.is_ascii_graphic() || b" \n".contains(&byte) { byte as char } else { '?' }

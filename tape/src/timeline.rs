@@ -16,6 +16,10 @@ use crate::{Record, Tally, Tape};
 /// the events in use there were made.
 const RUN_UP: usize = 4;
 
+/// A call's exit is looked for past this many records, and through calls nested this deeply.
+const MAX_AHEAD: usize = 4 << 20;
+const MAX_DEPTH: usize = 1024;
+
 /// The thread that made a record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Origin {
@@ -87,6 +91,10 @@ impl Lane {
             if start != self.position {
                 tape.report_damage(format!("records of lane {} are missing", self.number));
                 (self.gap, self.position) = (true, start);
+            } else if self.records.len() > MAX_AHEAD {
+                let lane = self.number;
+                tape.report_damage(format!("a call of lane {lane} spans over {MAX_AHEAD} records"));
+                self.gap = true;
             } else if self.passing(places).is_some() {
                 self.pass_over(tape, places);
             } else {
@@ -128,6 +136,7 @@ impl Lane {
             match record.phase {
                 Phase::Note if record.kind.id == builtin::THREAD.id => break,
                 Phase::Note => {}
+                Phase::Entry if depth == MAX_DEPTH => break,
                 Phase::Entry => (depth, empty) = (depth + 1, false),
                 Phase::Exit if depth == 0 => return Some((record.clone(), empty)),
                 Phase::Exit => depth -= 1,
@@ -201,6 +210,8 @@ impl Merge {
                             .is_some_and(|(exit, empty)| *empty && exit.order() < others.0),
                         exit: found.map_or_else(OnceCell::new, |(exit, _)| exit.into()),
                     });
+                    // The oldest of too many open calls is taken never to return.
+                    lane.open.drain(..lane.open.len().saturating_sub(MAX_DEPTH));
                     lane.open.push(call.clone());
                     return Some(Step::Enter(call));
                 }
@@ -252,7 +263,7 @@ impl<'a> Timeline<'a> {
         let (ticket, _) = *spans
             .iter()
             .find(|(_, count)| {
-                calls = count.map_or(u64::MAX, |count| calls + count);
+                calls = count.map_or(u64::MAX, |count| count.saturating_add(calls));
                 calls >= call
             })
             .or(spans.last())?;

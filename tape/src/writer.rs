@@ -97,6 +97,10 @@ impl Writer {
         codec: Codec,
         raw: &[u8],
     ) -> Entry {
+        if raw.len() > codec::max_raw_len(header.kind) {
+            debug_assert!(codec == Codec::LZ4, "differences are never so long");
+            return self.chunk(header, raw);
+        }
         let mut scratch = std::mem::take(&mut self.scratch);
         let mut stored = codec::compress(raw, &mut scratch);
         (header.codec, header.raw_len) = (codec, raw.len() as u32);
@@ -140,7 +144,7 @@ impl Writer {
         span: &[u8],
         mut see: impl FnMut(&Record, &[u8]) -> Weight,
     ) -> Option<usize> {
-        let mut records = deltas::Encoder::new();
+        let mut records = deltas::Encoder::default();
         let mut walk = Records::new(span);
         let (mut covered, mut tally, mut is_passing) = (0, Tally::default(), true);
         while covered == 0 || (records.len < RECORDS_LEN && self.pending.len() < WRITE_LEN) {

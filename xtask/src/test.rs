@@ -51,6 +51,7 @@ fn lint(sh: &Shell, tools: &Tools) -> Result<()> {
         }
     }
     cmd!(sh, "cargo fmt --all --check").run()?;
+    cmd!(sh, "cargo fmt --manifest-path fuzz/Cargo.toml --check").run()?;
     cmd!(sh, "cargo clippy --workspace --all-targets --test cross --all-features -- -D warnings")
         .run()?;
     cmd!(sh, "shellcheck .ci/run .ci/build-std .ci/with-adbd").run()?;

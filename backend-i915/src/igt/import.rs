@@ -14,6 +14,9 @@ use super::trace::{self, MAGIC, Step, Submit, VERSION};
 use crate::host::submission::spans;
 use crate::uapi::*;
 
+/// Hours of a busy program.
+const MAX_RECORDS: usize = 50_000_000;
+
 pub fn recognise(head: &[u8]) -> Option<Import> {
     let import = Import { format: "an IGT trace", options: builtin::CALLS_ONLY, convert };
     head.starts_with(MAGIC.as_bytes()).then_some(import)
@@ -29,22 +32,35 @@ fn convert(input: &mut dyn BufRead, builder: &mut Builder) -> Result<Vec<String>
         }
         Err(_) => return Err("it is an IGT trace that ends within its header".into()),
     }
-    let mut steps = Vec::new();
-    let damage = loop {
-        match Step::read(input) {
-            Ok(Some(step)) => steps.push(step),
-            Ok(None) => break None,
-            Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
-                break Some("the file ends within it".into());
+    // It is read several times, and is smallest as it is.
+    let mut bytes = Vec::new();
+    let unread = input.read_to_end(&mut bytes).err();
+    if unread.as_ref().is_some_and(|error| error.kind() == ErrorKind::OutOfMemory) {
+        return Err("it is an IGT trace that needs more memory than this machine gives".into());
+    }
+    let (mut rest, mut count) = (&bytes[..], 0);
+    let error = loop {
+        match Step::read(&mut rest) {
+            Ok(Some(_)) if count == MAX_RECORDS => {
+                return Err(format!("it is an IGT trace of over {MAX_RECORDS} records"));
             }
-            Err(error) => break Some(text::cause(&error)),
+            Ok(Some(_)) => count += 1,
+            end => break unread.or(end.err()),
         }
+    };
+    let damage = error.map(|error| match error.kind() {
+        ErrorKind::UnexpectedEof => "the file ends within it".into(),
+        _ => text::cause(&error),
+    });
+    let steps = || {
+        let mut rest = &bytes[..];
+        std::iter::from_fn(move || Step::read(&mut rest).ok()?).enumerate()
     };
 
     let name = crate::NAME.as_bytes();
     let file =
         builder.note(shared::FILE.id, &[0.into(), u64::MAX.into(), name.into(), b""[..].into()]);
-    let sizes = inferred_sizes(&steps);
+    let sizes = inferred_sizes(steps());
     let mut tape = Tape {
         builder,
         file,
@@ -52,12 +68,12 @@ fn convert(input: &mut dyn BufRead, builder: &mut Builder) -> Result<Vec<String>
         contexts: HashSet::from([0]),
         inferred: [0; 2],
     };
-    for (index, step) in steps.iter().enumerate() {
-        tape.add(step, |handle| sizes.get(&(index, handle)).copied().unwrap_or(PAGE as u64));
+    for (index, step) in steps() {
+        tape.add(&step, |handle| sizes.get(&(index, handle)).copied().unwrap_or(PAGE as u64));
     }
     let [objects, contexts] = tape.inferred;
     if let Some(cause) = damage {
-        let what = format!("the IGT trace from its record {} on, as {cause}", steps.len());
+        let what = format!("the IGT trace from its record {count} on, as {cause}");
         builder.note(builtin::UNRECORDED.id, &[what.as_bytes().into()]);
     }
     let inferred = format!(
@@ -69,10 +85,10 @@ fn convert(input: &mut dyn BufRead, builder: &mut Builder) -> Result<Vec<String>
 }
 
 /// The room that relocations need in each object that is never created, by its first use and its handle.
-fn inferred_sizes(steps: &[Step]) -> HashMap<(usize, u32), u64> {
+fn inferred_sizes(steps: impl Iterator<Item = (usize, Step)>) -> HashMap<(usize, u32), u64> {
     let (mut sizes, mut first_uses) = (HashMap::new(), HashMap::new());
-    for (index, step) in steps.iter().enumerate() {
-        match step {
+    for (index, step) in steps {
+        match &step {
             Step::AddObject(handle, _) => drop(first_uses.insert(*handle, index)),
             Step::DeleteObject(handle) => drop(first_uses.remove(handle)),
             Step::Wait(handle) => drop(first_uses.entry(*handle).or_insert(index)),

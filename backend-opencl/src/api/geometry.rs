@@ -59,6 +59,11 @@ impl Region {
         self.start..self.start + extent
     }
 
+    /// The number of its pieces.
+    pub fn rows(&self) -> u64 {
+        self.rows * self.slices
+    }
+
     pub fn is_packed(&self) -> bool {
         self.rows == 1 && self.slices == 1
     }

@@ -63,7 +63,7 @@ impl Call {
                 Value::Data(data)
                     if param.role.class().is_some() || matches!(param.role, Role::SvmList(_)) =>
                 {
-                    words(&contents.read(data).unwrap_or_default()).for_each(add);
+                    words(&contents.list(data).unwrap_or_default()).for_each(add);
                 }
                 Value::Data(_) => {}
             }
@@ -184,7 +184,7 @@ impl Call {
     /// Those bytes, or none if there is no such parameter or the tape lacks them.
     pub fn bytes(&self, name: &str, contents: Contents) -> Cow<'_, [u8]> {
         let data = self.signature.index(name).map_or(Data::Null, |index| self.data(index));
-        contents.read(data).unwrap_or_default()
+        contents.list(data).unwrap_or_default()
     }
 
     pub fn result(&self) -> u64 {

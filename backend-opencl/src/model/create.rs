@@ -31,7 +31,7 @@ impl Model {
             match param.role {
                 Role::NewEvent => handles.push((Class::Event, call.output_word(index))),
                 Role::OutObjects(class, _) => {
-                    let listed = contents.read(call.output_data(index)).unwrap_or_default();
+                    let listed = contents.list(call.output_data(index)).unwrap_or_default();
                     handles.extend(words(&listed).map(|handle| (class, handle)));
                 }
                 _ => {}

@@ -247,7 +247,7 @@ impl Call {
             let is_local = parameter.map_or(size != 8, |parameter| parameter.space == Space::Local);
             return Some(if is_local { Argument::Local(size) } else { Argument::Null });
         }
-        let bytes = contents.read(self.data(3)).ok()?;
+        let bytes = contents.list(self.data(3)).ok()?;
         let word = ask::number(&bytes);
         let object = || {
             model

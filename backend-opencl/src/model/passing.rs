@@ -72,7 +72,7 @@ impl Model {
         call.signature.params.iter().enumerate().all(|(index, param)| match param.role {
             role if role.class() != Some(Class::Event) => true,
             Role::Object(_) => knows(call.words[index]),
-            _ => ask::words(&contents.read(call.data(index)).unwrap_or_default()).all(knows),
+            _ => ask::words(&contents.list(call.data(index)).unwrap_or_default()).all(knows),
         })
     }
 }

@@ -63,7 +63,7 @@ impl Model {
     fn input(&self, viewer: &Viewer, call: &Call, index: usize, value: Value) -> Option<Shown> {
         let bytes = || {
             if let Value::Data(data @ (Data::Inline(_) | Data::Stored(..))) = value {
-                viewer.contents.read(data).ok()
+                viewer.contents.list(data).ok()
             } else {
                 None
             }

@@ -31,7 +31,7 @@ fn properties(call: &Call, contents: Contents) -> Vec<[u64; 2]> {
     let bytes = call
         .signature
         .find(Role::Properties)
-        .and_then(|index| contents.read(call.data(index)).ok());
+        .and_then(|index| contents.list(call.data(index)).ok());
     words(&bytes.unwrap_or_default()).collect::<Vec<_>>().as_chunks().0.to_vec()
 }
 

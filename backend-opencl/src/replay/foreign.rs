@@ -145,7 +145,7 @@ impl Pass<'_> {
             .iter()
             .position(|param| matches!(param.role, Role::Objects(Class::Mem, _)))
             .unwrap_or(0);
-        let handles: Vec<_> = ask::words(&self.contents().read(call.data(list))?).collect();
+        let handles: Vec<_> = ask::words(&self.contents().list(call.data(list))?).collect();
         for &effect in self.survey.effects.get(&job.ticket()).into_iter().flatten() {
             let object = handles
                 .get(effect.index)

@@ -91,7 +91,8 @@ impl Issue {
         if data == Data::Null {
             return Ok(());
         }
-        let bytes = contents.read(data)?;
+        let bytes =
+            if matches!(role, Role::Blob(_)) { contents.read(data) } else { contents.list(data) }?;
         let expected = match (role.length(from), role) {
             (Some((Arg(count), size)), _) => {
                 call.words[usize::from(count)].saturating_mul(size as u64)

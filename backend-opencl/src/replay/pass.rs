@@ -75,6 +75,17 @@ pub(super) struct Pass<'a> {
     pub views: HashMap<u64, View>,
 }
 
+/// Whether a call that failed on the tape would, by succeeding here, end something that is still in use.
+fn could_end_something(call: &Call) -> bool {
+    let has_pointer = call.signature.find(Role::Host).is_none_or(|index| call.words[index] != 0);
+    match call.signature.op {
+        Op::Release => call.object(0).is_some(),
+        Op::Unmap => call.object(1).is_some() && has_pointer,
+        Op::SvmFree => call.first(Class::Allocation).is_some(),
+        _ => false,
+    }
+}
+
 /// A call, and the device that it goes to.
 #[derive(Clone, Copy)]
 pub(super) struct Job<'a> {
@@ -288,6 +299,8 @@ impl<'a> Pass<'a> {
         }
         if call.succeeded() {
             lacks::before(job, self.contents())?;
+        } else if could_end_something(call) {
+            return Err(Stop::Pointless);
         }
         match op {
             Op::Enumerate | Op::Lookup | Op::Aside => Err(Stop::Pointless),

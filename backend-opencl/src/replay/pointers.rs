@@ -84,6 +84,11 @@ impl<'a> Pointers<'a> {
         self.find(0, recorded).map(|(allocation, offset)| allocation.real + offset)
     }
 
+    /// How many bytes the real allocation has from there on.
+    pub fn room(self, recorded: u64) -> Option<u64> {
+        self.find(0, recorded).map(|(allocation, offset)| allocation.size - offset)
+    }
+
     /// Moves the pointers in bytes that are bound for `address`.
     pub fn to_real(self, bytes: &mut [u8], address: u64) {
         self.relocate(0, bytes, address, |allocation| {

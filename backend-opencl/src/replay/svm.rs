@@ -8,32 +8,45 @@ use super::pass::{Job, Pass, Stop};
 use super::pointers::Allocation;
 use super::views::{Kind, View};
 use super::waits::PATIENTLY;
-use crate::api::ask::{Api, input};
+use crate::api::ask::{Api, input, words};
 use crate::api::geometry::{Arguments, Region};
 use crate::api::names::*;
-use crate::api::{Class, Id, Role};
+use crate::api::{Class, Id, Op, Role};
 use crate::model::{Call, Object};
 
-/// A driver takes the size of an SVM command on trust.
-pub(super) fn check_ranges(call: &Call) -> Result<(), Stop> {
-    for (index, _) in call
-        .signature
-        .params
-        .iter()
-        .enumerate()
-        .filter(|(_, param)| matches!(param.role, Role::Svm | Role::SvmTarget))
-    {
-        let room = call
-            .object(index)
-            .and_then(|object| Some(object.memory()?.size - (call.words[index] - object.handle)));
-        if room.is_some_and(|room| call.named("size") > room) {
+impl Pass<'_> {
+    /// A driver takes the size of an SVM command on trust.
+    pub fn check_ranges(&self, call: &Call) -> Result<(), Stop> {
+        let mut ranges = Vec::new();
+        for (index, param) in call.signature.params.iter().enumerate() {
+            // The host's side of a copy gets memory of its own.
+            let is_host = call.signature.op == Op::SvmCopy && call.object(index).is_none();
+            match param.role {
+                Role::Svm | Role::SvmTarget if !is_host => {
+                    ranges.push((call.words[index], call.named("size")))
+                }
+                Role::SvmList(_) => {
+                    let [pointers, sizes] =
+                        [param.name, "sizes"].map(|name| call.bytes(name, self.contents()));
+                    ranges.extend(words(&pointers).zip(words(&sizes)));
+                }
+                _ => {}
+            }
+        }
+        // On a damaged tape, the model's allocation need not be the one that the driver gets.
+        let is_past = |(pointer, size): (u64, u64)| {
+            let in_model = |object: &Rc<Object>| {
+                object.memory()?.size.checked_sub(pointer.wrapping_sub(object.handle))
+            };
+            let real = self.allocations.of(call.process()).room(pointer);
+            [call.find(pointer).and_then(in_model), real].iter().flatten().any(|&room| size > room)
+        };
+        if ranges.into_iter().any(is_past) {
             return Err(Stop::Cannot("it reaches past the end of its SVM allocation".into()));
         }
+        Ok(())
     }
-    Ok(())
-}
 
-impl Pass<'_> {
     pub fn allocate(&mut self, job: Job) -> Result<i64, Stop> {
         let call = job.call;
         let mut issue = self.issue(job)?;

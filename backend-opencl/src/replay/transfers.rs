@@ -48,7 +48,7 @@ impl Pass<'_> {
     pub fn transfer(&mut self, job: Job) -> Result<i64, Stop> {
         let call = job.call;
         let mut issue = self.issue(job)?;
-        super::svm::check_ranges(call)?;
+        self.check_ranges(call)?;
         // A copy fails when its two sides overlap, and ours would not.
         if call.status() == Some(CL_MEM_COPY_OVERLAP) {
             return Err(Stop::Pointless);

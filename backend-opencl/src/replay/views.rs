@@ -101,7 +101,7 @@ impl Pass<'_> {
     pub fn map(&mut self, job: Job, area: Area) -> Result<i64, Stop> {
         let call = job.call;
         let mut issue = self.issue(job)?;
-        super::svm::check_ranges(call)?;
+        self.check_ranges(call)?;
         let index = call.signature.find(Role::Svm).unwrap_or(1);
         if call.words[index] != 0 && call.object(index).is_none() {
             return Err(Stop::Pointless);

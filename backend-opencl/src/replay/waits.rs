@@ -269,7 +269,7 @@ impl Pass<'_> {
             };
             issue = barrier;
         }
-        super::svm::check_ranges(call)?;
+        self.check_ranges(call)?;
         Ok(self.enqueue(job, &mut issue, false).0)
     }
 

@@ -87,11 +87,17 @@ impl Blob {
 
     /// The hash of each 64 KiB, which a result has even if its bytes were not kept.
     pub fn hashes(&self, contents: Contents) -> Result<Vec<Hash>, MissingContents> {
-        match self.whole() {
-            Some(data) => (0..data.len().div_ceil(BLOCK))
-                .map(|index| Ok(contents.leaf(data, index)?.0))
-                .collect(),
-            None => Ok(self.read(contents)?.chunks(BLOCK_LEN).map(Hash::of).collect()),
-        }
+        let Some(data) = self.whole() else {
+            return Ok(self.read(contents)?.chunks(BLOCK_LEN).map(Hash::of).collect());
+        };
+        let mut hashes = Vec::new();
+        hashes
+            .try_reserve_exact(data.len().div_ceil(BLOCK) as usize)
+            .map_err(|_| MissingContents::TooLarge(data.len()))?;
+        contents.leaves(data, &mut |_, hash| {
+            hashes.push(hash);
+            Ok(())
+        })?;
+        Ok(hashes)
     }
 }

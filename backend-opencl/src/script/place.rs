@@ -58,6 +58,14 @@ impl Place {
         }
     }
 
+    /// The most places that [`Place::parts`] can make of it.
+    pub fn rows(&self) -> u64 {
+        match self.shape {
+            Shape::Image { region: [_, height, depth], .. } => height.saturating_mul(depth),
+            _ => self.region().map_or(0, |region| region.rows()),
+        }
+    }
+
     /// Its offsets in a buffer, unless it is in an image or makes no sense.
     fn region(&self) -> Option<Region> {
         match self.shape {

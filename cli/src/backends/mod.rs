@@ -9,9 +9,10 @@ use anyhow::{Result, anyhow};
 use gputape_backend_opencl::model::Event;
 use gputape_kernel::host::{self, Backend, Decoded, Reader, Scene};
 use gputape_kernel::kinds;
-use gputape_tape::{Call, Contents, Record, Weight};
+use gputape_tape::{Call, Contents, MissingContents, Record, Weight};
 
 pub use self::summary::KernelSummary;
+use crate::terminal;
 
 pub const KERNEL: &[&dyn Backend] = &[&gputape_backend_kgsl::Kgsl, &gputape_backend_i915::I915];
 
@@ -76,8 +77,11 @@ impl Readers {
             Event::Note(origin, note) => {
                 self.scene.follow(*origin, note, contents);
                 if self.with_contents {
+                    let written = self.scene.write(note, contents, |_, _, _| ());
                     // The tape's problems name a block that is missing.
-                    let _ = self.scene.write(note, contents, |_, _, _| ());
+                    if let Err(large @ MissingContents::TooLarge(_)) = written {
+                        terminal::warn(format_args!("some GPU memory is shown as zeros: {large}"));
+                    }
                 }
                 let Some(index) = self.backend(note) else { return };
                 self.readers[index].note(note, &self.scene, contents);

@@ -9,7 +9,7 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use gputape_backend_opencl::replay::Tolerance;
 use gputape_backend_opencl::script::diff::{Kind, Search};
 use gputape_backend_opencl::script::{self, lower};
-use gputape_tape::text;
+use gputape_tape::{Tape, text};
 
 use crate::diff::report::Report;
 use crate::diff::{Plan, Workers, worker};
@@ -81,7 +81,10 @@ fn variable(given: OsString) -> Result<(OsString, OsString), &'static str> {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let tape = Rc::new(reading::open(&args.file)?);
+    reading::with(&args.file, |tape| diff(&args, tape))
+}
+
+fn diff(args: &Args, tape: Rc<Tape>) -> Result<u8> {
     let failed = || format!("cannot diff {}", text::path(&args.file));
     if !lower::has_contents(&tape) {
         bail!("{}: it was recorded with --calls-only, so its launches have no data", failed());

@@ -63,7 +63,10 @@ pub fn run(args: Args) -> Result<u8> {
     if args.profile.is_some() && !matches!(args.to, Format::Perfetto) {
         bail!("--profile is only for --to perfetto");
     }
-    let tape = Rc::new(reading::open(&args.file)?);
+    reading::with(&args.file, |tape| export(&args, tape))
+}
+
+fn export(args: &Args, tape: Rc<Tape>) -> Result<u8> {
     let out = Template::new(&args.output).expand(std::process::id());
     let written = match args.to {
         Format::C => c(&tape, &args.file, &out)?,

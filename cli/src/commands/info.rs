@@ -136,7 +136,7 @@ impl Info {
                 let process = self.processes.entry(origin.process).or_default();
                 (process.pid, process.command) = (
                     origin.pid,
-                    tape.contents().read(note.data(1)).unwrap_or_default().into_owned(),
+                    tape.contents().list(note.data(1)).unwrap_or_default().into_owned(),
                 );
             }
             (Event::Note(_, note), _) if note.kind.id == builtin::STALL.id => {

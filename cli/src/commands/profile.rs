@@ -75,10 +75,16 @@ fn parameter(text: &str) -> Result<(String, u32), String> {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let tape = Rc::new(reading::open(&args.file)?);
+    reading::with(&args.file, |tape| profile(&args, tape))
+}
+
+fn profile(args: &Args, tape: Rc<Tape>) -> Result<u8> {
     if let Some(out) = &args.watched_pass {
         return Ok(gputape_profile::watched_pass(&tape, &args.options(), out).map(|()| 0)?);
     }
+    // The passes read it in other processes, so this one would not learn of any damage.
+    tape.timeline().for_each(drop);
+    tape.check_blocks();
     let scratch = Scratch::new();
     let request = Request { timeout: args.timeout, ..Request::new(&args.file, &scratch) };
     let pid = std::process::id();

@@ -48,12 +48,15 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let tape = Rc::new(reading::open(&args.file)?);
+    reading::with(&args.file, |tape| trim(&args, tape))
+}
+
+fn trim(args: &Args, tape: Rc<Tape>) -> Result<u8> {
     let out = Destination::new(Template::new(&args.output).expand(std::process::id()))?;
     let draft = out.draft().with_context(|| cannot_write(&out.name))?;
     let range = args.launches.clone().unwrap_or(0..u64::MAX);
     let written = match args.level.unwrap_or_else(|| replay::level_of(&tape)) {
-        Level::Opencl => launches(&args, &tape, range, draft.as_file()),
+        Level::Opencl => launches(args, &tape, range, draft.as_file()),
         Level::Kernel if args.kernel.is_empty() => submissions(&tape, range, draft.as_file()),
         Level::Kernel => {
             Err(anyhow!("submissions have no kernel names; choose them with --launches"))

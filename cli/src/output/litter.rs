@@ -31,16 +31,22 @@ pub fn remove_if_interrupted(path: &Path) {
 }
 
 extern "C" fn clean_up(signal: c_int, _: &libc::siginfo_t, _: *mut c_void) {
-    // SAFETY: items last for ever, and these calls are safe in a handler. The signal is blocked until
-    // the handler returns, and then ends the process.
+    remove_all();
+    // SAFETY: these calls are safe in a handler. The signal is blocked until the handler returns, and
+    // then ends the process.
     unsafe {
-        let items = std::iter::successors(ITEMS.load(SeqCst).as_ref(), |item| item.next.as_ref());
-        items
-            .filter(|item| item.owner == std::process::id())
-            .for_each(|item| remove(libc::AT_FDCWD, &item.path));
         libc::signal(signal, libc::SIG_DFL);
         libc::raise(signal);
     }
+}
+
+/// Removes them now. A signal handler may call it.
+pub fn remove_all() {
+    // SAFETY: items last for ever.
+    let item = |pointer: *const Item| unsafe { pointer.as_ref() };
+    std::iter::successors(item(ITEMS.load(SeqCst)), |last| item(last.next))
+        .filter(|item| item.owner == std::process::id())
+        .for_each(|item| remove(libc::AT_FDCWD, &item.path));
 }
 
 /// Removes a file or a whole folder without allocating, and follows no link.

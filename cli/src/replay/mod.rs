@@ -88,22 +88,16 @@ pub struct Scratch(Option<tempfile::TempDir>);
 
 impl Scratch {
     pub fn new() -> Scratch {
-        let builder = || {
-            let mut builder = tempfile::Builder::new();
-            builder
-                .prefix("gputape-")
-                .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-            builder
-        };
-        Scratch(
-            builder()
-                .tempdir()
-                .or_else(|_| builder().tempdir_in("/dev/shm"))
-                .or_else(|_| builder().tempdir_in("/data/local/tmp"))
-                .or_else(|_| builder().tempdir_in("."))
-                .inspect(|folder| crate::output::litter::remove_if_interrupted(folder.path()))
-                .ok(),
-        )
+        let mut builder = tempfile::Builder::new();
+        builder.prefix("gputape-").permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let mut parents = crate::folders::temporary();
+        parents.push(".".into());
+        // Headers go here, and drivers disagree on how a folder is quoted in build options.
+        parents.sort_by_key(|parent| {
+            parent.to_string_lossy().contains(|c: char| c.is_whitespace() || "\"'\\".contains(c))
+        });
+        let made = parents.iter().find_map(|parent| builder.tempdir_in(parent).ok());
+        Scratch(made.inspect(|folder| crate::output::litter::remove_if_interrupted(folder.path())))
     }
 
     pub fn path(&self) -> &Path {

@@ -111,7 +111,7 @@ pub fn write(tape: &Tape, measured: Option<&Measured>, out: &mut dyn Write) -> R
                 writer.end(call)?;
             }
             (Event::Note(origin, note), _) if note.kind.id == builtin::PROCESS.id => {
-                let command = tape.contents().read(note.data(1)).unwrap_or_default();
+                let command = tape.contents().list(note.data(1)).unwrap_or_default();
                 writer.process(origin.pid, Some(&text::command(&command)))?;
             }
             (Event::Note(origin, note), _) if note.kind.id >= Kind::FIRST_USER_ID => {

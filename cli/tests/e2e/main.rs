@@ -18,6 +18,8 @@ mod dump_info;
 mod errors;
 mod export;
 mod extremes;
+mod files;
+mod forged;
 mod hard_cases;
 mod i915;
 mod interfaces;

@@ -37,6 +37,11 @@ impl Image {
             .collect()
     }
 
+    /// Whether none of those pages has a byte of `range`.
+    pub fn is_blank(&self, range: Range<u64>) -> bool {
+        self.0.range(range.start / PAGE as u64..range.end.div_ceil(PAGE as u64)).next().is_none()
+    }
+
     /// Writes `bytes`. `changed` gets the offset, the old bytes and the new of each run that differs.
     pub fn write(&mut self, offset: u64, bytes: &[u8], mut changed: impl FnMut(u64, &[u8], &[u8])) {
         for (at, within) in split(offset..offset.saturating_add(bytes.len() as u64)) {

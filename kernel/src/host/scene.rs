@@ -2,12 +2,17 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
+use std::sync::LazyLock;
 
-use gputape_core::content::BLOCK_LEN;
+use gputape_core::content::{BLOCK_LEN, Hash};
+use gputape_core::record::Data;
 use gputape_tape::{Contents, MissingContents, Origin, Record};
 
 use super::{Image, Ranges, is};
 use crate::{By, FileId, ObjectId, kinds};
+
+/// Longer contents are written only if this machine would give the memory for them.
+const CHECKED_LEN: u64 = 64 << 20;
 
 #[derive(Clone, Debug)]
 pub struct File {
@@ -131,14 +136,26 @@ impl Scene {
         if offset.checked_add(data.len()).is_none_or(|end| end > object.size) {
             return Err(MissingContents::Damaged);
         }
-        for index in 0..data.len().div_ceil(BLOCK_LEN as u64) {
-            object.image.write(
-                offset + index * BLOCK_LEN as u64,
-                &contents.block(data, index)?,
-                &mut changed,
-            );
+        // A few blocks can claim more memory than there is, and zeros take none.
+        static ZEROS: LazyLock<Hash> = LazyLock::new(|| Hash::of(&vec![0; BLOCK_LEN]));
+        if data.len() > CHECKED_LEN {
+            let mut needed = 0;
+            contents.leaves(data, &mut |_, hash| {
+                needed += if hash == *ZEROS { 0 } else { BLOCK_LEN };
+                Ok(())
+            })?;
+            let mut room = Vec::<u8>::new();
+            room.try_reserve_exact(needed).map_err(|_| MissingContents::TooLarge(data.len()))?;
+            std::hint::black_box(room);
         }
-        Ok(())
+        contents.leaves(data, &mut |index, hash| {
+            let start = offset + index * BLOCK_LEN as u64;
+            let is_zeros = matches!(data, Data::Stored(..)) && hash == *ZEROS;
+            if !is_zeros || !object.image.is_blank(start..start.saturating_add(BLOCK_LEN as u64)) {
+                object.image.write(start, &contents.block(data, index)?, &mut changed);
+            }
+            Ok(())
+        })
     }
 }
 
@@ -152,6 +169,6 @@ pub fn memory(note: &Record) -> Option<(ObjectId, By)> {
 
 /// The 64-bit words in one of a record's fields.
 pub fn words(record: &Record, index: usize, contents: Contents) -> Vec<u64> {
-    let bytes = contents.read(record.data(index)).unwrap_or_default();
+    let bytes = contents.list(record.data(index)).unwrap_or_default();
     bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect()
 }

@@ -11,6 +11,9 @@ use crate::api::{Area, Class, Id, Op, Role, table};
 use crate::model::Call;
 use crate::script::{Action, Argument, Blob, Command, Error, Kind, Place, Read, Shape, Step};
 
+/// Each row of a read that is passed on can become a step.
+const MAX_ROWS: u64 = 1 << 24;
+
 impl Lowering<'_> {
     pub(super) fn command(&mut self, call: &Call) -> Result<Vec<Step>, Error> {
         let is_on_host =
@@ -77,7 +80,18 @@ impl Lowering<'_> {
     }
 
     /// Steps that write to `place` the bytes in `slot` that `from` and `to` have in common.
-    fn forward(&self, slot: usize, from: &Region, to: &Region, place: Place) -> Vec<Step> {
+    fn forward(
+        &self,
+        slot: usize,
+        from: &Region,
+        to: &Region,
+        place: Place,
+    ) -> Result<Vec<Step>, Error> {
+        if to.size() != place.size() {
+            return Err(MissingContents::Damaged.into());
+        } else if from.rows().max(to.rows()).max(place.rows()) > MAX_ROWS {
+            return Err(self.not_plain("passes on an unfinished read of over 16,777,216 rows"));
+        }
         let parts = common(from, to).into_iter().flat_map(|(offset, part)| {
             let start = part.start;
             place.parts(part).into_iter().map(move |(place, at)| Action::Forward {
@@ -87,7 +101,7 @@ impl Lowering<'_> {
                 last: false,
             })
         });
-        parts.map(|action| self.step(action)).collect()
+        Ok(parts.map(|action| self.step(action)).collect())
     }
 
     fn upload(&mut self, call: &Call, place: Place, role: Role) -> Result<Vec<Step>, Error> {
@@ -116,7 +130,7 @@ impl Lowering<'_> {
                 }
                 (None, None) => continue,
             };
-            steps.extend(self.forward(slot, &filled, &source, place));
+            steps.extend(self.forward(slot, &filled, &source, place)?);
         }
         Ok(steps)
     }
@@ -158,11 +172,9 @@ impl Lowering<'_> {
             silent: false,
         }))];
         for view in partners.iter().filter_map(|partner| self.views.get(partner)) {
-            steps.extend(
-                view.region
-                    .iter()
-                    .flat_map(|region| self.forward(slot, &target, region, view.place)),
-            );
+            if let Some(region) = &view.region {
+                steps.extend(self.forward(slot, &target, region, view.place)?);
+            }
         }
         Ok(steps)
     }
@@ -210,11 +222,11 @@ impl Lowering<'_> {
                     )
                 }
                 role if role.is_data() => {
-                    let mut bytes = self.contents.read(call.data(index))?.into_owned();
+                    let mut bytes = self.contents.list(call.data(index))?.into_owned();
                     let size = match role {
                         Role::Triple => 24,
                         Role::FillColor => 16,
-                        _ => call.named("pattern_size").min(128),
+                        _ => call.named("pattern_size"),
                     };
                     if bytes.len() as u64 != size && role != Role::FillColor {
                         return Err(MissingContents::Damaged.into());
@@ -247,7 +259,7 @@ impl Lowering<'_> {
             .params
             .iter()
             .position(|param| matches!(param.role, Role::Objects(Class::Mem, _)));
-        let handles: Vec<_> = words(&self.contents.read(call.data(list.unwrap_or(0)))?).collect();
+        let handles: Vec<_> = words(&self.contents.list(call.data(list.unwrap_or(0)))?).collect();
         let (mut steps, later) = (Vec::new(), self.later);
         for (index, before, after) in
             later.effects.get(&call.raw.ticket()).into_iter().flatten().cloned()

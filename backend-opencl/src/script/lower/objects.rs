@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
-use gputape_tape::{MissingContents, Record};
+use gputape_tape::{Contents, MissingContents, Record};
 
 use super::Lowering;
 use super::views::{View, ViewKind};
@@ -76,7 +76,9 @@ impl Lowering<'_> {
 
     /// Fails for a place that a damaged tape puts outside its object.
     pub(super) fn checked(&self, place: Place) -> Result<Place, Error> {
-        if place.fits(&self.script[place.memory]) {
+        if place.size() > Contents::LIMIT {
+            Err(MissingContents::TooLarge(place.size()).into())
+        } else if place.fits(&self.script[place.memory]) {
             Ok(place)
         } else {
             Err(MissingContents::Damaged.into())
@@ -118,6 +120,9 @@ impl Lowering<'_> {
                 )
             }
         };
+        if size > Contents::LIMIT {
+            return Err(MissingContents::TooLarge(size).into());
+        }
         let (root, span) = match parent.map(|(parent, offset)| (&self.script[parent], offset)) {
             None => (id, 0..size),
             Some((parent, _)) if recorded.image.is_some() => (parent.root, parent.span.clone()),
@@ -152,6 +157,9 @@ impl Lowering<'_> {
             self.views
                 .insert(call.raw.ticket(), view(ViewKind::FineGrained { atomics }, object.handle));
         } else if let Some(bytes) = Blob::of(call.contents()).filter(|_| parent.is_none()) {
+            if bytes.size() != place.size() {
+                return Err(MissingContents::Damaged.into());
+            }
             if recorded.flags & CL_MEM_USE_HOST_PTR != 0 {
                 let mut view = view(ViewKind::HostPointer, call.with_role(Role::Host));
                 view.settle(bytes.clone());

@@ -1,0 +1,127 @@
+//! The `gputape` command. It is the only code that prints.
+//!
+//! It is a library for the sake of the fuzz targets. Internal: it may change at any time.
+
+mod backends;
+mod commands;
+mod diff;
+mod filter;
+mod folders;
+mod import;
+mod injected;
+mod lines;
+pub mod memory;
+pub mod npy;
+mod output;
+mod ports;
+mod profile;
+mod reading;
+mod replay;
+mod report;
+mod session;
+#[cfg(target_env = "musl")]
+mod simulator;
+mod terminal;
+mod trace;
+
+use std::ffi::OsString;
+use std::io;
+
+use clap::{Parser, Subcommand};
+
+use crate::commands::*;
+
+/// The status of a command that could not do its job.
+const FAILED: u8 = 2;
+/// The same for `record` and `log`, whose other statuses are the program's.
+const RECORDER_FAILED: u8 = 125;
+
+/// Records what a program asks of its GPU, and plays it back without the program.
+#[derive(Parser)]
+#[command(
+    name = "gputape",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  gputape record -o run.tape -- ./program --its-option
+  gputape info run.tape
+  gputape dump run.tape --errors
+  gputape replay run.tape
+
+Exit status: 0 done, 1 a replay or a diff found a difference, 2 the job could not be done.
+`record` and `log` pass on the program's status, and use 125 for a failure of their own."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Record(record::Args),
+    Log(log::Args),
+    Info(info::Args),
+    Dump(dump::Args),
+    Replay(commands::replay::Args),
+    Trim(trim::Args),
+    Diff(commands::diff::Args),
+    Profile(commands::profile::Args),
+    Report(commands::report::Args),
+    Export(export::Args),
+    Devices(devices::Args),
+    Window(window::Args),
+    Pack(pack::Args),
+    Library(library::Args),
+    Completions(completions::Args),
+    #[command(hide = true)]
+    DiffWorker(diff::worker::Args),
+}
+
+/// Runs a command line, which starts with the program's name, and returns its exit status.
+pub fn run(line: &[OsString]) -> u8 {
+    let runs_program = line.get(1).is_some_and(|verb| verb == "record" || verb == "log");
+    let failed = if runs_program { RECORDER_FAILED } else { FAILED };
+    let cli = match Cli::try_parse_from(line) {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            return if error.use_stderr() { failed } else { 0 };
+        }
+    };
+    #[cfg(target_env = "musl")]
+    simulator::install_if_asked();
+    session::signals::survive_size_limit();
+    if !runs_program {
+        memory::fail_cleanly();
+    }
+    let outcome = match cli.command {
+        Command::Record(args) => record::run(args),
+        Command::Log(args) => log::run(args),
+        Command::Info(args) => info::run(args),
+        Command::Dump(args) => dump::run(args),
+        Command::Replay(args) => commands::replay::run(args),
+        Command::Trim(args) => trim::run(args),
+        Command::Diff(args) => commands::diff::run(args),
+        Command::DiffWorker(args) => diff::worker::run(args),
+        Command::Window(args) => window::run(args),
+        Command::Profile(args) => commands::profile::run(args),
+        Command::Report(args) => commands::report::run(args),
+        Command::Export(args) => export::run(args),
+        Command::Devices(args) => devices::run(args),
+        Command::Pack(args) => pack::run(args),
+        Command::Library(args) => library::run(args),
+        Command::Completions(args) => completions::run(args),
+    };
+    outcome.unwrap_or_else(|error| {
+        if error
+            .downcast_ref::<io::Error>()
+            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+            && !runs_program
+        {
+            return 0;
+        }
+        terminal::error(&terminal::explain(&error));
+        failed
+    })
+}

@@ -1,0 +1,68 @@
+//! Makes running out of memory an error like any other, with a message, a status and no litter.
+//!
+//! Rust aborts when an allocation fails, unless its caller asked with `try_reserve`. The allocator
+//! cannot tell which it is, so an abort straight after a failure is taken to be for that.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::output::litter;
+use crate::session::signals;
+
+static LAST_FAILED: AtomicBool = AtomicBool::new(false);
+
+/// The system's allocator, which also notes whether its last allocation failed.
+pub struct Allocator;
+
+#[inline]
+fn noted(pointer: *mut u8) -> *mut u8 {
+    if LAST_FAILED.load(Relaxed) != pointer.is_null() {
+        LAST_FAILED.store(pointer.is_null(), Relaxed);
+    }
+    pointer
+}
+
+// SAFETY: each call goes to `System` as it is, and so does the caller's promise.
+unsafe impl GlobalAlloc for Allocator {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: as above.
+        noted(unsafe { System.alloc(layout) })
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: as above.
+        noted(unsafe { System.alloc_zeroed(layout) })
+    }
+
+    unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: as above.
+        noted(unsafe { System.realloc(pointer, layout, size) })
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: as above.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+pub fn fail_cleanly() {
+    if signals::action(libc::SIGABRT) == libc::SIG_DFL {
+        signals::handle(libc::SIGABRT, aborted);
+    }
+}
+
+extern "C" fn aborted(signal: c_int, _: &libc::siginfo_t, _: *mut c_void) {
+    const MESSAGE: &str =
+        "gputape: out of memory; the input needs more than this process may have\n";
+    litter::remove_all();
+    // SAFETY: these calls are safe in a handler, and the message is as long as is said.
+    unsafe {
+        if LAST_FAILED.load(Relaxed) {
+            libc::write(libc::STDERR_FILENO, MESSAGE.as_ptr().cast(), MESSAGE.len());
+            libc::_exit(crate::FAILED.into());
+        }
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
+}

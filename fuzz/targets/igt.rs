@@ -1,0 +1,7 @@
+#![no_main]
+
+use gputape_fuzz::{checks, run};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    checks::igt(bytes, &run);
+});

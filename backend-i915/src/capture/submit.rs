@@ -3,11 +3,12 @@
 
 use alloc::vec::Vec;
 
-use gputape_core::record::Data;
+use gputape_core::record::{Data, Value};
 use gputape_kernel::capture::{self, Device, Guarded, Ioctl, Scope, Turn, Work};
 use gputape_kernel::{FileId, ObjectId};
 use gputape_runtime::sys::Errno;
 use gputape_runtime::{Keep, Source};
+use zerocopy::FromBytes;
 
 use super::chains::{self, array, gather, piece};
 use super::{follow, followed, objects};
@@ -27,6 +28,9 @@ pub fn record(call: &mut Ioctl, id: Id) {
     let args: Execbuffer = call.argument();
     let place = piece::<ExecObject>(args.buffers_ptr, args.buffer_count.into());
     let list = chains::bytes(call, place);
+    if let Some(list) = list.filter(|list| !capture::keeps_contents() && is_plain(&args, list)) {
+        return record_plain(call, id, &args, list);
+    }
     let listed = items::<ExecObject>(list.unwrap_or_default());
 
     let (mut handles, mut reached) = (Vec::new(), Vec::new());
@@ -67,6 +71,24 @@ pub fn record(call: &mut Ioctl, id: Id) {
         call,
         succeeded.then_some(Work { call: ticket, token: [call.file.id.0, 0], blocked: false }),
     );
+}
+
+/// Whether it is as today's drivers mostly submit: pinned objects, no relocations, and no fences but syncobjs.
+#[inline(always)]
+fn is_plain(args: &Execbuffer, list: &[u8]) -> bool {
+    let is_placed = |object: &ExecObject| object.is_pinned() && object.relocation_count == 0;
+    !args.has(exec::FENCE_IN | exec::FENCE_SUBMIT | exec::FENCE_OUT | exec::USE_EXTENSIONS)
+        && <[ExecObject]>::ref_from_bytes(list).is_ok_and(|objects| objects.iter().all(is_placed))
+}
+
+/// Writes the records that the general way would, for `--calls-only`.
+#[inline(always)]
+fn record_plain(call: &mut Ioctl, id: Id, args: &Execbuffer, list: &[u8]) {
+    let none = Value::Data(Data::Null);
+    let fences = if args.has(exec::FENCE_ARRAY) { fences(call, args)[0].into() } else { none };
+    call.enter(id.kind(), &[call.thread.store(list).into(), none, fences, none, 0.into()]);
+    call.thread.sync();
+    call.exit(&[none, 0.into()]);
 }
 
 /// The syncobjs that it waits for or signals, and their points if they are timelines.

@@ -3,7 +3,7 @@
 #![expect(non_snake_case, reason = "the kernel has members named DR1 and DR4")]
 
 use gputape_core::schema::{Field, Format, Layout};
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// A struct that has a C name and a layout for the tape's schema.
 pub trait Struct: FromBytes + IntoBytes + Immutable + Copy + Default {
@@ -15,7 +15,7 @@ pub trait Struct: FromBytes + IntoBytes + Immutable + Copy + Default {
 macro_rules! structs {
     ($($name:ident = $c:ident { $($member:ident: $type:ty $(as $format:ident $(($of:literal))?)?),* $(,)? })*) => {
         $(
-            #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+            #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
             #[repr(C)]
             pub struct $name { $(pub $member: $type),* }
 

@@ -18,7 +18,7 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
 }
 
 #[global_allocator]
-static HEAP: Heap = Heap::new();
+pub static HEAP: Heap = Heap::new();
 
 // The precompiled `core` and `alloc` name these two for unwinding, which never happens here. They are
 // hidden, so that they cannot stand in for those of the program.

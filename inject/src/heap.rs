@@ -23,8 +23,7 @@ struct List {
 pub struct Heap([List; MAX_BLOCK.ilog2() as usize + 1]);
 
 impl List {
-    /// It never waits for long, because the taker may be the code that a signal interrupted, or a
-    /// thread that a fork left behind.
+    /// It never waits for long, because the taker may be the code that a signal interrupted.
     fn take(&self) -> Option<*mut u8> {
         (0..1000).find(|_| !self.is_taking.swap(true, Acquire))?;
         // SAFETY: a free block starts with the address of the next one.
@@ -51,6 +50,11 @@ impl Heap {
             [const { List { head: AtomicPtr::new(null_mut()), is_taking: AtomicBool::new(false) } };
                 _],
         )
+    }
+
+    /// In the child of a fork, a thread that was taking a block is gone.
+    pub fn forked(&self) {
+        self.0.iter().for_each(|list| list.is_taking.store(false, Relaxed));
     }
 
     /// The size of the block for a layout, and its list if it has one.

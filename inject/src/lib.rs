@@ -38,10 +38,16 @@ fn schema() -> String {
     String::from_utf8(text).unwrap_or_default()
 }
 
+fn forked() {
+    #[cfg(freestanding)]
+    freestanding::HEAP.forked();
+    gputape_backend_opencl::capture::forked();
+}
+
 /// Another library's constructor can make a call before ours has run, so each way in starts here.
 #[inline(always)]
 fn attach() {
-    static BACKEND: Backend = Backend { schema, forked: gputape_backend_opencl::capture::forked };
+    static BACKEND: Backend = Backend { schema, forked };
     gputape_runtime::attach(&BACKEND);
 }
 

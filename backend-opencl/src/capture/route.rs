@@ -6,6 +6,9 @@
 use core::ffi::CStr;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
 
+use gputape_core::builtin;
+use gputape_runtime::Thread;
+
 use super::loader;
 use super::thunks::thunk;
 use crate::api::ask::Api;
@@ -143,7 +146,11 @@ pub(super) fn wrap_function(function: &Signature, address: usize) -> Option<usiz
 
 /// The dispatch table of a layer in front of `target`. With no route left, it is `None`.
 pub fn layer(target: &[usize]) -> Option<&'static [AtomicUsize]> {
-    let route = Route::take(target.as_ptr() as usize)?;
+    let Some(route) = Route::take(target.as_ptr() as usize) else {
+        let what = "calls that reach a further OpenCL loader only through its layers";
+        Thread::current()?.note(builtin::UNRECORDED.id, &[what.into()]);
+        return None;
+    };
     IS_LAYER[usize::from(route.0)].store(true, Relaxed);
     let dispatch = &DISPATCH[usize::from(route.0)][..target.len().min(SLOTS)];
     for (entry, &next) in dispatch.iter().zip(target) {

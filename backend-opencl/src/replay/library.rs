@@ -111,7 +111,12 @@ impl Platform {
     pub fn equivalent(&self, recorded: &'static Signature) -> Option<&'static Signature> {
         let mut versions = table::named(recorded.name.as_bytes());
         let (latest, early) = (versions.next()?, versions.next());
-        let own = early.filter(|_| self.early_command_buffers).unwrap_or(latest);
+        let own = match recorded.id {
+            // A loader offers these on every platform, and then calls what the driver may lack.
+            Id::clRetainDeviceEXT if self.version >= 12 => Id::clRetainDevice.signature(),
+            Id::clReleaseDeviceEXT if self.version >= 12 => Id::clReleaseDevice.signature(),
+            _ => early.filter(|_| self.early_command_buffers).unwrap_or(latest),
+        };
         let others: &[Id] = match recorded.id {
             Id::clCreateCommandQueueWithProperties => &[Id::clCreateCommandQueue],
             Id::clCreateCommandQueueWithPropertiesKHR => {

@@ -114,6 +114,16 @@ fn plugin_opened_with_deepbind() {
 }
 
 #[test]
+fn plugin_opened_with_deepbind_in_a_child_that_lost_our_layer() {
+    needs!("layers");
+    let lab = Lab::new();
+    let mut program = lab.command("env");
+    program.args(["-u", "OPENCL_LAYERS"]).arg(compile::program("plugin_host"));
+    lab.record_faithfully(program.arg("deepbind").arg(plugin()));
+    assert_recorded_once(&lab, 1);
+}
+
+#[test]
 fn users_layer_is_kept_and_applies_to_replay() {
     needs!("layers");
     let sightings = |text: &str| text.matches("the layer saw a launch").count();

@@ -50,8 +50,10 @@ cl_int clGetLayerInfo(cl_layer_info name, size_t room, void *out, size_t *used) 
     return ANSWER(cl_layer_api_version, CL_LAYER_API_VERSION_100);
 }
 
-cl_int clInitLayer(cl_uint entries, const cl_icd_dispatch *target, cl_uint *entries_ret,
-                   const cl_icd_dispatch **layer) {
+cl_int clInitLayerWithProperties(cl_uint entries, const cl_icd_dispatch *target,
+                                 cl_uint *entries_ret, const cl_icd_dispatch **layer,
+                                 const cl_ulong *properties) {
+    (void)properties;
     size_t known = sizeof table / sizeof(void *);
     *entries_ret = entries < known ? entries : known;
     memcpy(&next, target, *entries_ret * sizeof(void *));
@@ -59,4 +61,10 @@ cl_int clInitLayer(cl_uint entries, const cl_icd_dispatch *target, cl_uint *entr
     install();
     *layer = &table;
     return CL_SUCCESS;
+}
+
+/* As in real layers, this goes through the dynamic linker, where gputape's function comes first. */
+cl_int clInitLayer(cl_uint entries, const cl_icd_dispatch *target, cl_uint *entries_ret,
+                   const cl_icd_dispatch **layer) {
+    return clInitLayerWithProperties(entries, target, entries_ret, layer, NULL);
 }

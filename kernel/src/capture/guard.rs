@@ -14,6 +14,7 @@ use gputape_runtime::Lock;
 use gputape_runtime::sys::{Errno, Mapping};
 use libc::{PROT_NONE, PROT_READ, PROT_WRITE, SIGSEGV};
 
+use super::lock;
 use crate::ObjectId;
 
 /// A multiple of every page size. A fault costs about as much as reading this many bytes.
@@ -63,6 +64,24 @@ impl Guard {
 
     fn part(&self, grains: Range<usize>) -> Range<usize> {
         grains.start * GRAIN..self.addresses.len().min(grains.end * GRAIN)
+    }
+
+    fn whole(&self) -> Range<usize> {
+        0..self.addresses.len()
+    }
+
+    fn touched_parts(&self) -> Vec<Range<usize>> {
+        let (mut parts, mut start) = (Vec::new(), 0);
+        for run in self.touched.chunk_by(|one, other| one == other) {
+            parts.extend(run[0].then(|| self.part(start..start + run.len())));
+            start += run.len();
+        }
+        parts
+    }
+
+    fn lift(self) {
+        self.protect(&self.whole(), PROT_READ | PROT_WRITE);
+        RETRIES.store(1024, Relaxed);
     }
 
     /// Another thread's write faults until the grains are saved.
@@ -152,18 +171,36 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: 
     }
 }
 
-/// Guards a mapping that the program can read and write, and says whether that worked.
-pub(super) fn add(id: ObjectId, addresses: Range<usize>) -> bool {
+/// Guards a mapping that the program can read and write, and says whether that worked. `look` runs
+/// just before, while no thread can write it.
+pub(super) fn add(id: ObjectId, addresses: Range<usize>, look: impl FnOnce()) -> bool {
     let Ok(saved) = Mapping::anonymous(addresses.len()) else { return false };
     let touched = alloc::vec![false; addresses.len().div_ceil(GRAIN)];
     let guard = Guard { id, addresses, saved, touched };
-    gputape_runtime::on_unreadable(|address| locked(|state| state.touch(address)));
+    // The recorder's own scans may run with `STATE` held, and open nothing.
+    gputape_runtime::on_unreadable(|at| !lock::is_held_here() && locked(|state| state.touch(at)));
     locked(|state| {
         state.install();
-        let is_guarded = guard.protect(&(0..guard.addresses.len()), PROT_NONE);
-        state.guards.extend(is_guarded.then_some(guard));
-        is_guarded
+        if !guard.protect(&guard.whole(), PROT_READ) {
+            return false;
+        }
+        look();
+        guard.protect(&guard.whole(), PROT_NONE);
+        state.guards.push(guard);
+        true
     })
+}
+
+/// Removes a guard. `look` runs just before, as for [`collect`], while no thread can write the mapping.
+pub(super) fn remove_after(id: ObjectId, look: impl FnOnce(&[Range<usize>], usize)) {
+    locked(|state| {
+        let Some(guard) = state.guards.extract_if(.., |guard| guard.id == id).next() else {
+            return look(&[], 0);
+        };
+        guard.protect(&guard.whole(), PROT_READ);
+        look(&guard.touched_parts(), guard.saved.start().as_ptr() as usize);
+        guard.lift();
+    });
 }
 
 pub(super) fn remove(id: ObjectId) {
@@ -175,12 +212,7 @@ pub(super) fn remove_all() {
 }
 
 fn remove_where(is_chosen: &dyn Fn(&Guard) -> bool) {
-    locked(|state| {
-        for guard in state.guards.extract_if(.., |guard| is_chosen(guard)) {
-            guard.protect(&(0..guard.addresses.len()), PROT_READ | PROT_WRITE);
-            RETRIES.store(1024, Relaxed);
-        }
-    });
+    locked(|state| state.guards.extract_if(.., |guard| is_chosen(guard)).for_each(Guard::lift));
 }
 
 /// Forgets a guard whose mapping has gone.
@@ -194,18 +226,14 @@ pub(super) fn collect(id: ObjectId, look: impl FnOnce(&[Range<usize>], usize)) {
     locked(|state| {
         state.install();
         let Some(guard) = state.guards.iter_mut().find(|guard| guard.id == id) else { return };
-        let (mut parts, mut start) = (Vec::new(), 0);
-        for run in guard.touched.chunk_by(|one, other| one == other) {
-            parts.extend(run[0].then(|| guard.part(start..start + run.len())));
-            start += run.len();
-        }
+        let parts = guard.touched_parts();
         if parts.is_empty() {
             return;
         }
         parts.iter().for_each(|part| _ = guard.protect(part, PROT_READ));
         let saved = guard.saved.start().as_ptr();
         look(&parts, saved as usize);
-        guard.protect(&(0..guard.addresses.len()), PROT_NONE);
+        guard.protect(&guard.whole(), PROT_NONE);
         guard.touched.fill(false);
         // SAFETY: the mapping is ours, and nothing more is needed from it.
         unsafe { libc::madvise(saved.cast(), guard.saved.size(), libc::MADV_DONTNEED) };

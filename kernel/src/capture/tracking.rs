@@ -42,8 +42,8 @@ impl Object {
         self.views.iter().filter(|view| view.own.is_none())
     }
 
-    /// Call it when the tape has all that the CPU has written.
-    pub fn start_tracking(&mut self, thread: &Thread) {
+    /// Call it after a scan. `by` is as for that.
+    pub fn start_tracking(&mut self, thread: &Thread, by: By) {
         static HAS_STARTED: AtomicBool = AtomicBool::new(false);
         if self.tracking != Tracking::Possible
             || self.views.is_empty()
@@ -51,48 +51,55 @@ impl Object {
         {
             return;
         }
-        if self.programs_views().all(|view| guard::add(self.id, view.addresses.clone())) {
+        let addresses = self.programs_views().next().map(|view| view.addresses.clone());
+        // Another thread may have written since that scan.
+        if addresses.is_none_or(|it| guard::add(self.id, it, || self.scan(thread, by))) {
             self.tracking = Tracking::On;
             self.note_watched(thread, core::iter::empty());
-            (!HAS_STARTED.swap(true, Relaxed)).then(|| sys::at_exit(exiting));
+            if !HAS_STARTED.swap(true, Relaxed) {
+                sys::at_exit(exiting);
+            }
         }
     }
 
     /// What [`Object::scan`] does while tracking is on.
     pub fn scan_touched(&mut self, thread: &Thread, by: By) {
-        let Some((address, offset)) =
-            self.programs_views().next().map(|view| (view.addresses.start, view.offset))
-        else {
+        guard::collect(self.id, |parts, saved| self.scan_parts(thread, by, parts, saved));
+    }
+
+    /// Scans touched parts of the program's view. `saved` is the address of what they held before.
+    fn scan_parts(&mut self, thread: &Thread, by: By, parts: &[Range<usize>], saved: usize) {
+        let view = self.programs_views().next().filter(|_| !parts.is_empty());
+        let Some((address, offset)) = view.map(|view| (view.addresses.start, view.offset)) else {
             return;
         };
         let placed = |part: &Range<usize>| offset + part.start..offset + part.end;
-        guard::collect(self.id, |parts, saved| {
-            let scan = |object: &mut Object, by, start: usize| {
-                parts
-                    .iter()
-                    .for_each(|part| object.scan_part(thread, by, start + part.start, placed(part)))
-            };
-            if by != By::Either {
-                self.note_watched(thread, parts.iter().map(placed));
-                scan(self, By::Gpu, if by == By::Cpu { saved } else { address });
-                self.note_scanned(thread);
-                self.note_watched(thread, core::iter::empty());
+        let scan = |object: &mut Object, by, start: usize| {
+            for part in parts {
+                object.scan_part(thread, by, start + part.start, placed(part));
             }
-            if by != By::Gpu {
-                scan(self, by, address);
-            }
-        });
+        };
+        if by != By::Either {
+            self.note_watched(thread, parts.iter().map(placed));
+            scan(self, By::Gpu, if by == By::Cpu { saved } else { address });
+            self.note_scanned(thread);
+            self.note_watched(thread, core::iter::empty());
+        }
+        if by != By::Gpu {
+            scan(self, by, address);
+        }
     }
 
     /// Brings the tape up to date, which takes a read of the whole object. `by` is as for a scan.
     pub fn stop_tracking(&mut self, thread: &Thread, by: By) {
         if self.tracking == Tracking::On {
-            self.scan_touched(thread, by);
-            guard::remove(self.id);
-            self.tracking = Tracking::Possible;
-            self.note_views(thread);
-            self.scan(thread, if by == By::Cpu { By::Gpu } else { by });
-            self.note_scanned(thread);
+            guard::remove_after(self.id, |parts, saved| {
+                self.scan_parts(thread, by, parts, saved);
+                self.tracking = Tracking::Possible;
+                self.note_views(thread);
+                self.scan(thread, if by == By::Cpu { By::Gpu } else { by });
+                self.note_scanned(thread);
+            });
         }
     }
 }

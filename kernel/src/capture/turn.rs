@@ -217,11 +217,10 @@ fn scan_inputs(call: &Ioctl, next: Option<Flight>) {
             });
         }
         for id in tracker.reached_by(next.iter().filter(|_| super::tracks_writes())) {
-            tracker
-                .objects
-                .get_mut(&id)
-                .into_iter()
-                .for_each(|object| object.start_tracking(call.thread));
+            let by = tracker.objects.get(&id).map(|object| tracker.writer(object));
+            if let Some((object, by)) = tracker.objects.get_mut(&id).zip(by) {
+                object.start_tracking(call.thread, by);
+            }
         }
         tracker.flights.extend(next);
     });

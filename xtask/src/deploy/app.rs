@@ -103,7 +103,7 @@ trap 'undo >/dev/null 2>&1' EXIT; trap 'exit 0' HUP INT TERM PIPE
   printf '%s\n' {script} | {app} sh -c 'cat >gputape/w' || fail "cannot write in the app's folder"
 setprop wrap.{package} {wrapper}
 [ "$(getprop wrap.{package})" = {wrapper} ] ||
-  fail 'this device does not let the shell set wrap.{package}; run `adb root`, or give the app a wrap.sh as docs/android.md shows'
+  fail 'this device does not let the shell set wrap.{package}; on a userdebug build run `adb root`, and on a retail one give the app a wrap.sh as docs/android.md shows'
 am force-stop {package}
 monkey -p {package} -c android.intent.category.LAUNCHER 1 >/dev/null 2>&1 || echo 'Start the app now.' >&2
 echo 'Recording {package}. Ctrl-C stops it.' >&2

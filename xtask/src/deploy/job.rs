@@ -36,13 +36,26 @@ impl Job {
         });
         match status {
             Ok(status) => self.remove(adb).map(|()| status),
-            Err(error) if plan.outputs.is_empty() => Err(error),
-            Err(error) => Err(anyhow::anyhow!(
-                "{error:#}\nWhat was written is still on the device. To fetch it, run:\n  adb -s {} pull {}",
-                adb.serial(),
-                self.folder
-            )),
+            Err(error) => Err(anyhow::anyhow!("{error:#}{}", self.advice(adb, plan))),
         }
+    }
+
+    /// What to do about a command that was left on the device.
+    fn advice(&self, adb: &Adb, plan: &Plan) -> String {
+        let (adb_here, folder) = (format!("adb -s {}", adb.serial()), &self.folder);
+        let mut advice = String::new();
+        // adbd hangs up on the shell alone.
+        if adb.shell("true").is_err() {
+            advice += &format!(
+                "\nThe command may still be running. To stop it, run:\n  {adb_here} shell 'kill -s INT -- -$(readlink {folder}/pid)'"
+            );
+        }
+        if !plan.outputs.is_empty() {
+            advice += &format!(
+                "\nWhat was written is still on the device. To fetch it, run:\n  {adb_here} pull {folder}"
+            );
+        }
+        advice
     }
 
     fn prepare(&self, adb: &Adb, plan: &Plan) -> Result<()> {

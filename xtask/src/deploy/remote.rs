@@ -22,6 +22,13 @@ pub fn catch_signals() {
     }
 }
 
+/// Whether our output is a pipe that its reader has closed.
+fn has_no_reader() -> bool {
+    let mut output = libc::pollfd { fd: libc::STDOUT_FILENO, events: 0, revents: 0 };
+    // SAFETY: the call writes only to `output`.
+    unsafe { libc::poll(&mut output, 1, 0) == 1 && output.revents & libc::POLLERR != 0 }
+}
+
 /// Runs `script`, and returns its status. A link in `folder` holds the shell's pid while it runs.
 pub fn run(adb: &Adb, folder: &str, script: &str) -> Result<u8> {
     if let signal @ 1.. = PENDING.swap(0, SeqCst) {
@@ -34,10 +41,15 @@ pub fn run(adb: &Adb, folder: &str, script: &str) -> Result<u8> {
     );
     let mut shell =
         adb.command().args(["shell", "-T", &script]).spawn().context("cannot run adb")?;
-    let mut sent = 0;
+    let (mut sent, mut is_unread) = (0, false);
     let status = loop {
         if let Some(status) = shell.try_wait()? {
             break status;
+        }
+        // adb ignores SIGPIPE, and would go on for as long as the command does.
+        if !is_unread && has_no_reader() {
+            is_unread = true;
+            PENDING.store(libc::SIGTERM, SeqCst);
         }
         let pending = PENDING.load(SeqCst);
         let signal = match sent {
@@ -58,10 +70,7 @@ pub fn run(adb: &Adb, folder: &str, script: &str) -> Result<u8> {
     let is_unfinished = !adb.shell(&format!("readlink {link}; rm -f {link}"))?.is_empty();
     match status.code() {
         _ if sent > 2 => Ok(128 + libc::SIGKILL as u8),
-        // Whoever reads our output has stopped.
-        None if std::os::unix::process::ExitStatusExt::signal(&status) == Some(libc::SIGPIPE) => {
-            Ok(128 + libc::SIGPIPE as u8)
-        }
+        _ if is_unread && sent > 0 => Ok(128 + libc::SIGPIPE as u8),
         code => {
             ensure!(!is_unfinished, adb.lost());
             code.map(|code| code as u8).ok_or_else(|| adb.lost())

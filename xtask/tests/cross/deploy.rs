@@ -2,7 +2,9 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
+use std::process::Stdio;
 
 use crate::rig::*;
 
@@ -93,12 +95,24 @@ fn ctrl_c_stops_the_program_and_the_tape_is_pulled() {
 }
 
 #[test]
+fn a_closed_pipe_stops_the_program() {
+    let rig = Rig::new();
+    let mut record = rig.deploy("-- record -o run.tape -- sh -c");
+    record.arg("while :; do echo line; sleep 0.1; done");
+    let mut child = record.stdout(Stdio::piped()).spawn().unwrap();
+    child.stdout.take().unwrap().read_exact(&mut [0; 5]).unwrap();
+    eventually(|| rig.path("run.tape").exists());
+    assert_eq!(child.wait().unwrap().code(), Some(141));
+}
+
+#[test]
 fn a_dropped_connection_or_a_failed_pull_leaves_the_tape_on_the_device() {
     let rig = Rig::new();
-    let (running, stop) = (endless(&rig), on_device("data/local/tmp/stop"));
+    let running = endless(&rig);
     rig.command("adb").args(["disconnect", SERIAL]).ok();
-    running.finish().has(125, "was lost").has(125, "still on the device");
-    fs::write(&stop, "").unwrap();
+    let lost = running.finish().has(125, "was lost").has(125, "still on the device");
+    rig.sh("adb connect $1 && adb -s $1 wait-for-device").arg(SERIAL).ok();
+    rig.sh(lost.stderr.lines().find(|line| line.contains("kill -s")).unwrap()).ok();
     let kept = rig.leftovers()[0].join("out0");
     eventually(|| kept.read_dir().unwrap().count() == 1);
     assert_eq!(rig.info(kept.join("run.tape").to_str().unwrap())["complete"], true);

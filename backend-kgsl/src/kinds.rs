@@ -4,7 +4,7 @@ use alloc::string::{String, ToString};
 
 use gputape_core::schema::{Field, Format, Kind};
 use gputape_kernel::ioctl_kind;
-use gputape_kernel::kinds::{ENTRY_ARG, EXIT_ARG, FILE_ID, RESULT};
+use gputape_kernel::kinds::{ENTRY_ARG, EXIT_ARG, FILE_ID, RESULT, hex, number};
 
 use crate::uapi::{self, Ioctl, Struct};
 
@@ -14,14 +14,6 @@ pub const IDS: core::ops::Range<u16> = 0x1000..0x2000;
 /// The indices of the fields that follow an ioctl's argument, in its entry and in its exit.
 pub const ENTRY: usize = ENTRY_ARG + 1;
 pub const EXIT: usize = EXIT_ARG + 1;
-
-const fn number(name: &'static str) -> Field<'static> {
-    Field::word(name, Format::Unsigned)
-}
-
-const fn hex(name: &'static str) -> Field<'static> {
-    Field::word(name, Format::Hex)
-}
 
 /// Records that a pointer led to. Each has the driver's own size, whatever the caller declared.
 const fn list<T: Struct>(name: &'static str) -> Field<'static> {

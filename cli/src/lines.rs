@@ -35,7 +35,7 @@ impl<'a> AnyCall<'a> {
     pub fn line(&self, model: &Model, schema: &Schema, contents: Contents, finished: bool) -> Line {
         match self.opencl {
             Some(call) => model.line(schema, contents, call, finished),
-            None => plain_viewer(schema, contents)
+            None => Viewer::plain(schema, contents)
                 .line(&self.raw.entry, self.raw.exit().filter(|_| finished)),
         }
     }
@@ -63,10 +63,6 @@ impl<'a> AnyCall<'a> {
         line.kernels = self.opencl.map(|call| call.waits_for()).unwrap_or_default();
         line
     }
-}
-
-fn plain_viewer<'a>(schema: &'a Schema, contents: Contents<'a>) -> Viewer<'a> {
-    Viewer { schema, contents, objects: &|_, _| None }
 }
 
 /// `name(arguments)`

@@ -7,11 +7,13 @@ use alloc::string::{String, ToString};
 
 use gputape_core::schema::{Field, Format, Kind, Names};
 
-const fn number(name: &'static str) -> Field<'static> {
+/// A field that is shown in decimal.
+pub const fn number(name: &'static str) -> Field<'static> {
     Field::word(name, Format::Unsigned)
 }
 
-const fn hex(name: &'static str) -> Field<'static> {
+/// A field that is shown in hexadecimal.
+pub const fn hex(name: &'static str) -> Field<'static> {
     Field::word(name, Format::Hex)
 }
 

@@ -100,7 +100,7 @@ impl Model {
             Tape::open(path)
                 .map_err(|error| Error(format!("cannot read {}: {error}", text::path(path))))?,
         );
-        if !lower::has_contents(&tape) {
+        if !tape.facts.has_contents() {
             return Err(Error(format!(
                 "{} was recorded with --calls-only, so it has no data",
                 text::path(path)

@@ -3,7 +3,8 @@
 use std::fmt;
 
 use gputape_core::builtin;
-use gputape_core::record::Data;
+use gputape_core::record::{Data, Stamp};
+use gputape_runtime::shared;
 
 use crate::{Record, text};
 
@@ -66,6 +67,16 @@ impl fmt::Display for Limit {
 }
 
 impl Facts {
+    /// Whether the tape has memory contents. One recorded with `--calls-only` does not.
+    pub fn has_contents(&self) -> bool {
+        self.options & builtin::CALLS_ONLY == 0
+    }
+
+    /// Whether results are on the tape as bytes, and not only as hashes.
+    pub fn keeps_results(&self) -> bool {
+        self.options & builtin::KEEP_RESULTS != 0
+    }
+
     pub(crate) fn learn(&mut self, record: &Record) {
         let bytes = |index| match record.data(index) {
             Data::Inline(bytes) => bytes.to_vec(),
@@ -108,6 +119,23 @@ impl Facts {
     }
 }
 
+/// The record that says that the tape lacks `what`.
+pub(crate) fn unrecorded_fact(what: &str) -> Vec<u8> {
+    shared::fact(builtin::UNRECORDED.id, Stamp::default(), &[what.into()])
+}
+
+impl Ending {
+    /// The record that states it.
+    pub(crate) fn to_fact(self) -> Vec<u8> {
+        let (code, signal) = match self {
+            Ending::Exited(code) => (code, 0),
+            Ending::Killed(signal) => (0, signal),
+        };
+        let values = [u64::from(code).into(), u64::from(signal).into()];
+        shared::fact(builtin::ENDED.id, Stamp::default(), &values)
+    }
+}
+
 impl fmt::Display for Ending {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
@@ -125,6 +153,14 @@ fn signal_name(signal: i32) -> Option<&'static str> {
         ($($name:ident)*) => { match signal { $(libc::$name => Some(stringify!($name)),)* _ => None } };
     }
     names!(SIGHUP SIGINT SIGQUIT SIGILL SIGTRAP SIGABRT SIGBUS SIGFPE SIGKILL SIGSEGV SIGPIPE SIGALRM SIGTERM SIGXFSZ)
+}
+
+impl Cut {
+    /// The record that states it.
+    pub(crate) fn to_fact(self) -> Vec<u8> {
+        let stamp = Stamp { ticket: self.ticket, time: 0 };
+        shared::fact(builtin::CUT.id, stamp, &[(self.errno as u64).into()])
+    }
 }
 
 impl fmt::Display for Cut {

@@ -9,15 +9,15 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use gputape_core::builtin;
 use gputape_core::chunk::{ChunkKind, FileHeader};
 use gputape_core::content::Hash;
-use gputape_core::record::{Records, Stamp};
+use gputape_core::record::Records;
 use gputape_runtime::shared;
 use zerocopy::FromBytes;
 
 use crate::blocks::{BlockIndex, Location};
 use crate::contents::{Blocks, Contents};
+use crate::facts::unrecorded_fact;
 use crate::file::{self, Entry, Source};
 use crate::tally::positions;
 use crate::writer::as_block;
@@ -127,10 +127,9 @@ impl Tape {
             self.add(source, 0)?;
         }
         self.learn_facts(known);
-        leftovers
-            .short_lanes
-            .iter()
-            .for_each(|lane| self.report_damage(format!("the file of lane {lane} is cut short")));
+        for lane in leftovers.short_lanes {
+            self.report_damage(format!("the file of lane {lane} is cut short"));
+        }
         if let Some(cut) = leftovers.cut {
             self.facts.cut_at(cut);
         }
@@ -326,7 +325,9 @@ impl Tape {
             writer.add(ChunkKind::FACTS, &horizon(second.max(1)));
         }
         for hash in self.blocks.hashes().collect::<BTreeSet<_>>() {
-            self.block(hash).inspect(|block| writer.add_block(hash, 0, block));
+            if let Some(block) = self.block(hash) {
+                writer.add_block(hash, 0, &block);
+            }
             writer.flush()?;
         }
         for place in self.lanes.values().flatten() {
@@ -348,16 +349,10 @@ impl Tape {
         }
         let mut facts = horizon(self.facts.horizon.unwrap_or(0));
         if let Some(cut) = self.facts.cut {
-            let stamp = Stamp { ticket: cut.ticket, time: 0 };
-            facts.extend(shared::fact(builtin::CUT.id, stamp, &[(cut.errno as u64).into()]));
+            facts.extend(cut.to_fact());
         }
         for problem in self.problems.borrow().iter() {
-            let what = format!("some records: when it was packed, {problem}");
-            facts.extend(shared::fact(
-                builtin::UNRECORDED.id,
-                Stamp::default(),
-                &[what.as_bytes().into()],
-            ));
+            facts.extend(unrecorded_fact(&format!("some records: when it was packed, {problem}")));
         }
         writer.add(ChunkKind::FACTS, &facts);
         writer.finish()

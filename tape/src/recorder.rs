@@ -11,11 +11,12 @@ use std::time::{Duration, Instant};
 
 use gputape_core::builtin;
 use gputape_core::chunk::{ChunkHeader, ChunkKind};
-use gputape_core::record::{self, Data, Phase, Records, Stamp, Values};
+use gputape_core::record::{self, Data, Phase, Records, Values};
 use gputape_core::ring::{Consumer, Memory};
 use gputape_runtime::shared::{self, Control, ControlFile, Folder, Heading, LaneFile};
 use gputape_runtime::sys::{self, Errno};
 
+use crate::facts::unrecorded_fact;
 use crate::recover::{lanes_in, os_error};
 use crate::tally::positions;
 use crate::{Contents, Cut, Ending, Limit, Merge, Record, Schema, Step, Weight, Writer};
@@ -71,6 +72,7 @@ pub struct Recorder {
     doorbell: u32,
     /// The drained records in order, if someone watches them.
     watched: Option<(Merge, Schema)>,
+    /// The [`Record::order`] below which every record has been drained: twice a ticket, plus one.
     horizon: u64,
     /// Set once the tape can take no more.
     full: Option<Cut>,
@@ -207,8 +209,8 @@ impl Recorder {
         let seen = Instant::now();
         for (&number, lane) in self.lanes.iter_mut().filter(|_| self.full.is_none()) {
             // Only what waits now, so that one busy thread cannot starve the others.
-            let mut left =
-                Some(lane.ring.waiting()).filter(|&len| all || len >= WORTH_DRAINING).unwrap_or(0);
+            let waiting = lane.ring.waiting();
+            let mut left = if all || waiting >= WORTH_DRAINING { waiting } else { 0 };
             while left != 0 {
                 self.writer.hurried = lane.ring.waiting() > BACKLOG;
                 let mut watched = Vec::new();
@@ -281,7 +283,7 @@ impl Recorder {
     pub fn unfinished(&self, pid: u32) -> BTreeSet<u16> {
         let all =
             self.abandoned.iter().copied().chain(self.lanes.values().flat_map(Lane::unfinished));
-        all.filter(|call| call.0 == pid).map(|call| call.1).collect()
+        all.filter(|&(owner, _)| owner == pid).map(|(_, kind)| kind).collect()
     }
 
     /// Removes the drained lanes of processes that have ended, and returns the pids of the others.
@@ -312,9 +314,7 @@ impl Recorder {
 
     /// Adds a fact for what the recorder knows that it misses.
     pub fn unrecorded(&mut self, what: &str) {
-        let fact =
-            shared::fact(builtin::UNRECORDED.id, Stamp::default(), &[what.as_bytes().into()]);
-        self.writer.add(ChunkKind::FACTS, &fact);
+        self.writer.add(ChunkKind::FACTS, &unrecorded_fact(what));
         self.limits.insert(Limit::Unrecorded(what.into()));
     }
 
@@ -338,23 +338,11 @@ impl Recorder {
         let mut cut = cut.or(self.full);
         loop {
             let mut facts = shared::clock_fact(self.control.clock());
-            let how = ending.map(|ending| match ending {
-                Ending::Exited(code) => [code, 0],
-                Ending::Killed(signal) => [0, signal],
-            });
-            if let Some(how) = how {
-                facts.extend(shared::fact(
-                    builtin::ENDED.id,
-                    Stamp::default(),
-                    &how.map(|n| u64::from(n).into()),
-                ));
+            if let Some(ending) = ending {
+                facts.extend(ending.to_fact());
             }
-            if let Some(Cut { errno, ticket }) = cut {
-                facts.extend(shared::fact(
-                    builtin::CUT.id,
-                    Stamp { ticket, time: 0 },
-                    &[(errno as u64).into()],
-                ));
+            if let Some(cut) = cut {
+                facts.extend(cut.to_fact());
             }
             self.writer.add(ChunkKind::FACTS, &facts);
             let error = match self.writer.finish() {

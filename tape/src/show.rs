@@ -144,7 +144,12 @@ pub struct Viewer<'a> {
     pub objects: &'a dyn Fn(&str, u64) -> Option<String>,
 }
 
-impl Viewer<'_> {
+impl<'a> Viewer<'a> {
+    /// One that shows handles as numbers, for records that no backend's model follows.
+    pub fn plain(schema: &'a Schema, contents: Contents<'a>) -> Viewer<'a> {
+        Viewer { schema, contents, objects: &|_, _| None }
+    }
+
     /// A record of a kind that no backend knows, with its exit if it has one.
     pub fn line(&self, entry: &Record, exit: Option<&Record>) -> Line {
         let mut line =

@@ -112,7 +112,7 @@ proptest! {
 fn records_print_from_their_schema_alone() {
     let tape = open(&write(&[(0, 3, 0)])).unwrap();
     let Some(Step::Enter(call)) = tape.timeline().next() else { panic!("no call") };
-    let viewer = Viewer { schema: &tape.schema, contents: tape.contents(), objects: &|_, _| None };
+    let viewer = Viewer::plain(&tape.schema, tape.contents());
     let line = viewer.line(&call.entry, call.exit());
     let args: Vec<_> = line.args.iter().map(|(name, value)| format!("{name}={value}")).collect();
     assert_eq!(args, ["fd=3", "arg=[{id=7, at=0x10}]"]);

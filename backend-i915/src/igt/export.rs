@@ -6,7 +6,6 @@
 use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 
-use gputape_core::builtin;
 use gputape_kernel::host::{Backend, is};
 use gputape_kernel::{FileId, ObjectId, PAGE, kinds as shared};
 use gputape_tape::{Call, Record, Tape};
@@ -43,7 +42,7 @@ pub fn convert(tape: &Tape) -> Result<(Trace, Vec<&'static str>), String> {
     if export.files.is_empty() {
         return Err("it has no calls to an i915 device".into());
     }
-    if tape.facts.options & builtin::CALLS_ONLY == 0 {
+    if tape.facts.has_contents() {
         export.lost.insert("buffer contents and results");
     }
     Ok((Trace { steps: export.steps }, export.lost.into_iter().collect()))

@@ -5,7 +5,6 @@ pub mod thneed;
 
 use std::io;
 
-use gputape_core::builtin;
 use gputape_kernel::host::Scene;
 use gputape_tape::{Origin, Step, Tape};
 
@@ -35,7 +34,7 @@ struct Moment<'a> {
 const LONGEST_BUFFER: u64 = 0xf_ffff * 4;
 
 fn export(tape: &Tape, mut write: impl FnMut(Moment) -> io::Result<()>) -> io::Result<Exported> {
-    if tape.facts.options & builtin::CALLS_ONLY != 0 {
+    if !tape.facts.has_contents() {
         return Err(io::Error::other(
             "the tape has no command buffers: record without --calls-only",
         ));

@@ -33,7 +33,6 @@ mod writers;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use gputape_core::builtin;
 use gputape_tape::Tape;
 
 use self::checks::Checks;
@@ -85,7 +84,7 @@ pub fn replay(
     options: &Options,
     progress: &mut dyn Progress,
 ) -> Result<Report, Refusal> {
-    if options.tolerance.is_some() && tape.facts.options & builtin::KEEP_RESULTS == 0 {
+    if options.tolerance.is_some() && !tape.facts.keeps_results() {
         return Err(Refusal::NoResultsKept);
     }
     let survey = Survey::of(tape);

@@ -98,7 +98,7 @@ impl Pass<'_> {
         }
         match (target, subject) {
             (Some((window, _)), Some(subject))
-                if status == CL_SUCCESS && call.succeeded() && self.has_contents() =>
+                if status == CL_SUCCESS && call.succeeded() && self.tape.facts.has_contents() =>
             {
                 self.transfers.reads.insert(job.ticket(), Read { window, event, subject });
             }
@@ -108,11 +108,6 @@ impl Pass<'_> {
             _ => {}
         }
         Ok(status)
-    }
-
-    /// Whether the tape has memory contents, and so results.
-    pub fn has_contents(&self) -> bool {
-        self.tape.facts.options & gputape_core::builtin::CALLS_ONLY == 0
     }
 
     /// The program's side of the transfer through parameter `index`, with this driver's pixel size.

@@ -35,11 +35,7 @@ impl KernelSummary {
             {
                 self.submissions = self.submissions.saturating_add(super::submissions(call));
                 if let Some(error @ ..0) = host::result(call) {
-                    let viewer = Viewer {
-                        schema: &tape.schema,
-                        contents: tape.contents(),
-                        objects: &|_, _| None,
-                    };
+                    let viewer = Viewer::plain(&tape.schema, tape.contents());
                     let error =
                         viewer.word(Format::Enum(kinds::ERRNO.name), error as u64, 8).to_string();
                     self.errors.entry((call.entry.kind.name, error)).or_insert((0, *index)).0 += 1;

@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use gputape_backend_opencl::replay::Tolerance;
+use gputape_backend_opencl::script;
 use gputape_backend_opencl::script::diff::{Kind, Search};
-use gputape_backend_opencl::script::{self, lower};
 use gputape_tape::{Tape, text};
 
 use crate::diff::report::Report;
@@ -86,7 +86,7 @@ pub fn run(args: Args) -> Result<u8> {
 
 fn diff(args: &Args, tape: Rc<Tape>) -> Result<u8> {
     let failed = || format!("cannot diff {}", text::path(&args.file));
-    if !lower::has_contents(&tape) {
+    if !tape.facts.has_contents() {
         bail!("{}: it was recorded with --calls-only, so its launches have no data", failed());
     }
     let folder =

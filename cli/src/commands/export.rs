@@ -89,7 +89,7 @@ fn c(tape: &Rc<Tape>, file: &Path, out: &Path) -> Result<String> {
         lower::lower(tape).with_context(|| format!("cannot export {}", text::path(file)))?;
     fill_folder(out, |new| Ok(script::c::export(&script, &script.device, new)?))?;
     script.limits.iter().for_each(terminal::warn);
-    if !lower::has_contents(tape) {
+    if !tape.facts.has_contents() {
         terminal::warn(
             "the tape was recorded with --calls-only, so the program computes on zeros and checks nothing",
         );

@@ -107,7 +107,7 @@ impl Info {
         info.opencl.errors.append(&mut info.kernel.errors);
         info.ports = match info.opencl.launches {
             0 => Ports::of_objects(&info.kernel.ports),
-            _ if info.calls > MAX_CALLS_FOR_PORTS || !lower::has_contents(tape) => Ports::default(),
+            _ if info.calls > MAX_CALLS_FOR_PORTS || !tape.facts.has_contents() => Ports::default(),
             _ => lower::lower(tape).map(|script| Ports::of_script(&script)).unwrap_or_default(),
         };
         info.leaks = Summary::leaks(tape, &model);

@@ -94,7 +94,7 @@ pub fn submissions(tape: &Tape, range: Range<u64>, file: &File) -> Result<(Strin
 }
 
 fn launches(args: &Args, tape: &Rc<Tape>, range: Range<u64>, file: &File) -> Result<(String, u64)> {
-    if !lower::has_contents(tape) {
+    if !tape.facts.has_contents() {
         bail!(
             "it was recorded with --calls-only, so its launches have no data; record it again without that"
         );

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use gputape_backend_opencl::api::schema::CALLBACK;
-use gputape_core::builtin;
 use gputape_kernel::host::replay::{
     self, Cause, Difference, Options, Part, Report, Resident, Status, Stop, Survey, Wait,
 };
@@ -32,7 +31,7 @@ pub fn run(tape: &Tape, request: &Request) -> Result<Verdict> {
         _ if request.tolerance.is_some() => {
             "--tolerance needs the types that only OpenCL calls give"
         }
-        _ if tape.facts.options & builtin::CALLS_ONLY != 0 && survey.submissions() != 0 => {
+        _ if !tape.facts.has_contents() && survey.submissions() != 0 => {
             "it has no memory contents, so its command buffers are missing; record without --calls-only, or for i915 use --nop"
         }
         _ => "",

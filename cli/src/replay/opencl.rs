@@ -5,7 +5,6 @@ use std::path::Path;
 
 use anyhow::Result;
 use gputape_backend_opencl::replay::{self, Cause, Difference, Options, Outcome, Report};
-use gputape_core::builtin;
 use gputape_tape::{Tape, text};
 use serde_json::{Value, json};
 
@@ -47,11 +46,11 @@ pub fn conclude(tape: &Tape, report: &Report, paint: Paint) -> Verdict {
         .differences
         .iter()
         .any(|item| matches!(item.outcome, Outcome::Unstable(Cause::Uninitialised)))
-        && tape.facts.options & builtin::KEEP_RESULTS == 0
+        && !tape.facts.keeps_results()
     {
         remarks.push("an uninitialised byte leaves its whole 64 KiB block unchecked; record with --keep-results to check the rest of it".into());
     }
-    if tape.facts.options & builtin::CALLS_ONLY != 0 {
+    if !tape.facts.has_contents() {
         remarks.push("the tape was recorded with --calls-only, so kernels ran on zeros and no result was checked".into());
     }
     let status = if report.differs() {

@@ -6,7 +6,6 @@ use anyhow::Result;
 use gputape_backend_opencl::replay::Refusal;
 use gputape_backend_opencl::script::runner::{Runner, Setup};
 use gputape_backend_opencl::script::{self, Script, lower, play};
-use gputape_core::builtin;
 use gputape_tape::{Tape, text};
 
 use super::supervisor::{self, Reporter};
@@ -61,7 +60,7 @@ fn play(
     pid: u32,
     reporter: &mut Reporter,
 ) -> Result<Verdict, String> {
-    if request.tolerance.is_some() && tape.facts.options & builtin::KEEP_RESULTS == 0 {
+    if request.tolerance.is_some() && !tape.facts.keeps_results() {
         return Err(Refusal::NoResultsKept.to_string());
     }
     let mut script = lower::lower(tape).map_err(|error| error.to_string())?;

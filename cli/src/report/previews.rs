@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
+use gputape_backend_opencl::api::ask;
 use gputape_backend_opencl::api::schema::ImageFormat;
 use gputape_backend_opencl::model::{Element, Event};
 use gputape_backend_opencl::script::ports::{Port, Ports};
@@ -66,7 +67,7 @@ impl Previews {
     pub fn finish(self, tape: &Rc<Tape>, info: &Value) -> Vec<Preview> {
         let is_worth_it = info["launches"] != 0 && info["calls"].as_u64() < Some(MAX_CALLS);
         let script =
-            (is_worth_it && lower::has_contents(tape)).then(|| lower::lower(tape).ok()).flatten();
+            (is_worth_it && tape.facts.has_contents()).then(|| lower::lower(tape).ok()).flatten();
         let Some(script) = script else { return self.list };
         let (Ports { inputs, outputs }, mut list) = (Ports::of(&script), Vec::new());
         for ports in [inputs, outputs] {
@@ -120,13 +121,11 @@ fn of_port(script: &Script, port: &Port) -> Option<Preview> {
     Some(Preview { about: format!("{what}, {verb} by call {}", step.call), ..preview })
 }
 
-fn bits(bytes: &[u8]) -> u64 {
-    gputape_backend_opencl::api::ask::number(bytes)
-}
-
 fn values(bytes: &[u8], element: Option<Element>) -> Vec<Value> {
     let show = |bytes| {
-        element.map_or(Shown::symbol(format!("{:#010x}", bits(bytes))), |it| it.show(bits(bytes)))
+        element.map_or(Shown::symbol(format!("{:#010x}", ask::number(bytes))), |it| {
+            it.show(ask::number(bytes))
+        })
     };
     bytes.chunks(element.map_or(4, |it| it.size)).map(|bytes| show(bytes).to_json()).collect()
 }
@@ -142,9 +141,9 @@ fn colour(pixel: &[u8], ImageFormat { order, data_type }: ImageFormat) -> [u8; 4
         0x10de => (4, true),                             // CL_FLOAT
         _ => (1, false),
     };
-    let level = |channel: &[u8]| match Element::float(size).show(bits(channel)) {
+    let level = |channel: &[u8]| match Element::float(size).show(ask::number(channel)) {
         Shown::Float(value) if is_float => (value * 255.0) as u8,
-        _ if size == 4 => bits(channel).min(255) as u8,
+        _ if size == 4 => ask::number(channel).min(255) as u8,
         _ => channel[channel.len() - 1],
     };
     match (&pixel.chunks(size).map(level).collect::<Vec<_>>()[..], order) {

@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 use gputape_backend_i915::I915;
 use gputape_backend_kgsl::{DEVICE, Kgsl};
 use gputape_backend_opencl::api::schema::CALLBACK;
-use gputape_core::builtin;
 use gputape_kernel::host::replay::{self, Direction, Part, Player, Stage, Stop, Survey};
 use gputape_kernel::host::{self, Backend, Object};
 use gputape_tape::{Call, Record, Step, Tape, text};
@@ -40,7 +39,7 @@ impl Work {
             numbers.extend((made != 0).then_some((call.ticket(), next)));
             next += made;
         }
-        if next != 0 && tape.facts.options & builtin::CALLS_ONLY != 0 {
+        if next != 0 && !tape.facts.has_contents() {
             return Err("it has no memory contents, so its command buffers are missing; record without --calls-only".into());
         }
         let survey = Survey::of(tape, BACKENDS, |kind| kind.name != CALLBACK.name);

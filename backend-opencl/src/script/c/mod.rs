@@ -180,7 +180,7 @@ impl Export<'_> {
 
 /// Every answer that the driver gave about a device, by the query's name.
 fn device_json(tape: &Tape, device: &Answers) -> serde_json::Value {
-    let viewer = Viewer { schema: &tape.schema, contents: tape.contents(), objects: &|_, _| None };
+    let viewer = Viewer::plain(&tape.schema, tape.contents());
     let property = |(param, answer): (u32, &[u8])| {
         (
             viewer.word(INFO, param.into(), 4).to_string(),

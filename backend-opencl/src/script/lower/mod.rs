@@ -10,7 +10,6 @@ mod views;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use gputape_core::builtin;
 use gputape_tape::{Contents, Ranges, Record, Tape};
 
 pub(super) use self::lifetimes::with_lifetimes;
@@ -275,9 +274,4 @@ impl Lowering<'_> {
         }
         self.script.steps.push(step);
     }
-}
-
-/// Whether a tape has memory contents, without which its script computes on zeros.
-pub fn has_contents(tape: &Tape) -> bool {
-    tape.facts.options & builtin::CALLS_ONLY == 0
 }

@@ -41,12 +41,6 @@ impl Record {
         Ok(())
     }
 
-    /// A copy that does not keep the rest of the chunk in memory.
-    pub fn detach(&self) -> Record {
-        let chunk = Rc::new(self.chunk[self.payload.clone()].to_vec());
-        Record { payload: 0..chunk.len(), chunk, ..*self }
-    }
-
     /// Its place in the order of the whole recording.
     pub fn order(&self) -> u64 {
         self.stamp.order(self.phase)

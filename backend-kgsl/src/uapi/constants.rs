@@ -60,5 +60,3 @@ sets! {
 
 /// Where the memory flags say what an object was imported from. It is 0 for the driver's own.
 pub const IMPORTED_MASK: u64 = 0xe0;
-/// Where the memory flags hold the logarithm of the alignment.
-pub const ALIGNMENT_MASK: u64 = 0xff_0000;

@@ -104,10 +104,6 @@ impl Resident {
         })
     }
 
-    pub fn runner(&self) -> &Runner {
-        &self.runner
-    }
-
     pub fn into_runner(self) -> Runner {
         self.runner
     }

@@ -8,6 +8,7 @@ mod diff;
 mod filter;
 mod folders;
 mod import;
+mod info;
 mod injected;
 mod lines;
 pub mod memory;
@@ -61,7 +62,7 @@ struct Cli {
 enum Command {
     Record(record::Args),
     Log(log::Args),
-    Info(info::Args),
+    Info(commands::info::Args),
     Dump(dump::Args),
     Replay(commands::replay::Args),
     Trim(trim::Args),
@@ -98,7 +99,7 @@ pub fn run(line: &[OsString]) -> u8 {
     let outcome = match cli.command {
         Command::Record(args) => record::run(args),
         Command::Log(args) => log::run(args),
-        Command::Info(args) => info::run(args),
+        Command::Info(args) => commands::info::run(args),
         Command::Dump(args) => dump::run(args),
         Command::Replay(args) => commands::replay::run(args),
         Command::Trim(args) => trim::run(args),

@@ -155,6 +155,12 @@ pub fn work(calls: u64, launches: u64, submissions: u64) -> String {
     }
 }
 
+/// The line that ends a list of `total` rows, if only the first `shown` are printed.
+pub fn more(total: u64, shown: usize) -> Option<String> {
+    let more = total.saturating_sub(shown as u64);
+    (more != 0).then(|| format!("... and {more} more (see --json)"))
+}
+
 pub fn args_json(args: &[(&'static str, Shown)]) -> serde_json::Value {
     args.iter().map(|(name, value)| (*name, value.to_json())).collect()
 }

@@ -1,6 +1,7 @@
 //! The backends for kernel drivers, and what follows all of them through a tape.
 
 mod summary;
+pub mod trim;
 
 use std::path::Path;
 use std::rc::Rc;

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use gputape_backend_opencl::script::{Launch, lower, trim};
-use gputape_kernel::host;
 use gputape_tape::{Tape, text};
 use wildmatch::WildMatch;
 
@@ -57,7 +56,9 @@ fn trim(args: &Args, tape: Rc<Tape>) -> Result<u8> {
     let range = args.launches.clone().unwrap_or(0..u64::MAX);
     let written = match args.level.unwrap_or_else(|| replay::level_of(&tape)) {
         Level::Opencl => launches(args, &tape, range, draft.as_file()),
-        Level::Kernel if args.kernel.is_empty() => submissions(&tape, range, draft.as_file()),
+        Level::Kernel if args.kernel.is_empty() => {
+            backends::trim::submissions(&tape, range, draft.as_file())
+        }
         Level::Kernel => {
             Err(anyhow!("submissions have no kernel names; choose them with --launches"))
         }
@@ -75,22 +76,6 @@ fn trim(args: &Args, tape: Rc<Tape>) -> Result<u8> {
         text::size(size)
     ));
     Ok(0)
-}
-
-/// Returns what it wrote, and the size of that.
-pub fn submissions(tape: &Tape, range: Range<u64>, file: &File) -> Result<(String, u64)> {
-    if tape.facts.options & gputape_core::builtin::TRACK_WRITES != 0 {
-        bail!("with --track-writes, a tape lacks what earlier submissions left; record without it");
-    }
-    let trimmed = host::trim::trim(tape, backends::KERNEL, range, file.try_clone()?)
-        .map_err(|cause| anyhow!(cause))?;
-    if let Some(first) = trimmed.unseen.first() {
-        let objects = text::count(trimmed.unseen.len() as u64, "object");
-        terminal::warn(format_args!(
-            "the program did not have {objects} mapped, such as {first}, so what earlier submissions wrote there is missing"
-        ));
-    }
-    Ok((text::count(trimmed.submissions, "submission"), trimmed.size))
 }
 
 fn launches(args: &Args, tape: &Rc<Tape>, range: Range<u64>, file: &File) -> Result<(String, u64)> {

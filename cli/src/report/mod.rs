@@ -21,7 +21,7 @@ use self::launches::Launches;
 use self::previews::{Preview, Previews};
 use self::timeline::Timeline;
 use crate::backends::Readers;
-use crate::commands::info;
+use crate::info::Info;
 use crate::trace;
 
 const HTML: &str = include_str!("page/page.html");
@@ -71,8 +71,10 @@ impl Page {
                 "the file of {option} is about another tape: call {call} of this one is no launch"
             );
         }
-        let (file, info) =
-            (text::path(file.file_name().unwrap_or_default().as_ref()), info::summary(tape)?);
+        let (file, info) = (
+            text::path(file.file_name().unwrap_or_default().as_ref()),
+            Info::gather(tape, false)?.to_json(tape),
+        );
         let previews = previews.finish(tape, &info);
         Ok(Page { file, info, timeline, launches, previews, profile, diff })
     }

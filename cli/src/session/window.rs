@@ -11,7 +11,7 @@ use gputape_runtime::window::Window;
 use gputape_tape::{Tape, text};
 
 use crate::output::{Destination, cannot_write};
-use crate::terminal;
+use crate::{backends, terminal};
 
 /// What a window came to.
 pub struct Outcome {
@@ -47,9 +47,7 @@ impl Outcome {
         let draft = destination.draft().with_context(|| cannot_write(&destination.name))?;
         let (what, size) = match self.has_opencl {
             true => self.launches(&tape, draft.as_file().try_clone()?)?,
-            false => {
-                crate::commands::trim::submissions(&tape, self.launches.clone(), draft.as_file())?
-            }
+            false => backends::trim::submissions(&tape, self.launches.clone(), draft.as_file())?,
         };
         destination.accept(draft.path()).with_context(|| cannot_write(&destination.name))?;
         crate::reading::warn_of_problems(&tape, &destination.name);

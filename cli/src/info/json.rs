@@ -1,0 +1,102 @@
+//! What `info --json` prints.
+
+use gputape_backend_opencl::api::info::{
+    CL_DEVICE_NAME, CL_DEVICE_VERSION, CL_DRIVER_VERSION, CL_PLATFORM_NAME,
+};
+use gputape_backend_opencl::summary::{Device, Query};
+use gputape_tape::{Ending, Tape, text};
+use serde_json::{Value, json};
+
+use super::{Info, Unfinished, options};
+use crate::lines;
+
+impl Info {
+    pub fn to_json(&self, tape: &Tape) -> Value {
+        let (facts, opencl) = (&tape.facts, &self.opencl);
+        let words = |command| text::words(command).map(String::from_utf8_lossy).collect::<Vec<_>>();
+        let memory = &opencl.memory;
+        json!({
+            "calls": self.calls,
+            "launches": opencl.launches,
+            "submissions": self.kernel.submissions,
+            "complete": self.is_complete(),
+            "problems": self.problems,
+            "unreplayable": list(&self.limits, |limit| limit.to_string().into()),
+            "unfinished": list(&self.unfinished, unfinished),
+            "command": words(&facts.command),
+            "exit_code": if let Some(Ending::Exited(code)) = facts.ending { Some(code) } else { None },
+            "signal": if let Some(Ending::Killed(signal)) = facts.ending { Some(signal) } else { None },
+            "recorder": String::from_utf8_lossy(&facts.recorder),
+            "options": options(tape),
+            "unix_time": facts.unix_time,
+            "duration_ns": self.duration_ns(tape),
+            "stalled_ns": self.stalled_ns,
+            "bytes": tape.size(),
+            "processes": list(self.processes.values(), |process| {
+                json!({ "pid": process.pid, "command": words(&process.command), "calls": process.calls, "threads": process.threads })
+            }),
+            "devices": list(self.devices(), device),
+            "kernels": list(&opencl.kernels, |(name, launches)| json!({ "name": **name, "launches": launches })),
+            "memory": {
+                "objects": memory.objects, "allocated_bytes": memory.allocated, "peak_bytes": memory.peak,
+                "uploaded_bytes": memory.uploaded, "read_back_bytes": memory.read_back, "results": memory.results,
+            },
+            "kernel_devices": list(&self.kernel.devices, |(driver, name)| json!({ "driver": driver, "name": name })),
+            "gpu_memory": {
+                "objects": self.kernel.objects, "allocated_bytes": self.kernel.allocated, "peak_bytes": self.kernel.peak,
+                "input_bytes": self.kernel.inputs, "result_bytes": self.kernel.results,
+            },
+            "inputs": list(self.ports.inputs.iter().enumerate(), |(index, port)| port.to_json(index)),
+            "outputs": list(self.ports.outputs.iter().enumerate(), |(index, port)| port.to_json(index)),
+            "functions": self.functions,
+            "errors": list(&opencl.errors, |((name, status), (count, call))| json!({ "name": name, "status": status, "count": count, "call": call })),
+            "failed_builds": list(&opencl.failed_builds, |(call, log)| json!({ "call": call, "log": String::from_utf8_lossy(log) })),
+            "leaks": list(&self.leaks, |leak| json!({ "object": leak.object.to_json(), "references": leak.references, "call": leak.call })),
+            "queries": list(opencl.queries.iter().flatten(), query),
+        })
+    }
+}
+
+fn device(device: &Device) -> Value {
+    let answers = device.object.answers();
+    let text =
+        |param| answers.map(|answers| String::from_utf8_lossy(answers.text(param)).into_owned());
+    let properties: Value =
+        device.properties.iter().map(|(name, value)| (name.clone(), value.to_json())).collect();
+    json!({
+        "object": device.object.name.to_string(),
+        "name": text(CL_DEVICE_NAME),
+        "platform": text(CL_PLATFORM_NAME),
+        "version": text(CL_DEVICE_VERSION),
+        "driver": text(CL_DRIVER_VERSION),
+        "used": device.used,
+        "properties": properties,
+    })
+}
+
+fn query(query: &Query) -> Value {
+    json!({
+        "call": query.call,
+        "function": query.function,
+        "object": query.about.first().map(|(_, object)| object.to_json()),
+        "args": lines::args_json(&query.about),
+        "param": query.param.to_json(),
+        "value": query.value.to_json(),
+    })
+}
+
+fn unfinished(Unfinished { index, origin, line }: &Unfinished) -> Value {
+    let kernels: Vec<_> = line.kernels.iter().map(|name| &**name).collect();
+    json!({
+        "call": index,
+        "name": line.name,
+        "pid": origin.pid,
+        "tid": origin.tid,
+        "args": lines::args_json(&line.args),
+        "kernels": kernels,
+    })
+}
+
+fn list<T>(items: impl IntoIterator<Item = T>, item: impl Fn(T) -> Value) -> Value {
+    items.into_iter().map(item).collect()
+}

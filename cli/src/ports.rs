@@ -89,30 +89,32 @@ impl Port {
 
 /// `N=FILE`
 #[derive(Clone)]
-pub struct Binding(pub usize, PathBuf);
+pub struct Binding {
+    pub index: usize,
+    file: PathBuf,
+}
 
 pub fn binding(given: OsString) -> Result<Binding, &'static str> {
     let (index, file) =
         split_at_equals(&given).ok_or("write it as N=FILE, with a number from `gputape info`")?;
-    Ok(Binding(index.trim().parse().map_err(|_| "N must be a number from `gputape info`")?, file))
+    let index = index.trim().parse().map_err(|_| "N must be a number from `gputape info`")?;
+    Ok(Binding { index, file })
 }
 
 /// The text before the first `=`, and the path after it.
 pub fn split_at_equals(given: &OsStr) -> Option<(String, PathBuf)> {
-    let (name, file) =
-        given.as_bytes().split_at(given.as_bytes().iter().position(|&byte| byte == b'=')?);
-    Some((
-        str::from_utf8(name).ok()?.into(),
-        OsStr::from_bytes(Some(&file[1..]).filter(|file| !file.is_empty())?).into(),
-    ))
+    let bytes = given.as_bytes();
+    let at = bytes.iter().position(|&byte| byte == b'=')?;
+    let (name, file) = (str::from_utf8(&bytes[..at]).ok()?, &bytes[at + 1..]);
+    (!file.is_empty()).then(|| (name.into(), OsStr::from_bytes(file).into()))
 }
 
 impl Binding {
     fn port<'a>(&self, ports: &'a [Port], noun: &str) -> Result<&'a Port, String> {
-        ports.get(self.0).ok_or_else(|| {
+        ports.get(self.index).ok_or_else(|| {
             format!(
                 "there is no {noun} {}: it has {}, which `gputape info` lists",
-                self.0,
+                self.index,
                 text::count(ports.len() as u64, noun)
             )
         })
@@ -121,7 +123,7 @@ impl Binding {
     /// The bytes for this input.
     pub fn read(&self, ports: &Ports) -> Result<(usize, Vec<u8>), String> {
         let port = self.port(&ports.inputs, "input")?;
-        let file = std::fs::read(&self.1).map_err(|error| text::cause(&error));
+        let file = std::fs::read(&self.file).map_err(|error| text::cause(&error));
         // A kernel driver's object is rounded up to whole pages, so there the start of one will do.
         let fits = |size: u64| size == port.size || size < port.size && port.call.is_none();
         let bytes = file.and_then(|file| npy::unwrap(file, port.element)).and_then(|bytes| {
@@ -130,18 +132,23 @@ impl Binding {
                 size => Err(format!("that takes {} bytes, not {size}", port.size)),
             }
         });
-        bytes.map(|bytes| (self.0, bytes)).map_err(|cause| {
-            format!("cannot use {} for input {}: {cause}", text::path(&self.1), self.0)
+        bytes.map(|bytes| (self.index, bytes)).map_err(|cause| {
+            format!("cannot use {} for input {}: {cause}", text::path(&self.file), self.index)
         })
     }
 
     /// Checks all that can be checked before the tape is run.
     pub fn destination(&self, ports: &Ports, pid: u32) -> Result<Output, String> {
         let element = self.port(&ports.outputs, "output")?.element;
-        if self.1 != Path::new("/dev/null") && crate::output::standard_stream(&self.1).is_some() {
-            return Err(format!("{}: the report goes there; name a file", cannot_write(&self.1)));
+        if self.file != Path::new("/dev/null")
+            && crate::output::standard_stream(&self.file).is_some()
+        {
+            return Err(format!(
+                "{}: the report goes there; name a file",
+                cannot_write(&self.file)
+            ));
         }
-        let destination = Destination::sparing_tapes(Template::new(&self.1).expand(pid));
+        let destination = Destination::sparing_tapes(Template::new(&self.file).expand(pid));
         destination
             .map(|to| Output { to, element })
             .map_err(|error| crate::terminal::explain(&error))

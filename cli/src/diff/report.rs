@@ -56,12 +56,8 @@ impl Report<'_> {
                     .map(|options| format!("build options {}", text::escape(options))),
             )
             .collect();
-        title(&self.devices[side])
-            + &if settings.is_empty() {
-                String::new()
-            } else {
-                format!(", with {}", settings.join(", "))
-            }
+        let title = title(&self.devices[side]);
+        if settings.is_empty() { title } else { format!("{title}, with {}", settings.join(", ")) }
     }
 
     fn kernel(&self, finding: &Finding) -> Option<&gputape_backend_opencl::script::Kernel> {
@@ -99,15 +95,12 @@ impl Report<'_> {
             Kind::Races(gap, side) => ("race", Some(side), Some(gap)),
             Kind::Trouble(what, side) => {
                 value["reason"] = trouble(what).into();
-                (
-                    match what {
-                        Trouble::Crashed(_) => "crash",
-                        Trouble::Hung(_) => "hang",
-                        _ => "failure",
-                    },
-                    Some(side),
-                    None,
-                )
+                let kind = match what {
+                    Trouble::Crashed(_) => "crash",
+                    Trouble::Hung(_) => "hang",
+                    _ => "failure",
+                };
+                (kind, Some(side), None)
             }
         };
         (value["kind"], value["side"]) = (kind.into(), side.map(|&side| SIDES[side]).into());
@@ -117,11 +110,7 @@ impl Report<'_> {
                 "type": gap.element.name(), "count": gap.count, "total": gap.total, "elements": elements.collect::<Value>(),
                 "max_abs": gap.absolute, "max_rel": gap.relative, "max_ulp": gap.ulps,
             });
-            details
-                .as_object()
-                .into_iter()
-                .flatten()
-                .for_each(|(key, detail)| value[key] = detail.clone());
+            crate::lines::add_keys(&mut value, &details);
         }
         value
     }
@@ -201,20 +190,17 @@ impl Report<'_> {
         if self.all {
             for (finding, count) in self.kernels() {
                 lines.push(self.finding_text(finding, paint));
-                lines.extend(
-                    (count > 1).then(|| {
-                        format!("  and in {} more of its launches (see --json)", count - 1)
-                    }),
-                );
+                if count > 1 {
+                    lines.push(format!("  and in {} more of its launches (see --json)", count - 1));
+                }
             }
         } else {
             lines.extend(findings.iter().map(|finding| self.finding_text(finding, paint)));
         }
         lines.extend(races.iter().take(MAX_SHOWN).map(|race| self.finding_text(race, paint)));
-        lines.extend(
-            (races.len() > MAX_SHOWN)
-                .then(|| format!("... and {} more races (see --json)", races.len() - MAX_SHOWN)),
-        );
+        if races.len() > MAX_SHOWN {
+            lines.push(format!("... and {} more races (see --json)", races.len() - MAX_SHOWN));
+        }
         let verdict = match differing {
             0 => paint.with(GOOD, "no disagreement".to_owned()),
             _ if self.all => paint.with(

@@ -23,7 +23,7 @@ use gputape_tape::{Step, Tape};
 
 pub use self::verdict::Verdict;
 use crate::backends;
-use crate::ports::Binding;
+use crate::ports::{Binding, Output, Ports};
 use crate::terminal::Paint;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -59,26 +59,34 @@ impl<'a> Request<'a> {
     pub fn new(file: &'a Path, scratch: &'a Scratch) -> Request<'a> {
         static NO_EDITS: Edits =
             Edits { sources: Vec::new(), build_options: None, local_sizes: Vec::new() };
-        let (level, device, tolerance, timeout, runs) = Default::default();
-        let (inputs, outputs, scratch) = (&[], &[], scratch.path());
         Request {
             file,
-            level,
-            device,
-            tolerance,
-            timeout,
-            runs,
+            level: None,
+            device: None,
+            tolerance: None,
+            timeout: None,
+            runs: None,
             wait: Wait::Each,
             edits: &NO_EDITS,
-            inputs,
-            outputs,
-            scratch,
+            inputs: &[],
+            outputs: &[],
+            scratch: scratch.path(),
             paint: Paint::stdout(),
         }
     }
 
     fn has_ports(&self) -> bool {
         !self.inputs.is_empty() || !self.outputs.is_empty()
+    }
+
+    /// The index and the bytes of each `--input`.
+    fn read_inputs(&self, ports: &Ports) -> Result<Vec<(usize, Vec<u8>)>, String> {
+        self.inputs.iter().map(|input| input.read(ports)).collect()
+    }
+
+    /// Where each `--output` goes.
+    fn output_files(&self, ports: &Ports, pid: u32) -> Result<Vec<Output>, String> {
+        self.outputs.iter().map(|output| output.destination(ports, pid)).collect()
     }
 }
 

@@ -9,7 +9,7 @@ use gputape_backend_opencl::script::{self, Script, lower, play};
 use gputape_tape::{Tape, text};
 
 use super::supervisor::{self, Reporter};
-use super::verdict::{DIFFERS, Spread};
+use super::verdict::{DIFFERS, Spread, warm};
 use super::{Request, Verdict, opencl};
 use crate::ports::Ports;
 use crate::terminal;
@@ -33,9 +33,9 @@ pub fn run(tape: &Rc<Tape>, request: &Request) -> Result<Verdict> {
     }
     if let Some(times) = verdict.text.lines().next().filter(|_| request.runs.is_some()) {
         faithful.text = format!("{times}\n{}", faithful.text);
-        ["runs", "run_time"]
-            .into_iter()
-            .for_each(|key| faithful.json[key] = verdict.json[key].clone());
+        for key in ["runs", "run_time"] {
+            faithful.json[key] = verdict.json[key].clone();
+        }
     }
     Ok(faithful)
 }
@@ -67,14 +67,9 @@ fn play(
     let original = (!request.edits.is_empty()).then(|| Rc::new(script.clone()));
     script.edit(request.edits).map_err(|error| error.to_string())?;
     let ports = Ports::of_script(&script);
-    let inputs =
-        request.inputs.iter().map(|input| input.read(&ports)).collect::<Result<Vec<_>, _>>()?;
-    let files = request
-        .outputs
-        .iter()
-        .map(|output| output.destination(&ports, pid))
-        .collect::<Result<Vec<_>, _>>()?;
-    let outputs: Vec<_> = request.outputs.iter().map(|output| output.0).collect();
+    let inputs = request.read_inputs(&ports)?;
+    let files = request.output_files(&ports, pid)?;
+    let outputs: Vec<_> = request.outputs.iter().map(|output| output.index).collect();
     let options = play::Options {
         runs: request.runs.unwrap_or(1),
         tolerance: request.tolerance,
@@ -90,11 +85,7 @@ fn play(
     files.iter().zip(&played.outputs).try_for_each(|(file, bytes)| file.write(bytes))?;
 
     let mut verdict = opencl::conclude(tape, &played.report, request.paint);
-    // The first of several runs also makes every object, and lets the driver finish compiling.
-    if let Some(spread) = request
-        .runs
-        .and(Spread::of(played.times[usize::from(played.times.len() > 1)..].iter().copied()))
-    {
+    if let Some(spread) = request.runs.and(Spread::of(warm(&played.times).iter().copied())) {
         (verdict.json["runs"], verdict.json["run_time"]) = (options.runs.into(), spread.to_json());
         verdict.text =
             format!("{}: {spread} per run\n{}", text::count(options.runs, "run"), verdict.text);

@@ -66,15 +66,16 @@ impl Verdict {
 /// The last line of a report.
 pub struct Totals {
     pub work: String,
-    /// Those that matched, differed, and were unstable.
-    pub results: [u64; 3],
+    pub matched: u64,
+    pub differed: u64,
+    pub unstable: u64,
     pub tolerated: u64,
     pub statuses: u64,
 }
 
 impl Totals {
     pub fn to_text(&self, paint: Paint) -> String {
-        let [matched, differed, unstable] = self.results;
+        let Totals { matched, differed, unstable, .. } = *self;
         let shown = |style, count: u64, what: &str| match count {
             0 => format!("0 {what}"),
             _ => paint.with(style, format_args!("{count} {what}")).to_string(),
@@ -100,26 +101,36 @@ impl Totals {
     }
 }
 
+/// The runs that count. The first of several also makes every object, with cold caches and a driver
+/// that may still be compiling.
+pub fn warm<T>(runs: &[T]) -> &[T] {
+    &runs[usize::from(runs.len() > 1)..]
+}
+
 /// The minimum, median and 99th percentile of some times, in nanoseconds.
 #[derive(Clone, Copy)]
-pub struct Spread([u64; 3]);
+pub struct Spread {
+    min: u64,
+    median: u64,
+    p99: u64,
+}
 
 impl Spread {
     pub fn of(times: impl IntoIterator<Item = u64>) -> Option<Spread> {
         let mut times: Vec<_> = times.into_iter().collect();
         times.sort_unstable();
         let rank = |percent: usize| times[(times.len() * percent).div_ceil(100) - 1];
-        Some(Spread([*times.first()?, rank(50), rank(99)]))
+        Some(Spread { min: *times.first()?, median: rank(50), p99: rank(99) })
     }
 
     pub fn to_json(self) -> Value {
-        json!({ "min_ns": self.0[0], "median_ns": self.0[1], "p99_ns": self.0[2] })
+        json!({ "min_ns": self.min, "median_ns": self.median, "p99_ns": self.p99 })
     }
 }
 
 impl Display for Spread {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let [min, median, p99] = self.0.map(text::duration);
+        let [min, median, p99] = [self.min, self.median, self.p99].map(text::duration);
         write!(f, "min {min}, median {median}, p99 {p99}")
     }
 }

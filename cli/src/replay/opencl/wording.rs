@@ -1,69 +1,16 @@
-//! Replays a tape's OpenCL calls, and words the report.
+//! Words what a replay of OpenCL calls found, as text and as JSON.
 
 use std::fmt::Write as _;
-use std::path::Path;
 
-use anyhow::Result;
-use gputape_backend_opencl::replay::{self, Cause, Difference, Options, Outcome, Report};
-use gputape_tape::{Tape, text};
+use gputape_backend_opencl::replay::{Cause, Difference, Outcome, Report};
+use gputape_tape::text;
 use serde_json::{Value, json};
 
-use super::verdict::{DIFFERS, MAX_SHOWN, Totals, Verdict};
-use super::{Request, supervisor};
+use crate::lines;
+use crate::replay::verdict::{MAX_SHOWN, Totals};
 use crate::terminal::{BAD, Paint, WARNING};
-use crate::{FAILED, lines};
 
-pub fn run(tape: &Tape, request: &Request) -> Result<Verdict> {
-    let options =
-        Options { device: request.device, tolerance: request.tolerance, scratch: request.scratch };
-    let outcome = supervisor::run(request, &tape.schema, |progress| {
-        match replay::replay(tape, &options, progress) {
-            Ok(report) => conclude(tape, &report, request.paint),
-            Err(refusal) => Verdict::refused(tape, refusal),
-        }
-    })?;
-    Ok(outcome.unwrap_or_else(|stopped| Verdict::stopped(&stopped, request.paint)))
-}
-
-/// Replaces the request in `file` with its answer.
-pub fn later_pass(tape: &Tape, request: &Request, file: &Path) -> Result<u8> {
-    // SAFETY: no memory is passed. This process has no use once the one that asked has gone.
-    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
-    let asked = std::fs::read(file)?;
-    let options = Options { device: request.device, tolerance: None, scratch: request.scratch };
-    let work =
-        |progress: &mut supervisor::Reporter| replay::later_pass(tape, &options, asked, progress);
-    match supervisor::run(request, &tape.schema, work)? {
-        Ok(Some(answer)) => Ok(std::fs::write(file, answer).map(|()| 0)?),
-        _ => Ok(FAILED),
-    }
-}
-
-pub fn conclude(tape: &Tape, report: &Report, paint: Paint) -> Verdict {
-    let mut remarks = Verdict::remarks_on(tape, &report.limits);
-    remarks.extend(report.remarks.iter().cloned());
-    if report
-        .differences
-        .iter()
-        .any(|item| matches!(item.outcome, Outcome::Unstable(Cause::Uninitialised)))
-        && !tape.facts.keeps_results()
-    {
-        remarks.push("an uninitialised byte leaves its whole 64 KiB block unchecked; record with --keep-results to check the rest of it".into());
-    }
-    if !tape.facts.has_contents() {
-        remarks.push("the tape was recorded with --calls-only, so kernels ran on zeros and no result was checked".into());
-    }
-    let status = if report.differs() {
-        DIFFERS
-    } else if tape.is_damaged() || report.launches_left_out != 0 {
-        FAILED
-    } else {
-        0
-    };
-    Verdict { status, text: to_text(report, paint), json: to_json(report), remarks, error: None }
-}
-
-fn to_json(report: &Report) -> Value {
+pub fn to_json(report: &Report) -> Value {
     let difference = |difference: &Difference| {
         let kernel = difference.writer.as_ref().and_then(|writer| writer.kernel.as_ref());
         let mut value = json!({
@@ -91,11 +38,7 @@ fn to_json(report: &Report) -> Value {
                 }),
             },
         };
-        details
-            .as_object()
-            .into_iter()
-            .flatten()
-            .for_each(|(key, detail)| value[key] = detail.clone());
+        lines::add_keys(&mut value, &details);
         value
     };
     let listed = |unstable| {
@@ -120,7 +63,7 @@ fn to_json(report: &Report) -> Value {
     })
 }
 
-fn to_text(report: &Report, paint: Paint) -> String {
+pub fn to_text(report: &Report, paint: Paint) -> String {
     let mut out = String::new();
     // What fails the run comes first, so that it is never among those left out.
     let mut differences: Vec<_> = report.differences.iter().collect();
@@ -128,14 +71,15 @@ fn to_text(report: &Report, paint: Paint) -> String {
     for difference in differences.iter().take(MAX_SHOWN) {
         let _ = writeln!(out, "{}", describe(difference, paint));
     }
-    if let Some(more @ 1..) =
-        (report.differed + report.unstable + report.statuses).checked_sub(MAX_SHOWN as u64)
+    if let Some(more) = lines::more(report.differed + report.unstable + report.statuses, MAX_SHOWN)
     {
-        let _ = writeln!(out, "... and {more} more (see --json)");
+        let _ = writeln!(out, "{more}");
     }
     let totals = Totals {
         work: lines::work(report.calls, report.launches, 0),
-        results: [report.matched, report.differed, report.unstable],
+        matched: report.matched,
+        differed: report.differed,
+        unstable: report.unstable,
         tolerated: report.within_tolerance,
         statuses: report.statuses,
     };

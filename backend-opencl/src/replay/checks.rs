@@ -13,10 +13,12 @@ use gputape_tape::{Contents, MissingContents};
 
 use super::host::Window;
 use super::observation::{Observation, Wanted};
-use super::pass::{MAX_LISTED, Pass};
+use super::pass::Pass;
 use super::pointers::Pointers;
+use super::report::MAX_LISTED;
 use super::writers::{Span, Writers};
 use super::{Cause, Difference, Mismatch, Outcome, Report, Tolerance, Writer};
+use crate::api::ask::number;
 use crate::api::names::{CL_FLOAT, CL_HALF_FLOAT};
 use crate::model::{Call, Element, Name, Object};
 
@@ -34,7 +36,8 @@ pub(super) struct Subject {
     /// The type of an image's channels.
     element: Option<Element>,
     /// What last could have written it, and the type that that writes.
-    writer: (Option<Writer>, Option<Element>),
+    writer: Option<Writer>,
+    written_as: Option<Element>,
     /// Whether the program may never look at it, so that it counts only if it differs.
     pub silent: bool,
 }
@@ -45,14 +48,15 @@ impl Subject {
             call: self.call,
             name: self.name,
             object: self.object,
-            writer: self.writer.0.clone(),
+            writer: self.writer.clone(),
             outcome,
         }
     }
 
     /// Notes who could have written it by now.
     pub fn traced(mut self, writers: &Writers) -> Subject {
-        self.writer = self.span.as_ref().map(|span| writers.last(span)).unwrap_or_default();
+        (self.writer, self.written_as) =
+            self.span.as_ref().map(|span| writers.last(span)).unwrap_or_default();
         self
     }
 
@@ -72,7 +76,8 @@ impl Subject {
             object,
             span,
             element,
-            writer: (None, None),
+            writer: None,
+            written_as: None,
             silent: false,
         }
     }
@@ -103,8 +108,16 @@ struct Suspect {
 struct WrongBlock {
     index: u64,
     hash: Hash,
-    /// With the recorded bytes at hand: each wrong element's offset, recorded value and replayed value.
-    elements: Option<Vec<(u32, u64, u64)>>,
+    /// `None` without the recorded bytes at hand.
+    elements: Option<Vec<WrongElement>>,
+}
+
+#[derive(Clone, Copy)]
+struct WrongElement {
+    /// In bytes, within its block.
+    offset: u32,
+    recorded: u64,
+    replayed: u64,
 }
 
 pub(super) struct Checks {
@@ -178,7 +191,7 @@ impl Checks {
         seen: &Observed,
         subject: &Subject,
     ) -> Result<(), MissingContents> {
-        let element = Tolerance::element(self.tolerance, subject.element.or(subject.writer.1));
+        let element = Tolerance::element(self.tolerance, subject.element.or(subject.written_as));
         let tolerance = self.tolerance.filter(|_| element.format == Format::Float);
         let (mut wrong, mut exact) = (Vec::new(), true);
         for index in 0..seen.window.blocks() {
@@ -200,12 +213,10 @@ impl Checks {
                             a.len() == element.size && tolerance.accepts(a, b)
                         })
                 };
-                let entry = |(at, (a, b))| {
-                    (
-                        (at * element.size) as u32,
-                        crate::api::ask::number(a),
-                        crate::api::ask::number(b),
-                    )
+                let entry = |(at, (a, b))| WrongElement {
+                    offset: (at * element.size) as u32,
+                    recorded: number(a),
+                    replayed: number(b),
                 };
                 pairs.filter(is_wrong).map(entry).collect::<Vec<_>>()
             });
@@ -245,9 +256,9 @@ impl Checks {
         for index in 0..seen.window.blocks() {
             let ours = seen.window.read(index, seen.pointers);
             observation.hashes.push(Hash::of(&ours));
-            observation
-                .blocks
-                .extend(wanted.binary_search(&index).is_ok().then_some((index, ours)));
+            if wanted.binary_search(&index).is_ok() {
+                observation.blocks.insert(index, ours);
+            }
         }
         self.observations.push(observation);
     }
@@ -258,13 +269,11 @@ impl Checks {
         for block in &mut suspect.wrong {
             let size = suspect.element.size;
             let now = |offset: u32| {
-                Some(crate::api::ask::number(
-                    blocks.get(&block.index)?.get(offset as usize..)?.chunks(size).next()?,
-                ))
+                Some(number(blocks.get(&block.index)?.get(offset as usize..)?.chunks(size).next()?))
             };
             match &mut block.elements {
                 Some(elements) => {
-                    elements.retain(|&(offset, _, replayed)| now(offset) == Some(replayed))
+                    elements.retain(|wrong| now(wrong.offset) == Some(wrong.replayed))
                 }
                 elements if hashes.get(block.index as usize) != Some(&block.hash) => {
                     *elements = Some(Vec::new())
@@ -311,7 +320,7 @@ impl Suspect {
     fn mismatch(&self) -> Option<Mismatch> {
         let block = self.wrong.first().filter(|_| !self.races)?;
         let start = block.index * BLOCK_LEN as u64;
-        let Some(&(offset, recorded, replayed)) =
+        let Some(&WrongElement { offset, recorded, replayed }) =
             block.elements.as_ref().and_then(|elements| elements.first())
         else {
             return Some(Mismatch {

@@ -9,6 +9,7 @@ use gputape_tape::{MissingContents, Record};
 use zerocopy::IntoBytes;
 
 use super::checks::Subject;
+use super::commands::queue_of;
 use super::event::Event;
 use super::host::{HostMemory, PAGE, Window, runs};
 use super::issue::Issue;
@@ -16,7 +17,6 @@ use super::library::Platform;
 use super::pass::{Job, Pass, Stop};
 use super::survey::Effect;
 use super::transfers::Read;
-use super::waits::queue_of;
 use super::writers::Span;
 use crate::api::ask::{self, Api, input};
 use crate::api::geometry::Region;
@@ -123,7 +123,9 @@ impl Pass<'_> {
                 job.platform().call(Id::clSetUserEventStatus, &[issue.result, CL_COMPLETE as u64])
             };
         }
-        self.transfers.imported.extend((object.class == Class::Mem).then_some(object.serial));
+        if object.class == Class::Mem {
+            self.transfers.imported.insert(object.serial);
+        }
         Ok(status)
     }
 

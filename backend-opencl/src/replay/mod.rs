@@ -4,6 +4,7 @@
 //! Only if a result differs are there more passes, to tell a wrong result from an unstable one.
 
 mod checks;
+mod commands;
 mod creation;
 mod devices;
 mod event;
@@ -16,11 +17,13 @@ mod lacks;
 mod library;
 mod observation;
 mod pass;
+mod plain;
 mod pointers;
 mod programs;
 mod recipe;
 mod references;
 mod report;
+mod statuses;
 mod survey;
 mod svm;
 mod tally;
@@ -113,7 +116,9 @@ pub fn replay(
             Some(observations) => checks.observations = observations,
             None => drop(stage.run(index + 2, &mut checks, progress)?),
         }
-        std::mem::take(&mut checks.observations).into_iter().for_each(|seen| checks.learn(seen));
+        for seen in std::mem::take(&mut checks.observations) {
+            checks.learn(seen);
+        }
     }
     report.devices = stage.devices.iter().map(|device| device.title()).collect();
     tally.add_to(&mut report);

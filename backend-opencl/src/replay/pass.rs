@@ -11,7 +11,6 @@ use gputape_tape::{Contents, MissingContents, Record, Step, Tape};
 
 use super::checks::Checks;
 use super::devices::Target;
-use super::event::Event as RealEvent;
 use super::issue::Issue;
 use super::library::Platform;
 use super::pointers::Allocations;
@@ -21,15 +20,10 @@ use super::transfers::Transfers;
 use super::views::View;
 use super::waits::Waits;
 use super::writers::Writers;
-use super::{Difference, Outcome, Progress, Refusal, lacks, programs};
-use crate::api::geometry::Arguments;
+use super::{Progress, Refusal, lacks, programs};
 use crate::api::names::*;
-use crate::api::schema::{self, ERROR};
-use crate::api::{Class, Id, Op, Role};
+use crate::api::{Class, Op, Role, schema};
 use crate::model::{Call, Event, Model, Object, Twin};
-
-/// A report lists no more differences of one kind than this, and counts the rest.
-pub(super) const MAX_LISTED: usize = 1000;
 
 /// Why a call is not issued.
 pub(super) enum Stop {
@@ -246,7 +240,9 @@ impl<'a> Pass<'a> {
             .iter()
             .filter(|object| object.class == Class::Context)
             .flat_map(|context| &context.parents);
-        context_devices.clone().for_each(|device| self.described(device));
+        for device in context_devices.clone() {
+            self.described(device);
+        }
         let twin = call.all_objects().chain(context_devices).find_map(|object| object.twin.get());
         // A call with no live object at all can only fail, and goes to the first device for that.
         let target_index = twin.map_or(0, |twin| twin.target);
@@ -268,8 +264,8 @@ impl<'a> Pass<'a> {
             Err(_) if !call.succeeded() || matches!(call.signature.op, Op::Query | Op::Poll) => {}
             Err(Stop::Orphan) => {
                 self.tally.launches_left_out += call.launches().len() as u64;
-                self.tally.orphans =
-                    (self.tally.orphans.0 + 1, self.tally.orphans.1.or(Some((index, name))))
+                self.tally.orphans += 1;
+                self.tally.first_orphan.get_or_insert((index, name));
             }
             Err(Stop::Lacks(feature)) => {
                 return Err(Refusal::Lacks {
@@ -355,127 +351,5 @@ impl<'a> Pass<'a> {
             issue.adopt(job.call, job.target_index);
         }
         status
-    }
-
-    fn plain(&mut self, job: Job) -> Result<i64, Stop> {
-        let id = job.call.signature.id;
-        let is_courtesy =
-            job.call.signature.params.iter().any(|param| matches!(param.role, Role::Callback(_)))
-                && id != Id::clSetEventCallback;
-        // Most drivers have no such function, and a loader calls it all the same.
-        if id == Id::clSetCommandQueueProperty && !job.target.same {
-            return Err(Stop::Pointless);
-        }
-        let mut issue = match self.issue(job) {
-            Err(Stop::Lacks(_)) if is_courtesy => return Err(Stop::Pointless),
-            issue => issue?,
-        };
-        if id == Id::clCreateSamplerWithProperties {
-            super::creation::adapt_sampler(job, &mut issue, self.contents());
-        }
-        let status = self.run_issue(job, &mut issue);
-        if id == Id::clSetEventCallback
-            && status == CL_SUCCESS
-            && job.call.words[1] as i64 == CL_COMPLETE
-        {
-            // SAFETY: the driver has just accepted the event.
-            self.waits.for_callback.insert(job.ticket(), unsafe {
-                RealEvent::share(job.platform(), issue.get("event"))
-            });
-        }
-        Ok(status)
-    }
-
-    /// A query changes nothing, and only the same driver is bound to give it the same status.
-    fn query(&mut self, job: Job) -> Result<i64, Stop> {
-        let call = job.call;
-        // These depend on how the replay built the program, or take pointers that the driver follows.
-        let about_build =
-            call.first(Class::Program).is_some() || call.signature.id == Id::clGetKernelArgInfo;
-        let is_stand_in = call
-            .first(Class::Mem)
-            .is_some_and(|memory| self.transfers.imported.contains(&memory.serial));
-        // A vendor's query may have been answered by a layer or a library that is not here.
-        let is_vendors = call.with_role(Role::Info) >= 0x4000;
-        if !job.target.same
-            || about_build
-            || is_stand_in
-            || is_vendors
-            || call.all_objects().next().is_none() && call.succeeded()
-        {
-            return Err(Stop::Pointless);
-        }
-        Ok(self.issue(job)?.run(job.platform()))
-    }
-
-    /// Counts a call that was issued, and compares its status with the recorded one.
-    fn compare(&mut self, job: Job, status: i64) -> Result<(), Refusal> {
-        let call = job.call;
-        self.tally.calls += 1;
-        if status == CL_SUCCESS && call.succeeded() {
-            self.tally.launches += call.launches().len() as u64;
-        }
-        if call.status().is_none_or(|recorded| recorded == status) {
-            return Ok(());
-        }
-        let log = std::mem::take(&mut self.programs.last_log);
-        if let Some(feature) = (call.succeeded() && !job.target.same)
-            .then(|| lacks::after(job, status, &log, self.contents()))
-            .flatten()
-        {
-            return Err(Refusal::Lacks {
-                call: call.index,
-                name: call.signature.name,
-                feature,
-                device: job.target.device.title(),
-            });
-        }
-        self.status_differs(call, status, log);
-        Ok(())
-    }
-
-    pub fn status_differs(&mut self, call: &Call, status: i64, log: Vec<u8>) {
-        self.tally.statuses += 1;
-        if self.tally.differences.len() >= MAX_LISTED {
-            return;
-        }
-        let name = |status: i64| {
-            self.model.view(&self.tape.schema, self.contents(), 0, None, |viewer| {
-                viewer.word(ERROR, status as u64, 8)
-            })
-        };
-        let outcome = Outcome::Status {
-            recorded: name(call.status().unwrap_or(0)),
-            replayed: name(status),
-            log,
-        };
-        let subject = call
-            .all_objects()
-            .find(|object| !matches!(object.class, Class::Queue | Class::Context))
-            .or(call.created().first())
-            .or(call.object(0));
-        let kernel = call
-            .first(Class::Kernel)
-            .and_then(|object| object.kernel())
-            .map(|kernel| kernel.name());
-        let waited_for = || {
-            call.waits_for().pop().filter(|_| {
-                call.with_role(Role::Blocking) != 0
-                    || matches!(call.signature.op, Op::Wait | Op::Finish)
-            })
-        };
-        let writer = kernel.or_else(waited_for).map(|kernel| super::Writer {
-            call: call.index,
-            name: call.signature.name,
-            kernel: Some((kernel, call.first_launch)),
-        });
-        let object = subject.map(|object| object.name);
-        self.tally.differences.push(Difference {
-            call: call.index,
-            name: call.signature.name,
-            object,
-            writer,
-            outcome,
-        });
     }
 }

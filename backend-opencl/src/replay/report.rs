@@ -7,6 +7,9 @@ use gputape_tape::{Limit, Shown};
 
 use crate::model::Name;
 
+/// A report lists no more differences of one kind than this, and counts the rest.
+pub(super) const MAX_LISTED: usize = 1000;
+
 #[derive(Debug, Default)]
 pub struct Report {
     pub devices: Vec<String>,

@@ -14,7 +14,9 @@ pub(super) struct Tally {
     pub differences: Vec<Difference>,
     /// Calls that failed when recorded, and that were not tried again.
     pub failures_skipped: u64,
-    pub orphans: (u64, Option<(u64, &'static str)>),
+    /// Calls that lacked an object, and the index and name of the first.
+    pub orphans: u64,
+    pub first_orphan: Option<(u64, &'static str)>,
     /// Reads whose bytes the program never got to see.
     pub unseen_reads: u64,
     pub rebuilt_binaries: u64,
@@ -30,18 +32,18 @@ impl Tally {
         report.launches_left_out = self.launches_left_out;
         report.differences.append(&mut self.differences);
         let mut remark = |count: u64, noun, rest: &str| {
-            report
-                .remarks
-                .extend((count != 0).then(|| format!("{} {rest}", text::count(count, noun))))
+            if count != 0 {
+                report.remarks.push(format!("{} {rest}", text::count(count, noun)));
+            }
         };
         remark(
             self.failures_skipped,
             "call",
             "that failed when recorded could not be tried again here",
         );
-        if let (count, Some((call, name))) = self.orphans {
+        if let Some((call, name)) = self.first_orphan {
             remark(
-                count,
+                self.orphans,
                 "call",
                 &format!(
                     "could not be replayed for want of an object that an earlier call did not make; the first is call {call} ({name})"

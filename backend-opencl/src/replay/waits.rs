@@ -1,4 +1,4 @@
-//! Commands, and every way of waiting for them.
+//! Every way of waiting for commands, and the user events that can hold them up.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::rc::Rc;
@@ -9,13 +9,11 @@ use gputape_tape::Ending;
 use super::devices::Target;
 use super::event::Event;
 use super::host::Window;
-use super::issue::Issue;
 use super::library::Platform;
 use super::pass::{Job, Pass, Stop};
 use crate::api::ask::Api;
-use crate::api::geometry::Arguments;
 use crate::api::names::*;
-use crate::api::{Class, Id, Op, Role};
+use crate::api::{Class, Id, Op};
 use crate::model::{Call, Object};
 
 /// How long to wait for commands that may never end: behind an unset user event, and otherwise.
@@ -54,11 +52,23 @@ impl Waits {
     }
 
     pub fn callback(&mut self, ticket: u64) {
-        self.for_callback.remove(&ticket).as_ref().map(Event::wait);
+        if let Some(event) = self.for_callback.remove(&ticket) {
+            event.wait();
+        }
     }
 
     pub fn complete(&mut self, ticket: u64) {
-        self.followed.remove(&ticket).map(|(event, _)| event.wait());
+        if let Some((event, _)) = self.followed.remove(&ticket) {
+            event.wait();
+        }
+    }
+
+    /// A command has been queued. `followed` is its event, if the tape notes its completion.
+    pub fn queued(&mut self, call: &Call, followed: Option<Event>) {
+        let gates = if self.has_unset_user_events() { self.pass_gates(call) } else { Gates::new() };
+        if let Some(event) = followed {
+            self.followed.insert(call.raw.ticket(), (event, gates));
+        }
     }
 
     /// The unset user events that a command is behind. Whatever follows it is behind them too.
@@ -84,7 +94,11 @@ impl Waits {
     pub fn catch_up(&self, patience: Duration) -> bool {
         let deadline = Instant::now() + patience;
         let free = || self.followed.values().filter(|(_, gates)| gates.is_empty());
-        free().all(|(event, _)| event.ends_by(deadline));
+        for (event, _) in free() {
+            if !event.ends_by(deadline) {
+                break;
+            }
+        }
         self.followed.is_empty() || free().next().is_some()
     }
 
@@ -179,100 +193,6 @@ impl Waits {
 }
 
 impl Pass<'_> {
-    /// Issues a command. With `need_event`, returns its event unless it is complete already.
-    pub fn enqueue(
-        &mut self,
-        job: Job,
-        issue: &mut Issue,
-        need_event: bool,
-    ) -> (i64, Option<Event>) {
-        let call = job.call;
-        let blocked = call.with_role(Role::Blocking) != 0;
-        // With nothing between its entry and its exit, it can block just as it did.
-        let waits_later = blocked && !call.raw.alone;
-        let followed = self.survey.followed.contains(&job.ticket());
-        let wanted = waits_later || followed || need_event && !blocked;
-        if waits_later {
-            issue.stop_blocking();
-        }
-        if wanted {
-            issue.want_event();
-        }
-        let status = self.run_issue(job, issue);
-        if status != CL_SUCCESS {
-            return (status, None);
-        }
-        if !call.signature.is_deferred() {
-            self.writers.command(call, &self.allocations);
-        }
-        let event = Some(issue.event()).filter(|&event| event != 0).and_then(|handle| {
-            match call.created() {
-                // SAFETY: the program asked for no event, so this one is ours alone.
-                [] => Some(unsafe { Event::own(job.platform(), handle) }),
-                // SAFETY: the driver has just made the event.
-                _ => wanted.then(|| unsafe { Event::share(job.platform(), handle) }),
-            }
-        });
-        if waits_later {
-            // SAFETY: the driver has just accepted the queue.
-            unsafe { job.platform().call(Id::clFlush, &[issue.get("command_queue")]) };
-            self.waits.at_exit.insert(job.ticket(), event.iter().cloned().collect());
-        }
-        let gates = if self.waits.has_unset_user_events() {
-            self.waits.pass_gates(call)
-        } else {
-            Gates::new()
-        };
-        self.waits
-            .followed
-            .extend(event.clone().filter(|_| followed).map(|event| (job.ticket(), (event, gates))));
-        // A blocking call that failed by waiting has only been queued so far.
-        (
-            if waits_later {
-                call.status()
-                    .filter(|&status| status == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
-                    .unwrap_or(status)
-            } else {
-                status
-            },
-            event,
-        )
-    }
-
-    pub fn command(&mut self, job: Job) -> Result<i64, Stop> {
-        let call = job.call;
-        let has_loose_pointer = |(index, param): (usize, &crate::api::Param)| {
-            matches!(param.role, Role::Svm | Role::SvmTarget)
-                && call.words[index] != 0
-                && call.object(index).is_none()
-        };
-        if call.first(Class::Kernel).is_some_and(|kernel| self.kernels.lacks_argument(kernel))
-            || call.signature.params.iter().enumerate().any(has_loose_pointer)
-        {
-            return Err(Stop::Orphan);
-        }
-        let mut issue = self.issue(job)?;
-        if call.signature.id == Id::clEnqueueWaitForEvents
-            && !job.target.same
-            && job.platform().version >= 12
-        {
-            // Some drivers abort in the deprecated call.
-            let mut barrier = Issue::new(
-                Id::clEnqueueBarrierWithWaitList.signature(),
-                call,
-                self.contents(),
-                self.allocations.of(call.process()),
-            )?;
-            // SAFETY: these are the real events of the same call.
-            unsafe {
-                barrier.set_array("event_wait_list", zerocopy::IntoBytes::as_bytes(issue.list(2)))
-            };
-            issue = barrier;
-        }
-        self.check_ranges(call)?;
-        Ok(self.enqueue(job, &mut issue, false).0)
-    }
-
     /// `clFinish` and `clWaitForEvents`.
     pub fn wait(&mut self, job: Job) -> Result<i64, Stop> {
         let mut issue = self.issue(job)?;
@@ -296,13 +216,13 @@ impl Pass<'_> {
                     .collect()),
             }
         };
-        Ok(events.map_or_else(
-            |status| status,
-            |events| {
+        match events {
+            Ok(events) => {
                 self.waits.at_exit.insert(job.ticket(), events);
-                job.call.status().unwrap_or(CL_SUCCESS)
-            },
-        ))
+                Ok(job.call.status().unwrap_or(CL_SUCCESS))
+            }
+            Err(status) => Ok(status),
+        }
     }
 
     /// A poll that saw its command complete becomes a wait. Any other could go either way.
@@ -346,11 +266,9 @@ impl Pass<'_> {
             );
             if let Some(event) = job.call.first(Class::Event) {
                 let followed = self.waits.followed.values_mut().map(|(_, gates)| gates);
-                self.waits
-                    .gates
-                    .values_mut()
-                    .chain(followed)
-                    .for_each(|gates| gates.retain(|&gate| gate != event.serial));
+                for gates in self.waits.gates.values_mut().chain(followed) {
+                    gates.remove(&event.serial);
+                }
                 self.waits.gates.retain(|_, gates| !gates.is_empty());
             }
         }
@@ -366,27 +284,4 @@ impl Pass<'_> {
             matches!(self.tape.facts.ending, Some(Ending::Exited(_))) && !self.survey.unfinished;
         self.waits.drain((!ended_well).then_some(PATIENTLY))
     }
-
-    /// A real marker that stands for a command, with the command's wait list.
-    pub fn marker_for(&self, job: Job) -> Result<Issue, Stop> {
-        let id = if job.platform().has(Id::clEnqueueMarkerWithWaitList) {
-            Id::clEnqueueMarkerWithWaitList
-        } else {
-            Id::clEnqueueMarker
-        };
-        Issue::new(
-            id.signature(),
-            job.call,
-            self.contents(),
-            self.allocations.of(job.call.process()),
-        )
-    }
-}
-
-/// The queue that a call goes to.
-pub(super) fn queue_of(call: &Rc<Call>) -> Result<u64, Stop> {
-    call.first(Class::Queue)
-        .and_then(|queue| queue.twin.get())
-        .map(|twin| twin.handle)
-        .ok_or(Stop::Orphan)
 }

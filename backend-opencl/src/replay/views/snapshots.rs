@@ -1,0 +1,189 @@
+//! Plays a snapshot of a view: writes what the program changed, and checks what the device did.
+
+use std::time::Duration;
+
+use gputape_core::content::BLOCK_LEN;
+use gputape_core::record::Data;
+use gputape_tape::{MissingContents, Record};
+
+use super::{Kind, View};
+use crate::api::Id;
+use crate::api::ask::{Api, input, output};
+use crate::api::names::*;
+use crate::api::schema::Writer;
+use crate::replay::event::Event;
+use crate::replay::host::runs;
+use crate::replay::library::Platform;
+use crate::replay::pass::Pass;
+use crate::replay::survey::blocks;
+
+/// How long to let a kernel finish with a view. One that uses SVM atomics may be waiting for the very
+/// write that we are about to make.
+const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE_WITH_ATOMICS: Duration = Duration::from_secs(1);
+
+impl Pass<'_> {
+    pub fn snapshot(&mut self, ticket: u64, note: &Record) -> Result<(), MissingContents> {
+        let writer =
+            Writer::ALL.get(note.word(1) as usize).copied().ok_or(MissingContents::Damaged)?;
+        let recorded = blocks(note.data(2));
+        self.with_view(ticket, |pass, view| {
+            if let Kind::Map { event, .. } = &mut view.kind
+                && let Some(event) = event.take()
+            {
+                event.wait();
+            }
+            let is_fine_grained = matches!(view.kind, Kind::FineGrained { .. });
+            let atomics = matches!(view.kind, Kind::FineGrained { atomics: true });
+            let ran = writer == Writer::Device
+                || writer == Writer::Either
+                    && pass.waits.catch_up(if atomics { PATIENCE_WITH_ATOMICS } else { PATIENCE });
+            let mapped = pass.map_for_access(view);
+            // Another thread may have written while this one waited.
+            let contested = writer == Writer::Either || writer == Writer::Device && is_fine_grained;
+            let supplied =
+                (contested || writer == Writer::Host) && pass.apply(view, recorded, contested)?;
+            if supplied && contested && ran && pass.counting && pass.writers.by_device(&view.span) {
+                pass.checks.contest(ticket, &view.subject.clone().traced(&pass.writers));
+            }
+            let outcome = match writer {
+                // Our copy may be stale if it could not be mapped, and the recorded one if it did not change.
+                Writer::Device
+                    if mapped.is_none() && !view.same && matches!(view.kind, Kind::HostPointer) =>
+                {
+                    Ok(())
+                }
+                Writer::Device if view.same || recorded != view.settled || is_fine_grained => {
+                    let mut subject = view.subject.clone().traced(&pass.writers);
+                    // Where the program asks for its results by a call, those are what count.
+                    let asks = view
+                        .object
+                        .upgrade()
+                        .and_then(|object| object.made_by)
+                        .is_some_and(|call| pass.survey.read_back.contains(&call));
+                    subject.silent = recorded == view.settled || asks;
+                    pass.check(note.stamp.ticket, &view.window, recorded, &subject)
+                }
+                _ => Ok(()),
+            };
+            view.base = recorded;
+            if writer != Writer::Either {
+                pass.settle_view(ticket, view);
+            }
+            drop(mapped);
+            outcome
+        })
+    }
+
+    /// Writes the words that the program changed. In a `contested` snapshot, those are the changed
+    /// words that this device has left alone. Says whether there were any.
+    fn apply(
+        &mut self,
+        view: &mut View,
+        recorded: Data,
+        contested: bool,
+    ) -> Result<bool, MissingContents> {
+        let (contents, pointers) = (self.contents(), self.allocations.of(view.subject.process));
+        if recorded.len() != view.window.region().size() {
+            return Err(MissingContents::Damaged);
+        }
+        if !matches!(view.base, Data::Stored(len, _) if len == recorded.len()) {
+            return view.window.fill(contents, recorded, pointers).map(|()| true);
+        }
+        let mut any = false;
+        for index in 0..view.window.blocks() {
+            if contents.leaf(view.base, index)? == contents.leaf(recorded, index)? {
+                continue;
+            }
+            let (before, after) =
+                (contents.block(view.base, index)?, contents.block(recorded, index)?);
+            let ours = view.window.read(index, pointers);
+            let untouched = view
+                .untouched
+                .as_mut()
+                .filter(|_| contested)
+                .map(|blocks| &mut blocks[index as usize]);
+            let mut real = after.clone();
+            pointers.to_real(&mut real, view.window.region().start);
+            // A pointer is written whole, though only its low half may have changed.
+            let pair = |word: &std::ops::Range<usize>| {
+                word.start & !7..after.len().min((word.start & !7) + 8)
+            };
+            let changed = runs(after.len(), |word| {
+                let word = if real[pair(&word)] == after[pair(&word)] { word } else { pair(&word) };
+                let left_alone = untouched.as_ref().is_none_or(|untouched| {
+                    untouched[word.clone()] == ours[word.clone()]
+                        && ours[word.clone()] != after[word.clone()]
+                });
+                before[word.clone()] != after[word] && left_alone
+            });
+            if let Some(untouched) = untouched {
+                for run in &changed {
+                    untouched[run.clone()].copy_from_slice(&after[run.clone()]);
+                }
+            }
+            any |= !changed.is_empty();
+            for run in changed {
+                view.window.write(index * BLOCK_LEN as u64 + run.start as u64, &real[run]);
+            }
+        }
+        Ok(any)
+    }
+
+    /// Another device may keep its own copy of a host pointer's memory, which only a map brings back.
+    fn map_for_access(&mut self, view: &View) -> Option<OwnMap> {
+        let object = view
+            .object
+            .upgrade()
+            .filter(|_| !view.same && matches!(view.kind, Kind::HostPointer))?;
+        if self.views.values().any(|other| {
+            other.span.root == view.span.root && matches!(other.kind, Kind::Map { .. })
+        }) {
+            return None;
+        }
+        let (platform, queue) = self.waits.private_queue(self.targets, &object)?;
+        let (memory, handle) = (object.memory()?, object.twin.get()?.handle);
+        let flags = (CL_MAP_READ | CL_MAP_WRITE) as u64;
+        let mut pitches = [0u64; 2];
+        // SAFETY: the object is live, the map covers exactly all of it, and it blocks.
+        let pointer = unsafe {
+            match memory.image {
+                None => platform
+                    .call(Id::clEnqueueMapBuffer, &[queue, handle, 1, flags, 0, memory.size]),
+                Some((image, _)) => platform.call(
+                    Id::clEnqueueMapImage,
+                    &[
+                        queue,
+                        handle,
+                        1,
+                        flags,
+                        input(&[0u64; 3]),
+                        input(&image.extent()),
+                        output(&mut pitches[0]),
+                        output(&mut pitches[1]),
+                    ],
+                ),
+            }
+        };
+        pointer
+            .filter(|&pointer| pointer != 0)
+            .map(|pointer| OwnMap { platform, args: [queue, handle, pointer, 0, 0] })
+    }
+}
+
+/// A map of our own, which ends when this is dropped.
+struct OwnMap {
+    platform: &'static Platform,
+    args: [u64; 5],
+}
+
+impl Drop for OwnMap {
+    fn drop(&mut self) {
+        // SAFETY: these are the queue, object and pointer of an open map.
+        let unmapped =
+            unsafe { Event::enqueue(self.platform, Id::clEnqueueUnmapMemObject, &self.args) };
+        if let Ok(unmapped) = unmapped {
+            unmapped.wait();
+        }
+    }
+}

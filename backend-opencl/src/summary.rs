@@ -87,7 +87,9 @@ impl Summary {
                 self.devices.push(Device { object: object.clone(), used: false, properties });
             }
             Event::Described(_, _, object) => {
-                object.kernel().map(|kernel| self.kernels.entry(kernel.name()).or_default());
+                if let Some(kernel) = object.kernel() {
+                    self.kernels.entry(kernel.name()).or_default();
+                }
             }
             Event::Note(_, record)
                 if record.kind.name == RESULT.name && record.data(1) != Data::Null =>
@@ -178,10 +180,10 @@ impl Summary {
             let shown = model.view(&tape.schema, tape.contents(), object.process, None, |viewer| {
                 model::described(viewer, object)
             });
-            let shown = object
-                .kernel()
-                .into_iter()
-                .fold(shown, |shown, kernel| shown.noted(&*kernel.name()));
+            let shown = match object.kernel() {
+                Some(kernel) => shown.noted(&*kernel.name()),
+                None => shown,
+            };
             Leak {
                 object: shown,
                 references: object.references.get(),

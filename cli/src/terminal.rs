@@ -106,7 +106,9 @@ impl Progress {
 
     /// Takes the bar away until the next [`Progress::set`], so that a line can be printed.
     pub fn clear(&mut self) {
-        self.bar.take().inspect(ProgressBar::finish_and_clear);
+        if let Some(bar) = self.bar.take() {
+            bar.finish_and_clear();
+        }
     }
 }
 

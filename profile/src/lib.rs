@@ -131,7 +131,9 @@ impl Profiler {
         sources::check_trace_parameters(&options.trace_parameters).map_err(Error)?;
         let mut names: Vec<&str> = Vec::new();
         for name in metrics.iter().map(|name| name.as_ref().trim()) {
-            names.extend((!names.contains(&name)).then_some(name));
+            if !names.contains(&name) {
+                names.push(name);
+            }
         }
         let work = Work::of(tape, options.ioctls).map_err(Error)?;
         let needed = known.counters_for(&names).map_err(Error)?;

@@ -26,7 +26,9 @@ fn fill(counters: Vec<&Counter>) -> Vec<Vec<Counter>> {
         let pass = counter.needs.as_ref().map_or(0, |register| {
             let settings = taken.entry(&register.block).or_default();
             let known = settings.iter().position(|it| *it == register.setting);
-            settings.extend(known.is_none().then_some(&*register.setting));
+            if known.is_none() {
+                settings.push(&*register.setting);
+            }
             known.unwrap_or(settings.len() - 1) / register.of.max(1)
         });
         passes.resize(passes.len().max(pass + 1), Vec::new());

@@ -100,7 +100,9 @@ struct Export {
 
 impl Export {
     fn call(&mut self, call: &Call, tape: &Tape, see: fn(&mut Self, &Done)) {
-        Done::of(call, tape.contents()).inspect(|call| see(self, call));
+        if let Some(call) = Done::of(call, tape.contents()) {
+            see(self, &call);
+        }
     }
 
     fn object(&self, file: FileId, handle: u32) -> Object {
@@ -169,10 +171,9 @@ impl Export {
             }
             Id::SYNCOBJ_WAIT | Id::SYNCOBJ_TIMELINE_WAIT => {
                 for handle in call.list(0) {
-                    self.signallers
-                        .get(&(call.file, handle))
-                        .copied()
-                        .inspect(|batch| self.wait(*batch));
+                    if let Some(&batch) = self.signallers.get(&(call.file, handle)) {
+                        self.wait(batch);
+                    }
                 }
             }
             Id::I915_GEM_USERPTR | Id::I915_GEM_SET_TILING | Id::I915_GEM_SET_CACHING => {

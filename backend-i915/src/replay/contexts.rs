@@ -184,7 +184,9 @@ impl Contexts {
         let mut next = 0u64;
         let is_map = param.param == context_param::ENGINES;
         for link in extensions.iter_mut().rev().chain(is_map.then_some(&mut *value)) {
-            link.first_chunk_mut().into_iter().for_each(|pointer| *pointer = next.to_le_bytes());
+            if let Some(pointer) = link.first_chunk_mut() {
+                *pointer = next.to_le_bytes();
+            }
             next = link.as_mut_ptr() as u64;
         }
         let value = match param.param {

@@ -63,7 +63,9 @@ impl Replay {
 
         let mut job = new_job();
         let pins = recorded.placed.as_ref().filter(|_| node.can_pin.get());
-        pins.inspect(|addresses| job.pin(addresses));
+        if let Some(addresses) = pins {
+            job.pin(addresses);
+        }
         let mut result = job.submit(&node, &links);
         if pins.is_some() && matches!(result, Err(Errno(libc::EINVAL | libc::ENOSPC | libc::EBUSY)))
         {

@@ -190,7 +190,9 @@ pub fn free(call: &mut Call, ioctl: Ioctl) {
             let index = table.by_id(file, id).or_else(|| table.by_address(file, address));
             index.map(|index| table.objects.remove(index))
         });
-        object.inspect(|object| memory::free(thread, object.id));
+        if let Some(object) = object {
+            memory::free(thread, object.id);
+        }
     };
     // Another thread can be given the id and the address as soon as the driver has the call. Only
     // a deferred free of an object that exists can fail.

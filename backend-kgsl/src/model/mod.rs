@@ -82,7 +82,9 @@ impl Model {
             let key = self.keys.remove(&id);
             let key =
                 key.filter(|key| self.places.get(key).is_some_and(|place| place.object == id));
-            key.map(|key| self.places.remove(&key));
+            if let Some(key) = key {
+                self.places.remove(&key);
+            }
         }
     }
 

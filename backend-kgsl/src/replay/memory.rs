@@ -93,7 +93,9 @@ impl Memory {
         self.by_address.remove(&object.address);
         let range = object.is_shared().then(|| pages(object.address, object.size));
         drop(object);
-        range.map(|range| self.reserved.hold(range));
+        if let Some(range) = range {
+            self.reserved.hold(range);
+        }
     }
 
     pub fn free_later(&mut self, id: ObjectId) {

@@ -99,7 +99,11 @@ impl Allocation {
             spent += made.footprint;
             // If it lies across the address, only what is below that may stay taken.
             let gap = if end > address { address - start } else { address - end };
-            fillers.extend((end <= address).then_some(made));
+            if end <= address {
+                fillers.push(made);
+            } else {
+                drop(made);
+            }
             if gap != 0 {
                 let filler = Allocation::new(device, filler_maker, gap, filler_flags, 0)?;
                 // One that did not fit below has gone elsewhere, and might be in the way.

@@ -63,7 +63,10 @@ impl SyncList {
             }
         }
         let timelines = Box::new((timeline_list(&values), values));
-        entries.extend((timelines.0.count != 0).then(|| entry(sync_type::TIMELINE, &timelines.0)));
+        let (list, _) = &*timelines;
+        if list.count != 0 {
+            entries.push(entry(sync_type::TIMELINE, list));
+        }
         SyncList { entries, _timelines: timelines }
     }
 }

@@ -227,7 +227,9 @@ impl Replay {
             Times::Program(spot) => self.memory.edit(spot, |times| counters::span(times))?,
             Times::Own(offset) => counters::span(self.timer.as_mut()?.slot(*offset)),
         });
-        self.times.as_mut().zip(span).map(|(times, span)| times.insert(ticket, span));
+        if let (Some(times), Some(span)) = (&mut self.times, span) {
+            times.insert(ticket, span);
+        }
         self.running.remove(&ticket);
         if !is_kept {
             self.made.remove(&ticket);

@@ -111,7 +111,9 @@ impl<'a> Question<'a> {
     /// Adds the answers that the driver has to `out`.
     pub fn collect(&self, params: &[u32], out: &mut Answers) {
         for &param in params {
-            self.bytes(param).inspect(|answer| out.push(param, answer));
+            if let Some(answer) = self.bytes(param) {
+                out.push(param, &answer);
+            }
         }
     }
 }
@@ -245,10 +247,11 @@ pub unsafe fn describe_device(api: &dyn Api, device: u64) -> Answers {
         (30, &[CL_DEVICE_EXTENSIONS_WITH_VERSION, CL_DEVICE_OPENCL_C_FEATURES]),
     ];
     let version = out.version(CL_DEVICE_VERSION);
-    later
-        .iter()
-        .filter(|later| later.0 <= version)
-        .for_each(|later| question.collect(later.1, &mut out));
+    for &(since, params) in &later {
+        if since <= version {
+            question.collect(params, &mut out);
+        }
+    }
     let platform = out.number(CL_DEVICE_PLATFORM);
     if platform != 0 {
         // SAFETY: the driver has just named the platform.

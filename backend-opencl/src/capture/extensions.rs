@@ -42,5 +42,7 @@ fn has_early_command_buffers(call: &Call) -> bool {
 /// Marks the tape as incomplete, because calls to this function do not reach it.
 pub(super) fn unrecorded(name: &[u8]) {
     let what = [b"calls to the extension function ", &name[..name.len().min(128)]].concat();
-    Thread::current().inspect(|thread| thread.note(builtin::UNRECORDED.id, &[what[..].into()]));
+    if let Some(thread) = Thread::current() {
+        thread.note(builtin::UNRECORDED.id, &[what[..].into()]);
+    }
 }

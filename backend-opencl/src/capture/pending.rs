@@ -271,7 +271,9 @@ pub(super) fn abandon_map(thread: &Thread, view: &View) {
     let map = shadow::with(|shadow| {
         shadow.pending.iter().find(|pending| pending.ticket == view.ticket).cloned()
     });
-    map.inspect(|map| map.take(thread, false, false));
+    if let Some(map) = map {
+        map.take(thread, false, false);
+    }
 }
 
 /// Programs hold an upload back with a user event, and fill its source before they set the event.

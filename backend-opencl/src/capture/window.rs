@@ -145,7 +145,9 @@ fn cross(thread: &Thread, opens: bool) {
         IS_OPEN.store(opens, Relaxed);
         thread.note(WINDOW.id, &[u64::from(opens).into()]);
     };
-    opens.then(mark);
+    if opens {
+        mark();
+    }
     for (handle, held) in all().into_iter().filter(|(_, held)| !held.is_queue() && !is_held_up) {
         store(thread, handle, held, opens);
     }

@@ -124,8 +124,9 @@ pub(super) fn finish(call: &Call, contents: Contents) {
         let is_done = |&(_, first, last): &(_, u64, u64)| {
             if in_order { last <= *number } else { (first, last) == (*number, *number) }
         };
-        queue_of(&object)
-            .inspect(|queue| queue.unfinished.borrow_mut().retain(|entry| !is_done(entry)));
+        if let Some(queue) = queue_of(&object) {
+            queue.unfinished.borrow_mut().retain(|entry| !is_done(entry));
+        }
     }
 }
 

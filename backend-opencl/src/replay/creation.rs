@@ -198,7 +198,9 @@ impl Pass<'_> {
                 (flags | if filler.is_some() { CL_MEM_COPY_HOST_PTR } else { 0 }) as u64,
             );
             issue.set("host_ptr", filler.as_ref().map_or(real_pointer, |filler| filler.start));
-            image.inspect(|image| issue.set_array("image_desc", image.as_bytes()));
+            if let Some(image) = image {
+                issue.set_array("image_desc", image.as_bytes());
+            }
             if issue.get("properties") != 0 {
                 issue.set_array("properties", properties.as_bytes());
             }
@@ -212,7 +214,9 @@ impl Pass<'_> {
             .imported
             .extend(object.filter(|_| is_import || is_external).map(|object| object.serial));
         let Some((window, memory, recorded)) = host else { return Ok(status) };
-        object.inspect(|object| self.writers.host(Span::of(object, None), true));
+        if let Some(object) = object {
+            self.writers.host(Span::of(object, None), true);
+        }
         if flags & CL_MEM_USE_HOST_PTR != 0 {
             keep_until_destroyed(job, issue.result, memory);
             if let Some(object) = object {

@@ -88,9 +88,9 @@ impl Event {
         unsafe {
             let queue = Question::new(self.platform, Id::clGetEventInfo, self.handle)
                 .get::<u64>(CL_EVENT_COMMAND_QUEUE);
-            queue
-                .filter(|&queue| queue != 0)
-                .map(|queue| self.platform.call(Id::clFlush, &[queue]));
+            if let Some(queue @ 1..) = queue {
+                self.platform.call(Id::clFlush, &[queue]);
+            }
         }
         while !self.has_ended() {
             if Instant::now() > deadline {

@@ -134,9 +134,9 @@ impl Window {
                         (done + at.min(piece.end) - piece.start) as usize
                             ..(done + hole.start.saturating_sub(piece.start)) as usize,
                     );
-                    run.inspect(|run| {
-                        self.write(start + done + at.min(piece.end) - piece.start, run)
-                    });
+                    if let Some(run) = run {
+                        self.write(start + done + at.min(piece.end) - piece.start, run);
+                    }
                     at = at.max(hole.end);
                 }
                 done += piece.end - piece.start;

@@ -32,7 +32,9 @@ impl Issue {
     /// A call with every argument zero, and room for its status.
     pub fn blank(signature: &'static Signature) -> Issue {
         let mut issue = Issue { signature, args: [0; MAX_PARAMS], arrays: Vec::new(), result: 0 };
-        signature.find(Role::Errcode).inspect(|&index| issue.make_room(index, 4));
+        if let Some(index) = signature.find(Role::Errcode) {
+            issue.make_room(index, 4);
+        }
         issue
     }
 
@@ -224,10 +226,11 @@ impl Issue {
     }
 
     pub fn want_event(&mut self) {
-        self.signature
-            .find(Role::NewEvent)
-            .filter(|&index| self.args[index] == 0)
-            .inspect(|&index| self.make_room(index, 8));
+        if let Some(index) = self.signature.find(Role::NewEvent)
+            && self.args[index] == 0
+        {
+            self.make_room(index, 8);
+        }
     }
 
     /// The event that the command made, or 0.

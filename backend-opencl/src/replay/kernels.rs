@@ -76,7 +76,9 @@ impl Pass<'_> {
                     Id::clCreateKernel,
                     &[program.handle, ask::input(format!("{name}\0").as_str())],
                 );
-                old.map(|old| platform.call(Id::clReleaseKernel, &[old.handle]));
+                if let Some(old) = old {
+                    platform.call(Id::clReleaseKernel, &[old.handle]);
+                }
                 object.twin.set(
                     new.filter(|&handle| handle != 0)
                         .map(|handle| crate::model::Twin { handle, ..program }),
@@ -159,8 +161,10 @@ impl Pass<'_> {
             _ => None,
         };
         let name = if call.signature.op == Op::ExecInfo { "param_value" } else { "arg_value" };
-        // SAFETY: a handle among the bytes is a live twin, and a pointer is into a live allocation.
-        value.as_ref().inspect(|value| unsafe { issue.set_array(name, value) });
+        if let Some(value) = &value {
+            // SAFETY: a handle among the bytes is a live twin, and a pointer is into a live allocation.
+            unsafe { issue.set_array(name, value) };
+        }
         let status = issue.run(job.platform());
         if let Some(kernel) = call.object(0).filter(|_| {
             status == CL_SUCCESS

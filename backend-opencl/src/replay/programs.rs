@@ -36,7 +36,9 @@ impl Made {
             // SAFETY: we hold the program, and the old twin has as many references as are dropped.
             unsafe {
                 self.0.call(Id::clRetainProgram, &[self.1]);
-                object.twin.get().map(|old| self.0.call(Id::clReleaseProgram, &[old.handle]));
+                if let Some(old) = object.twin.get() {
+                    self.0.call(Id::clReleaseProgram, &[old.handle]);
+                }
             }
         }
         object.twin.set(job.twin(self.1));

@@ -91,10 +91,9 @@ impl Pass<'_> {
             if event.is_some() && self.waits.has_unset_user_events() {
                 self.transfers.uploads.insert(job.ticket(), (window.clone(), call.process()));
             }
-            event
-                .clone()
-                .into_iter()
-                .for_each(|event| self.waits.hold(event, Some(window.clone())));
+            if let Some(event) = &event {
+                self.waits.hold(event.clone(), Some(window.clone()));
+            }
         }
         match (target, subject) {
             (Some((window, _)), Some(subject))
@@ -103,7 +102,9 @@ impl Pass<'_> {
                 self.transfers.reads.insert(job.ticket(), Read { window, event, subject });
             }
             (Some((window, _)), _) => {
-                event.into_iter().for_each(|event| self.waits.hold(event, Some(window.clone())))
+                if let Some(event) = event {
+                    self.waits.hold(event, Some(window.clone()));
+                }
             }
             _ => {}
         }
@@ -152,9 +153,9 @@ impl Pass<'_> {
                         ))
                     })
                     .ok_or_else(Stop::too_large)?;
-                self.transfers
-                    .shared
-                    .extend((left > 1).then(|| (group, (memory.clone(), left - 1))));
+                if left > 1 {
+                    self.transfers.shared.insert(group, (memory.clone(), left - 1));
+                }
                 Some(memory)
             }
         };
@@ -260,12 +261,14 @@ impl Pass<'_> {
     ) -> Result<(), MissingContents> {
         if recorded == Data::Null {
             self.tally.unseen_reads += 1;
-            read.event
-                .into_iter()
-                .for_each(|event| self.waits.hold(event, Some(read.window.clone())));
+            if let Some(event) = read.event {
+                self.waits.hold(event, Some(read.window.clone()));
+            }
             return Ok(());
         }
-        read.event.as_ref().map(Event::wait);
+        if let Some(event) = &read.event {
+            event.wait();
+        }
         self.check(key, &read.window, recorded, &read.subject)
     }
 }

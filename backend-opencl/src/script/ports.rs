@@ -60,21 +60,20 @@ impl Ports {
                     if !read.silent && (read.slot.is_none() || read.expected.is_some()) =>
                 {
                     let mut port = port(read.place);
-                    writers
-                        .get(&script[read.place.memory].root)
-                        .inspect(|&&(kernel, used)| describe(&mut port, kernel, used));
+                    if let Some(&(kernel, used)) = writers.get(&script[read.place.memory].root) {
+                        describe(&mut port, kernel, used);
+                    }
                     ports.outputs.push(port);
                 }
                 Action::Launch(launch) => {
                     for &used in launch.uses.iter() {
                         let root = script[used.memory].root;
-                        waiting.remove(&root).into_iter().flatten().for_each(|input| {
-                            describe(&mut ports.inputs[input], launch.kernel, used)
-                        });
-                        writers.extend(
-                            (used.access == Access::Writes)
-                                .then_some((root, (launch.kernel, used))),
-                        );
+                        for input in waiting.remove(&root).unwrap_or_default() {
+                            describe(&mut ports.inputs[input], launch.kernel, used);
+                        }
+                        if used.access == Access::Writes {
+                            writers.insert(root, (launch.kernel, used));
+                        }
                     }
                 }
                 // A copy passes on the kernel that wrote its source.

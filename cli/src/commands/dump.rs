@@ -88,7 +88,9 @@ pub fn run(args: Args) -> Result<u8> {
         to_file.then(|| Progress::new("dumping")),
         |model, event| {
             let (schema, contents) = (&tape.schema, tape.contents());
-            kernel.iter_mut().for_each(|kernel| kernel.see(&event, contents));
+            if let Some(kernel) = &mut kernel {
+                kernel.see(&event, contents);
+            }
             let note = match &event {
                 Event::Enter(_) | Event::OtherEnter(..) => None,
                 Event::Note(origin, record) | Event::Described(origin, record, _) => {

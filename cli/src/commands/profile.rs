@@ -117,7 +117,9 @@ impl Args {
         let mut names: Vec<_> =
             self.counters.iter().map(|it| it.trim()).filter(|it| !it.is_empty()).collect();
         let has_counters = !names.is_empty();
-        names.extend((!has_counters).then_some("device_time"));
+        if !has_counters {
+            names.push("device_time");
+        }
         let profiler = Profiler::of_tape(tape, &self.file, &names, self.options())?;
         if self.list {
             return Ok(if self.json { list::json(&profiler) } else { list::text(&profiler) });

@@ -50,7 +50,9 @@ impl Idle {
         let first = busy.first().map_or(0, |(_, span)| span.start);
         let (mut end, mut gaps) = (first, Vec::new());
         for (call, span) in busy {
-            gaps.extend((span.start > end).then(|| (span.start - end, call)));
+            if span.start > end {
+                gaps.push((span.start - end, call));
+            }
             end = end.max(span.end);
         }
         gaps.sort_by(|a, b| b.cmp(a));

@@ -140,7 +140,9 @@ impl replay::Progress for Reporter {
     fn call(&mut self, call: &Call) {
         self.at(call.index, call.raw.entry.kind.id);
         self.shared.launches.store(call.first_launch, Relaxed);
-        call.launches().last().inspect(|kernel| self.launching(kernel));
+        if let Some(kernel) = call.launches().last() {
+            self.launching(kernel);
+        }
     }
 
     fn end(&mut self) {
@@ -194,9 +196,10 @@ impl std::fmt::Display for Position {
             None if self.call == 0 => f.write_str("the driver's start-up")?,
             None => f.write_str("the commands left after the last call")?,
         }
-        self.kernel
-            .iter()
-            .try_for_each(|kernel| write!(f, "; the last kernel launched was {kernel}"))
+        match &self.kernel {
+            Some(kernel) => write!(f, "; the last kernel launched was {kernel}"),
+            None => Ok(()),
+        }
     }
 }
 
@@ -254,9 +257,9 @@ pub fn run<R: Serialize + DeserializeOwned>(
         }
     }
     drop(writer);
-    [libc::SIGINT, libc::SIGTERM, libc::SIGHUP]
-        .into_iter()
-        .for_each(|signal| signals::handle_unless_ignored(signal, note_signal));
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        signals::handle_unless_ignored(signal, note_signal);
+    }
     let report = watch(reader, shared, schema, request.timeout);
     let mut status = 0;
     // SAFETY: the pid is our child's, and the call writes only to `status`.

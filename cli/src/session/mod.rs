@@ -71,10 +71,9 @@ impl Session {
             .collect();
         let heading = Heading { schema: &schema, options: self.options, command: &command };
         let (parts, mut recorder) = Parts::start(destination.as_ref(), &heading)?;
-        self.window
-            .clone()
-            .into_iter()
-            .for_each(|launches| recorder.control().window.set(launches));
+        if let Some(launches) = self.window.clone() {
+            recorder.control().window.set(launches);
+        }
         if self.live.is_some() {
             recorder.watch(&schema, self.tape.is_some());
         }
@@ -91,11 +90,14 @@ impl Session {
         }
         let earlier = destination.as_ref().and_then(|named| named.file.as_ref()?.metadata().ok());
         let would_replace = earlier.is_some_and(|file| file.len() != 0);
-        destination
-            .as_ref()
-            .filter(|_| self.window.is_none())
-            .inspect(|destination| parts.show_at(destination));
-        self.live.iter_mut().for_each(|live| live.start(family.pid));
+        if let Some(destination) = &destination
+            && self.window.is_none()
+        {
+            parts.show_at(destination);
+        }
+        if let Some(live) = &mut self.live {
+            live.start(family.pid);
+        }
 
         let ending = self.follow(&mut recorder, &mut family, &parts);
         let calls = recorder.entries.iter().sum::<u64>()
@@ -116,7 +118,9 @@ impl Session {
         }
         // After a cut, a call lacks its exit whether or not it returned.
         if !is_cut {
-            self.live.iter_mut().for_each(|live| live.print_unfinished(&recorder));
+            if let Some(live) = &mut self.live {
+                live.print_unfinished(&recorder);
+            }
             outcome::fatal_calls(&recorder, family.pid, ending).iter().for_each(terminal::warn);
         }
         drop(family);
@@ -153,7 +157,9 @@ impl Session {
                     .deliver(finished, &tape, &destination)
                     .with_context(|| cannot_write(&destination.name))?;
                 let name = text::path(&destination.name);
-                cut.inspect(|cut| terminal::warn(format_args!("{name} is incomplete: {cut}")));
+                if let Some(cut) = cut {
+                    terminal::warn(format_args!("{name} is incomplete: {cut}"));
+                }
                 if !self.quiet && calls != 0 {
                     terminal::remark(format_args!(
                         "recorded {} in {name} ({})",
@@ -220,7 +226,9 @@ impl Session {
             recorder.wait(period.min(SWEEP_PERIOD / 2));
             let is_due = drained.elapsed() >= period;
             recorder.drain(is_due || self.live.is_some());
-            self.live.iter_mut().for_each(|live| live.print(recorder));
+            if let Some(live) = &mut self.live {
+                live.print(recorder);
+            }
             if swept.elapsed() >= SWEEP_PERIOD {
                 (recording, swept) = (recorder.sweep(), Instant::now());
             }
@@ -251,7 +259,9 @@ impl Session {
             }
         };
         recorder.stop();
-        self.live.iter_mut().for_each(|live| live.print(recorder));
+        if let Some(live) = &mut self.live {
+            live.print(recorder);
+        }
         watchdog.finish();
         ending
     }

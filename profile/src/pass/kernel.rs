@@ -175,7 +175,9 @@ impl Player for Watcher<'_> {
     fn wait(&mut self, call: u64, limit: Duration) -> Result<(), Stop> {
         self.player.wait(call, limit)?;
         let span = self.player.device_time(call);
-        self.running.remove(&call).into_iter().for_each(|it| self.finished(it, span.clone()));
+        if let Some(running) = self.running.remove(&call) {
+            self.finished(running, span.clone());
+        }
         Ok(())
     }
 

@@ -34,7 +34,11 @@ impl Call {
             unsafe { libc::fcntl(theirs, libc::F_SETFL, libc::O_NONBLOCK) };
         }
         let old = self.device.oa.stream.replace((sys::pid(), ours, set));
-        old.filter(|old| old.0 == sys::pid()).inspect(|old| sys::close(old.1));
+        if let Some((owner, descriptor, _)) = old
+            && owner == sys::pid()
+        {
+            sys::close(descriptor);
+        }
         kernel::start_gpu();
         kernel::announce();
         Ok(theirs)

@@ -111,7 +111,9 @@ impl Toolchain {
                 }
                 _ => (GCC.into(), Vec::new()),
             };
-            flags.extend(is_library.then(|| "--cfg=freestanding".into()));
+            if is_library {
+                flags.push("--cfg=freestanding".into());
+            }
             let triple = target.triple();
             // A JSON string or list is TOML too.
             let setting = |key, value| format!("--config=target.{triple}.{key}={value}");

@@ -21,12 +21,10 @@ impl Export<'_> {
             match &step.action {
                 Action::Create { memory, blank } => {
                     lines.push(self.create(*memory));
-                    lines.extend(blank.then(|| {
-                        format!(
-                            "clear({});",
-                            self.place(Place::whole(*memory, &self.script[*memory]))
-                        )
-                    }));
+                    if *blank {
+                        let whole = self.place(Place::whole(*memory, &self.script[*memory]));
+                        lines.push(format!("clear({whole});"));
+                    }
                 }
                 Action::Release(id) if matches!(self.script[*id].kind, Kind::Svm { .. }) => {
                     lines.push(format!("free_svm({});", self.name(*id)))
@@ -50,7 +48,9 @@ impl Export<'_> {
                 Action::Read(read) => self.read(step, read, &mut lines)?,
                 Action::Forward { slot, offset, place, last } => {
                     lines.push(format!("forward({}, read_{slot}, {offset});", self.place(*place)));
-                    lines.extend(last.then(|| format!("free(read_{slot});")));
+                    if *last {
+                        lines.push(format!("free(read_{slot});"));
+                    }
                 }
                 Action::Command(command) => lines.push(self.command(step, command)),
                 Action::Launch(launch) => self.launch(launch, &mut lines),

@@ -47,10 +47,9 @@ impl Later {
                 gputape_tape::Step::Note(_, note) => later.note(&note),
                 gputape_tape::Step::Enter(call) if call.entry.kind.name.starts_with("cl") => {
                     let gputape_tape::Origin { process, tid, .. } = call.origin;
-                    later.threaded.extend(
-                        (*later.first_threads.entry(process).or_insert(tid) != tid)
-                            .then_some(process),
-                    );
+                    if *later.first_threads.entry(process).or_insert(tid) != tid {
+                        later.threaded.insert(process);
+                    }
                 }
                 _ => {}
             }
@@ -93,8 +92,9 @@ struct Lowering<'a> {
     computed: HashMap<MemoryId, Ranges>,
     /// The processes that are inside the window of a `record --launches`.
     recording: HashSet<u32>,
-    /// The call that is being lowered, or the last one.
-    at: (u64, &'static str),
+    /// The index and name of the call that is being lowered, or of the last one.
+    call: u64,
+    name: &'static str,
 }
 
 /// The plain form of a tape.
@@ -104,34 +104,22 @@ pub fn lower(tape: &Rc<Tape>) -> Result<Script, Error> {
     let (device, memories, programs, kernels, samplers, steps) = Default::default();
     let script =
         Script { tape: tape.clone(), device, memories, programs, kernels, samplers, steps, limits };
-    let (
-        order,
-        objects,
-        kernels,
-        views,
-        slots,
-        slot_count,
-        buffers,
-        touched,
-        computed,
-        recording,
-        at,
-    ) = Default::default();
     let mut lowering = Lowering {
         contents: tape.contents(),
         later: &later,
         script,
-        order,
-        objects,
-        kernels,
-        views,
-        slots,
-        slot_count,
-        buffers,
-        touched,
-        computed,
-        recording,
-        at,
+        order: Order::default(),
+        objects: objects::Objects::default(),
+        kernels: kernels::Kernels::default(),
+        views: HashMap::new(),
+        slots: HashMap::new(),
+        slot_count: 0,
+        buffers: HashMap::new(),
+        touched: HashMap::new(),
+        computed: HashMap::new(),
+        recording: HashSet::new(),
+        call: 0,
+        name: "",
     };
     let mut model = Model::new(&tape.schema);
     for step in tape.consistent_timeline() {
@@ -160,11 +148,11 @@ pub fn lower(tape: &Rc<Tape>) -> Result<Script, Error> {
 
 impl Lowering<'_> {
     fn step(&self, action: Action) -> Step {
-        Step { call: self.at.0, name: self.at.1, action }
+        Step { call: self.call, name: self.name, action }
     }
 
     fn not_plain(&self, what: &'static str) -> Error {
-        Error::NotPlain { call: self.at.0, name: self.at.1, what }
+        Error::NotPlain { call: self.call, name: self.name, what }
     }
 
     fn is_recording(&self, process: u32) -> bool {
@@ -178,7 +166,7 @@ impl Lowering<'_> {
         {
             return Ok(());
         }
-        self.at = (call.index, call.signature.name);
+        (self.call, self.name) = (call.index, call.signature.name);
         match op {
             Op::Context => self.context(call),
             Op::Memory | Op::SubBuffer | Op::Import | Op::SvmAlloc => self.create(call)?,
@@ -190,18 +178,20 @@ impl Lowering<'_> {
             Op::Release => self.release(call),
             Op::UserEvent => call.created().iter().for_each(|event| self.order.gate(event)),
             Op::SetUserEvent => {
-                let ready = call
-                    .first(Class::Event)
-                    .map(|event| self.order.open(event, (call.words[1] as i64) < 0));
-                ready.into_iter().flatten().for_each(|step| self.emit(step));
+                if let Some(event) = call.first(Class::Event) {
+                    let failed = (call.words[1] as i64) < 0;
+                    for step in self.order.open(event, failed) {
+                        self.emit(step);
+                    }
+                }
             }
             Op::Wait | Op::Finish => self.emit(self.step(Action::Finish)),
             Op::SvmFree => self.free(call),
             _ if call.signature.is_deferred() => {
                 let steps = self.command(call)?;
-                call.object(0).into_iter().for_each(|buffer| {
-                    self.buffers.entry(buffer.serial).or_default().extend(steps.clone())
-                });
+                if let Some(buffer) = call.object(0) {
+                    self.buffers.entry(buffer.serial).or_default().extend(steps);
+                }
             }
             _ if call.signature.name.starts_with("clEnqueue") => {
                 let mut steps = self.command(call)?;
@@ -209,7 +199,9 @@ impl Lowering<'_> {
                 if call.with_role(Role::Blocking) != 0 && !matches!(op, Op::Write(_)) {
                     steps.push(self.step(Action::Finish));
                 }
-                self.order.enqueue(call, steps).into_iter().for_each(|step| self.emit(step));
+                for step in self.order.enqueue(call, steps) {
+                    self.emit(step);
+                }
             }
             _ => {}
         }

@@ -90,7 +90,9 @@ impl Order {
 
     /// The program has set a user event. Returns the steps that can run now.
     pub fn open(&mut self, event: &Object, failed: bool) -> Vec<Step> {
-        event.made_by.inspect(|node| _ = self.unfinished.remove(node));
+        if let Some(node) = event.made_by {
+            self.unfinished.remove(&node);
+        }
         self.failed.extend(event.made_by.filter(|_| failed));
         let (mut ready, mut all) = (Vec::new(), std::mem::take(&mut self.held));
         all.retain_mut(|held| self.finish(held).map(|steps| ready.extend(steps)).is_none());

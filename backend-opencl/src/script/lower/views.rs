@@ -144,7 +144,9 @@ impl Lowering<'_> {
             is_it.then_some((writes, view.place.size(), ticket))
         });
         // The same choice as capture makes among maps that share a pointer.
-        open.min().inspect(|(.., ticket)| drop(self.views.remove(ticket)));
+        if let Some((.., ticket)) = open.min() {
+            self.views.remove(&ticket);
+        }
     }
 
     pub(super) fn snapshot(&mut self, process: u32, note: &Record) -> Result<(), Error> {
@@ -237,6 +239,6 @@ impl Lowering<'_> {
         let index =
             self.script.steps.iter().rposition(|step| !matches!(step.action, Action::Finish))?;
         let step = &self.script.steps[index];
-        matches!(step.action, Action::Write(written, _) if written == place && step.call == self.at.0).then_some(index)
+        matches!(step.action, Action::Write(written, _) if written == place && step.call == self.call).then_some(index)
     }
 }

@@ -127,9 +127,9 @@ pub fn play(mut runner: Runner, options: &Options, progress: Progress) -> Result
     if !is_checked && script.steps.iter().any(|step| matches!(step.action, Action::Patch { .. })) {
         report.remarks.push("the program wrote over results through a map or a host pointer; only the words that this changed when it was recorded are written, so the outputs may be wrong".into());
     }
-    report.remarks.extend(
-        (!is_checked).then(|| "with new inputs, no result is checked against the tape".into()),
-    );
+    if !is_checked {
+        report.remarks.push("with new inputs, no result is checked against the tape".into());
+    }
     report.devices = vec![runner.device.title()];
     report.limits = script.limits.iter().cloned().collect();
     let calls = script.steps.chunk_by(|one, next| one.call == next.call).count() as u64;

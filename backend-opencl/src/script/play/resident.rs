@@ -211,9 +211,10 @@ impl Resident {
                 runner.transfer(read.place, output(&mut buffer.bytes[..]), Way::Read, false, None)
             },
             _ => {
-                return runner
-                    .step(index)
-                    .map(|read| read.into_iter().for_each(|bytes| buffer.bytes = bytes));
+                if let Some(bytes) = runner.step(index)? {
+                    buffer.bytes = bytes;
+                }
+                return Ok(());
             }
         };
         done.map_err(|error| runner.explain(index, error))

@@ -155,9 +155,9 @@ impl<'a> TapeWriter<'a> {
             .collect();
         for (index, param) in signature.params.iter().enumerate() {
             let Value::Data(data @ Data::Inline(bytes)) = entry[index] else { continue };
-            param.role.length(index).inspect(|(count, size)| {
-                entry[usize::from(count.0)] = (data.len() / *size as u64).into()
-            });
+            if let Some((count, size)) = param.role.length(index) {
+                entry[usize::from(count.0)] = (data.len() / size as u64).into();
+            }
             entry[index] = self.builder.store(bytes).into();
         }
         let exit: Vec<_> = schema::exit_fields(signature)

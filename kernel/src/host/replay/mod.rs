@@ -188,8 +188,10 @@ fn first_run(
         stage.report.devices.extend(player.device());
         Ok(played?.map(|plan| (player, plan)))
     });
-    let kept = played.map_err(|stop| stage.report.stop = Some(stop));
-    (stage.report, kept.ok().flatten())
+    match played {
+        Ok(kept) => (stage.report, kept),
+        Err(stop) => (Report { stop: Some(stop), ..stage.report }, None),
+    }
 }
 
 /// The CPU's view of an object.

@@ -122,7 +122,9 @@ impl Pass<'_, '_> {
         self.stage.report.submissions += submissions;
         self.flush_written()?;
         if submissions != 0 {
-            self.plan.iter_mut().for_each(|plan| plan.submit(call.ticket(), &place, submissions));
+            if let Some(plan) = &mut self.plan {
+                plan.submit(call.ticket(), &place, submissions);
+            }
             self.running.insert(call.ticket(), (place, Instant::now()));
         }
         self.player.enter(call, self.stage)
@@ -198,7 +200,9 @@ impl Pass<'_, '_> {
         if by != By::Cpu && !self.checks.contains_key(&id) {
             self.player.flush(object, Direction::FromGpu)?;
         }
-        self.plan.iter_mut().for_each(|plan| plan.touch(object));
+        if let Some(plan) = &mut self.plan {
+            plan.touch(object);
+        }
         let (name, memory) = (object.to_string(), bytes(self.player, object)?);
         let mut check = (by != By::Cpu).then(|| self.checks.entry(id).or_default());
         let mut repairs = Vec::new();
@@ -206,16 +210,18 @@ impl Pass<'_, '_> {
             let here = &mut memory[offset as usize..][..new.len()];
             let Some(check) = &mut check else {
                 here.copy_from_slice(new);
-                self.plan.iter_mut().for_each(|plan| plan.write(id, offset, old, new));
+                if let Some(plan) = &mut self.plan {
+                    plan.write(id, offset, old, new);
+                }
                 return;
             };
             let first = repairs.len();
             check.compare(offset, [old, new, here], ignored.get(&id), |at, bytes| {
                 repairs.push((at, bytes.to_vec()))
             });
-            self.plan
-                .iter_mut()
-                .for_each(|plan| plan.result(id, offset, new, &repairs[first..], ignored.get(&id)));
+            if let Some(plan) = &mut self.plan {
+                plan.result(id, offset, new, &repairs[first..], ignored.get(&id));
+            }
         });
         applied
             .map_err(|missing| Stop::Refused(format!("cannot get what {name} held: {missing}")))?;
@@ -262,9 +268,13 @@ impl Pass<'_, '_> {
             {
                 let here = &mut memory[offset as usize..][..recorded.len()];
                 if here != recorded {
-                    self.plan.iter_mut().for_each(|plan| plan.touch(object));
+                    if let Some(plan) = &mut self.plan {
+                        plan.touch(object);
+                    }
                     let repair = |at, bytes: &[u8]| {
-                        self.plan.iter_mut().for_each(|plan| plan.repair(object.id, at, bytes))
+                        if let Some(plan) = &mut self.plan {
+                            plan.repair(object.id, at, bytes);
+                        }
                     };
                     check.compare(
                         offset,

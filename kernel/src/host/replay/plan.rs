@@ -114,10 +114,9 @@ impl Plan {
     }
 
     pub fn repair(&mut self, object: ObjectId, offset: u64, bytes: &[u8]) {
-        self.steps
-            .last_mut()
-            .into_iter()
-            .for_each(|step| push(&mut step.repairs, object, offset, bytes));
+        if let Some(step) = self.steps.last_mut() {
+            push(&mut step.repairs, object, offset, bytes);
+        }
     }
 
     /// Makes every run but the first.
@@ -152,7 +151,9 @@ impl Plan {
                 }
                 let time = start.elapsed();
                 total += time;
-                times.extend((options.wait == Wait::Each).then_some(time.as_nanos() as u64));
+                if options.wait == Wait::Each {
+                    times.push(time.as_nanos() as u64);
+                }
                 for step in batch {
                     report.submissions += step.count;
                     self.check(player, step, run, report)?;

@@ -1,3 +1,5 @@
+//! The `gputape` binary. The command itself is in the library.
+
 use std::process::ExitCode;
 
 use gputape_cli::memory::Allocator;

@@ -1,3 +1,5 @@
+//! `gputape completions`: prints a completion script for a shell.
+
 use std::io::Write;
 
 use anyhow::Result;

@@ -1,3 +1,5 @@
+//! `gputape devices`: lists what can be recorded and replayed here.
+
 use std::io::Write;
 
 use anyhow::Result;

@@ -1,3 +1,5 @@
+//! `gputape diff`: finds the launches at which two drivers disagree.
+
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::PathBuf;

@@ -1,3 +1,5 @@
+//! `gputape dump`: prints a tape, one call a line.
+
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 

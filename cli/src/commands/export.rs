@@ -1,3 +1,5 @@
+//! `gputape export`: writes a tape in another form.
+
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::num::NonZeroU64;

@@ -1,3 +1,5 @@
+//! `gputape info`: summarises a tape.
+
 use std::io::Write;
 use std::path::PathBuf;
 use std::rc::Rc;

@@ -1,3 +1,5 @@
+//! `gputape library`: writes out the injected library.
+
 use std::io::Write;
 use std::path::PathBuf;
 

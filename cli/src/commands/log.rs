@@ -1,3 +1,5 @@
+//! `gputape log`: prints a program's calls as it runs.
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;

@@ -1,3 +1,5 @@
+//! `gputape pack`: makes one finished file of a recording.
+
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};

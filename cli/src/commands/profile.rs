@@ -1,3 +1,5 @@
+//! `gputape profile`: measures each launch.
+
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;

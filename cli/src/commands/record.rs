@@ -1,3 +1,5 @@
+//! `gputape record`: runs a program, and records it.
+
 use std::ffi::OsString;
 use std::ops::Range;
 use std::path::{Path, PathBuf};

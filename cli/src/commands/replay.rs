@@ -1,3 +1,5 @@
+//! `gputape replay`: replays tapes, and checks their results.
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;

@@ -1,3 +1,5 @@
+//! `gputape report`: draws a tape as one HTML page.
+
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 use std::rc::Rc;

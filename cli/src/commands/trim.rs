@@ -1,3 +1,5 @@
+//! `gputape trim`: cuts a tape down to some of its launches or submissions.
+
 use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;

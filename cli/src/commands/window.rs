@@ -1,3 +1,5 @@
+//! `gputape window`: opens or closes a running recording's window.
+
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 

@@ -1,7 +1,8 @@
 //! gputape's OpenCL backend. Internal: it may change at any time.
 //!
 //! [`api`] describes OpenCL in one table. [`capture`] runs inside the program and needs no `std`.
-//! The `host` feature adds what reads a tape: `model`, `summary`, `export`, `replay` and `script`.
+//! [`source`] reads OpenCL C. The `host` feature adds what reads a tape: `model`, `summary`,
+//! `export`, `replay` and `script`.
 
 #![cfg_attr(not(any(feature = "host", test)), no_std)]
 

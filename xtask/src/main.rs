@@ -1,4 +1,5 @@
 //! The project's chores, run as `cargo xtask COMMAND`. One module per command.
+//! Internal: it may change at any time.
 
 mod apt;
 mod bench;

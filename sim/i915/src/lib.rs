@@ -1,4 +1,5 @@
 //! A simulated i915 device, on which Intel's real user-space drivers start. See `docs/i915.md`.
+//! Internal: it may change at any time.
 //!
 //! It is the backend's counterpart in tests, so it shares no structs and no decoding with it.
 //!

@@ -1,4 +1,5 @@
 //! A simulated `/dev/kgsl-3d0`, loaded with `LD_PRELOAD`. `docs/kgsl.md` lists its settings.
+//! Internal: it may change at any time.
 //!
 //! It shares no code with the KGSL backend, and reads arguments by offset, so that a mistake in
 //! the backend's structs or decoder cannot hide behind the same mistake here.

@@ -5,8 +5,9 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use gputape_kernel::ObjectId;
+use gputape_kernel::host::Object;
 use gputape_kernel::host::replay::{Stage, Stop};
-use gputape_kernel::host::{Object, Ranges};
+use gputape_tape::Ranges;
 
 use super::device::Device;
 use super::objects::Allocation;

@@ -35,7 +35,7 @@ pub fn weigh(record: &gputape_core::record::Record) -> Weight {
 
 /// How many submissions a call made to a kernel driver.
 pub fn submissions(call: &Call) -> u64 {
-    host::owner(KERNEL, call).map_or(0, |backend| backend.submissions(call))
+    host::submissions(KERNEL, call)
 }
 
 /// A reader of each backend, and the scene that they share.

@@ -5,13 +5,12 @@
 
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Command;
 
 use gputape_kernel::host::replay::Report;
 use serde::{Deserialize, Serialize};
 
 use super::Request;
-use super::supervisor::{PASS_VARIABLE, TAPE_VARIABLE};
+use super::supervisor::later_pass_command;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -29,9 +28,7 @@ impl Pass {
     pub fn make(self, request: &Request) -> Option<Report> {
         let file = request.scratch.join("pass");
         std::fs::write(&file, serde_json::to_vec(&self).ok()?).ok()?;
-        let mut again = Command::new(std::env::current_exe().ok()?);
-        again.args(std::env::args_os().skip(1));
-        again.env(PASS_VARIABLE, &file).env(TAPE_VARIABLE, request.file);
+        let mut again = later_pass_command(&file, request.file).ok()?;
         // SAFETY: both are plain system calls. The old layout maps upwards from far below the usual
         // one. Where a sandbox forbids it, a new process still gets new random addresses.
         unsafe {

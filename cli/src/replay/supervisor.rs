@@ -6,7 +6,7 @@ use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU64, Ordering::Relaxed};
@@ -153,12 +153,7 @@ impl replay::Progress for Reporter {
     fn elsewhere(&mut self, request: &[u8]) -> Option<Vec<u8>> {
         let path = self.scratch.join("pass");
         std::fs::write(&path, request).ok()?;
-        let mut again = Command::new(std::env::current_exe().ok()?);
-        again
-            .args(std::env::args_os().skip(1))
-            .env(PASS_VARIABLE, &path)
-            .env(TAPE_VARIABLE, &self.file);
-        let mut child = again.spawn().ok()?;
+        let mut child = later_pass_command(&path, &self.file).ok()?.spawn().ok()?;
         loop {
             // That process has a supervisor of its own to time it.
             self.shared.steps.fetch_add(1, Relaxed);
@@ -201,6 +196,13 @@ impl std::fmt::Display for Position {
             None => Ok(()),
         }
     }
+}
+
+/// This command again, to make the one pass over `tape` that the file `asked` describes.
+pub fn later_pass_command(asked: &Path, tape: &Path) -> io::Result<Command> {
+    let mut again = Command::new(std::env::current_exe()?);
+    again.args(std::env::args_os().skip(1)).env(PASS_VARIABLE, asked).env(TAPE_VARIABLE, tape);
+    Ok(again)
 }
 
 static SIGNAL: AtomicI32 = AtomicI32::new(0);

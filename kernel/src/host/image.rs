@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
+use gputape_tape::Ranges;
+
 use crate::PAGE;
 
 /// Changes are found in aligned words of this many bytes.
@@ -30,7 +32,7 @@ impl Image {
     }
 
     /// The pages that hold something other than zeros, or once did.
-    pub fn written(&self) -> super::Ranges {
+    pub fn written(&self) -> Ranges {
         self.0
             .keys()
             .map(|page| page * PAGE as u64..(page + 1).saturating_mul(PAGE as u64))

@@ -13,8 +13,6 @@ use std::rc::Rc;
 use gputape_core::schema::Kind;
 use gputape_tape::{Builder, Call, Contents, Record, Shown};
 
-pub use gputape_tape::Ranges;
-
 pub use self::image::Image;
 pub use self::ports::{Port, Ports};
 use self::replay::{Player, Stop};
@@ -85,6 +83,11 @@ pub struct Decoded {
 /// The backend that a call belongs to.
 pub fn owner<'a>(backends: &[&'a dyn Backend], call: &Call) -> Option<&'a dyn Backend> {
     backends.iter().copied().find(|backend| backend.owns(call.entry.kind.id))
+}
+
+/// How many submissions a call made to any of the backends.
+pub fn submissions(backends: &[&dyn Backend], call: &Call) -> u64 {
+    owner(backends, call).map_or(0, |backend| backend.submissions(call))
 }
 
 /// Whether a record is of this kind.

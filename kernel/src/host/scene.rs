@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 
 use gputape_core::content::{BLOCK_LEN, Hash};
 use gputape_core::record::Data;
-use gputape_tape::{Contents, MissingContents, Origin, Record};
+use gputape_tape::{Contents, MissingContents, Origin, Ranges, Record};
 
-use super::{Image, Ranges, is};
+use super::{Image, is};
 use crate::{By, FileId, ObjectId, kinds};
 
 /// Longer contents are written only if this machine would give the memory for them.

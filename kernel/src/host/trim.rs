@@ -11,7 +11,7 @@ use gputape_core::builtin;
 use gputape_core::record::Data;
 use gputape_tape::{Builder, MissingContents, Origin, Record, Step, Tape, text};
 
-use super::{Backend, Scene, is, memory, owner, words};
+use super::{Backend, Scene, is, memory, owner, submissions, words};
 use crate::{By, ObjectId, kinds};
 
 /// A snapshot is stored in pieces of no more than this.
@@ -46,16 +46,14 @@ fn needed(
     let (mut needed, mut count, mut is_known) = (Some(HashSet::new()), 0, false);
     for step in tape.consistent_timeline() {
         match step {
-            Step::Enter(call) => {
-                count += owner(backends, &call).map_or(0, |backend| backend.submissions(&call))
-            }
+            Step::Enter(call) => count += submissions(backends, &call),
             Step::Note(_, note)
                 if count > chosen.start && count <= chosen.end && is(&note, &kinds::SCANNED) =>
             {
                 needed = needed.filter(|_| note.data(1) != Data::Null);
-                needed.iter_mut().for_each(|needed| {
-                    needed.extend(words(&note, 1, tape.contents()).into_iter().map(ObjectId))
-                });
+                if let Some(needed) = &mut needed {
+                    needed.extend(words(&note, 1, tape.contents()).into_iter().map(ObjectId));
+                }
                 is_known = true;
             }
             _ => {}
@@ -179,7 +177,9 @@ impl Trim<'_> {
         {
             let is_hidden = object.flags & kinds::READ_ONLY == 0
                 && !object.watched.gaps(0..object.size).is_empty();
-            self.unseen.extend((is_hidden && follows_work).then(|| object.to_string()));
+            if is_hidden && follows_work {
+                self.unseen.push(object.to_string());
+            }
             for range in object.image.written().iter() {
                 for start in (range.start..range.end.min(object.size)).step_by(PIECE_LEN as usize) {
                     let mut bytes =

@@ -35,8 +35,10 @@ impl Work {
         let (mut numbers, mut next) = (HashMap::new(), 0);
         for step in tape.consistent_timeline() {
             let Step::Enter(call) = step else { continue };
-            let made = host::owner(BACKENDS, &call).map_or(0, |backend| backend.submissions(&call));
-            numbers.extend((made != 0).then_some((call.ticket(), next)));
+            let made = host::submissions(BACKENDS, &call);
+            if made != 0 {
+                numbers.insert(call.ticket(), next);
+            }
             next += made;
         }
         if next != 0 && !tape.facts.has_contents() {

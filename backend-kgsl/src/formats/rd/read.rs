@@ -8,9 +8,8 @@ use std::ops::Range;
 
 use gputape_core::builtin;
 use gputape_core::record::Value;
-use gputape_kernel::host::Ranges;
 use gputape_kernel::{By, PAGE, kinds as shared};
-use gputape_tape::Builder;
+use gputape_tape::{Builder, Ranges};
 use zerocopy::IntoBytes;
 
 use super::*;

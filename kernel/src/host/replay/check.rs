@@ -1,8 +1,10 @@
 //! Compares one object with the tape, after a submission.
 
+use gputape_tape::Ranges;
+
 use super::report::{Cause, Difference, MAX_LISTED, Report, Word};
+use crate::host::Object;
 use crate::host::image::{WORD, differences};
-use crate::host::{Object, Ranges};
 
 /// Where a check stands on the tape.
 #[derive(Clone, Default)]

@@ -11,12 +11,13 @@ mod report;
 mod resident;
 mod survey;
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::rc::Rc;
 use std::time::Duration;
 
-use gputape_tape::{Call, Contents, Record, Tape};
+use gputape_tape::{Call, Contents, Ranges, Record, Tape};
 use serde::{Deserialize, Serialize};
 
 pub use self::report::{Cause, Difference, Report, Status, Word};
@@ -81,7 +82,7 @@ pub struct Stage<'a> {
     pub keeps: bool,
     /// The index of the call that is being played.
     call: u64,
-    ignored: std::collections::HashMap<ObjectId, super::Ranges>,
+    ignored: HashMap<ObjectId, Ranges>,
     report: Report,
 }
 

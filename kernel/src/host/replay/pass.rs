@@ -13,7 +13,7 @@ use gputape_tape::{Call, Origin, Record, Step, Tape};
 use super::check::{Check, Place};
 use super::plan::Plan;
 use super::{Cause, Direction, Part, Player, Progress, Stage, Stop, Survey, bytes};
-use crate::host::{Backend, is, memory, owner, words};
+use crate::host::{self, Backend, is, memory, words};
 use crate::{By, ObjectId, kinds};
 
 struct Pass<'a, 'b> {
@@ -70,9 +70,9 @@ pub(super) fn run(
                     kind: call.entry.kind.id,
                     name: call.entry.kind.name,
                 };
-                let made = owner(backends, &call).map_or(0, |backend| backend.submissions(&call));
-                (calls, submissions) =
-                    (calls + u64::from((survey.is_counted)(call.entry.kind)), submissions + made);
+                let made = host::submissions(backends, &call);
+                calls += u64::from((survey.is_counted)(call.entry.kind));
+                submissions += made;
                 if !is_ours(pass.stage, &call.entry) {
                     continue;
                 }
@@ -132,12 +132,9 @@ impl Pass<'_, '_> {
 
     fn flush_written(&mut self) -> Result<(), Stop> {
         for id in std::mem::take(&mut self.written) {
-            self.stage
-                .scene
-                .objects
-                .get(&id)
-                .map(|object| self.player.flush(object, Direction::ToGpu))
-                .transpose()?;
+            if let Some(object) = self.stage.scene.objects.get(&id) {
+                self.player.flush(object, Direction::ToGpu)?;
+            }
         }
         Ok(())
     }
@@ -225,9 +222,9 @@ impl Pass<'_, '_> {
         });
         applied
             .map_err(|missing| Stop::Refused(format!("cannot get what {name} held: {missing}")))?;
-        repairs
-            .iter()
-            .for_each(|(at, bytes)| memory[*at as usize..][..bytes.len()].copy_from_slice(bytes));
+        for (at, bytes) in &repairs {
+            memory[*at as usize..][..bytes.len()].copy_from_slice(bytes);
+        }
         if by == By::Cpu || !repairs.is_empty() {
             self.written.insert(id);
         }

@@ -6,10 +6,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
+use gputape_tape::Ranges;
+
 use super::check::{Check, Place};
 use super::{Direction, Options, Player, Progress, Report, Stop, Wait, bytes};
 use crate::ObjectId;
-use crate::host::{Object, Ranges};
+use crate::host::Object;
 
 #[derive(Default)]
 pub(super) struct Plan {
@@ -249,9 +251,9 @@ impl Plan {
     fn upload(&self, player: &mut dyn Player, pieces: &[Piece]) -> Result<(), Stop> {
         for (object, pieces) in self.by_object(pieces) {
             let memory = bytes(player, object)?;
-            pieces.iter().for_each(|piece| {
-                memory[piece.offset as usize..][..piece.bytes.len()].copy_from_slice(&piece.bytes)
-            });
+            for piece in pieces {
+                memory[piece.offset as usize..][..piece.bytes.len()].copy_from_slice(&piece.bytes);
+            }
             player.flush(object, Direction::ToGpu)?;
         }
         Ok(())

@@ -11,6 +11,8 @@ use gputape_tape::{Builder, Error, Tape, text};
 
 use crate::{backends, terminal};
 
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
 /// How much of a file its format is told by.
 const HEAD_LEN: u64 = 4096;
 
@@ -25,8 +27,8 @@ pub fn open(path: &Path) -> Result<Tape, String> {
     let file = File::open(path).map_err(cause)?;
     let limit = file.metadata().map_err(cause)?.len().saturating_mul(MAX_RATIO).max(LEAST_LIMIT);
     let mut raw = BufReader::new(file);
-    let mut input: Box<dyn Read> = match raw.fill_buf().map_err(cause)?.starts_with(&[0x1f, 0x8b]) {
-        true => Box::new(Bounded(MultiGzDecoder::new(raw), limit)),
+    let mut input: Box<dyn Read> = match raw.fill_buf().map_err(cause)?.starts_with(&GZIP_MAGIC) {
+        true => Box::new(Bounded { input: MultiGzDecoder::new(raw), left: limit }),
         false => Box::new(raw),
     };
     let mut head = Vec::new();
@@ -76,13 +78,16 @@ pub fn file_in_memory() -> io::Result<File> {
     }
 }
 
-/// Fails once it has given this many bytes.
-struct Bounded<R>(R, u64);
+/// Fails once it has given `left` more bytes.
+struct Bounded<R> {
+    input: R,
+    left: u64,
+}
 
 impl<R: Read> Read for Bounded<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = self.0.read(buffer)?;
-        self.1 = self.1.checked_sub(len as u64).ok_or_else(|| {
+        let len = self.input.read(buffer)?;
+        self.left = self.left.checked_sub(len as u64).ok_or_else(|| {
             io::Error::other(format!(
                 "it unpacks to over {MAX_RATIO} times its size; use gunzip first if that is right"
             ))

@@ -15,7 +15,9 @@ use crate::terminal::{self, Progress};
 /// Opens a tape, a recording that was cut short, or a file in a format that can be imported.
 pub fn open(path: &Path) -> Result<Tape> {
     let tape = open_quietly(path)?;
-    if let Some(folder) = (!tape.recovered()).then(|| newer_recording(path)).flatten() {
+    if !tape.recovered()
+        && let Some(folder) = newer_recording(path)
+    {
         terminal::remark(format_args!(
             "a newer recording than {} is unfinished; to read that one, name {}",
             text::path(path),
@@ -99,7 +101,9 @@ pub fn walk_along(
     let mut model = Model::new(&tape.schema);
     for count in 0u64.. {
         let Some(step) = timeline.next() else { break };
-        timeline.passed_over().into_iter().for_each(|tally| model.pass_over(tally));
+        if let Some(tally) = timeline.passed_over() {
+            model.pass_over(tally);
+        }
         if let Some(event) = model.step(step, tape.contents())
             && !see(&model, event)?
         {

@@ -231,12 +231,13 @@ impl Context {
     }
 
     pub fn wait(&self, timestamp: u32, limit: Duration) -> Result<(), Stop> {
-        match (!self.is_destroyed).then(|| self.device.wait(self.id, timestamp, limit)) {
-            Some(Err(error)) if error.raw_os_error() == Some(libc::EPROTO) => {
-                self.has_faulted.set(true)
-            }
-            Some(Err(error)) => return Err(failed_wait(&error, limit)),
-            _ => {}
+        if self.is_destroyed {
+            return Ok(());
+        }
+        match self.device.wait(self.id, timestamp, limit) {
+            Err(error) if error.raw_os_error() == Some(libc::EPROTO) => self.has_faulted.set(true),
+            Err(error) => return Err(failed_wait(&error, limit)),
+            Ok(()) => {}
         }
         Ok(())
     }

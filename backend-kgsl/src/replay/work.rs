@@ -129,7 +129,9 @@ impl Replay {
             )));
         }
         let profile = work.profile().and_then(|entry| self.memory.profile(entry));
-        profile.as_ref().and_then(|spot| self.memory.edit(spot, |times| times.fill(0)));
+        if let Some(spot) = &profile {
+            self.memory.edit(spot, |times| times.fill(0));
+        }
         let polls = work.waits.extract_if(.., |wait| wait.r#type == sync_type::MEMORY);
         let polls: Vec<_> = polls
             .filter_map(|wait| {
@@ -247,7 +249,9 @@ impl Replay {
             return Ok(());
         };
         let Some((work, profile)) = &made.kept else { return Ok(()) };
-        profile.as_ref().and_then(|spot| self.memory.edit(spot, |times| times.fill(0)));
+        if let Some(spot) = &profile {
+            self.memory.edit(spot, |times| times.fill(0));
+        }
         let before =
             self.latest.filter(|&(index, _)| index != made.context && !self.running.is_empty());
         let before = before.map(|(index, timestamp)| {

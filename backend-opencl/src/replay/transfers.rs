@@ -141,18 +141,14 @@ impl Pass<'_> {
             None => fresh(),
             Some(group) => {
                 let members = &self.survey.groups[group].members;
-                let (memory, left) = self
-                    .transfers
-                    .shared
-                    .remove(&group)
-                    .or_else(|| {
-                        Some((
-                            fresh()
-                                .inspect(|memory| self.fill_stale(memory, span.start, members))?,
-                            members.len(),
-                        ))
-                    })
-                    .ok_or_else(Stop::too_large)?;
+                let (memory, left) = match self.transfers.shared.remove(&group) {
+                    Some(shared) => shared,
+                    None => {
+                        let memory = fresh().ok_or_else(Stop::too_large)?;
+                        self.fill_stale(&memory, span.start, members);
+                        (memory, members.len())
+                    }
+                };
                 if left > 1 {
                     self.transfers.shared.insert(group, (memory.clone(), left - 1));
                 }

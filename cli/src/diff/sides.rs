@@ -35,7 +35,9 @@ pub struct Workers<'a> {
     scratch: &'a Path,
     timeout: Option<Duration>,
     children: Vec<Process>,
-    progress: (Progress, u64),
+    progress: Progress,
+    /// How many steps the script has.
+    steps: u64,
 }
 
 struct Process {
@@ -59,7 +61,7 @@ impl<'a> Workers<'a> {
         timeout: Option<Duration>,
         steps: u64,
     ) -> Result<Workers<'a>> {
-        let progress = (Progress::new("comparing"), steps);
+        let progress = Progress::new("comparing");
         let mut workers = Workers {
             devices: Default::default(),
             plans,
@@ -68,6 +70,7 @@ impl<'a> Workers<'a> {
             timeout,
             children: Vec::new(),
             progress,
+            steps,
         };
         workers.children = vec![workers.spawn(0)?, workers.spawn(1)?];
         for (side, name) in super::report::SIDES.into_iter().enumerate() {
@@ -117,7 +120,9 @@ impl<'a> Workers<'a> {
             if pipes[0].revents != 0 {
                 break;
             }
-            other = other.or((pipes[1].revents != 0).then(|| asked.elapsed()));
+            if other.is_none() && pipes[1].revents != 0 {
+                other = Some(asked.elapsed());
+            }
             if self
                 .timeout
                 .or(other.map(|other| PATIENCE + other * TIMES_SLOWER))
@@ -154,6 +159,6 @@ impl Sides for Workers<'_> {
     }
 
     fn progress(&mut self, step: usize) {
-        self.progress.0.set(step as u64, self.progress.1);
+        self.progress.set(step as u64, self.steps);
     }
 }

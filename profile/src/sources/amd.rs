@@ -121,25 +121,28 @@ impl Runtime {
 }
 
 /// Counters that have begun. A counter serves for one dispatch.
-struct Begun(Runtime, Vec<u64>);
+struct Begun {
+    runtime: Runtime,
+    counters: Vec<u64>,
+}
 
 impl Begun {
     /// Each has a block, a register and an event.
     fn new(runtime: Runtime, wanted: &[[u64; 3]]) -> Result<Begun, String> {
-        let mut begun = Begun(runtime, Vec::new());
+        let mut begun = Begun { runtime, counters: Vec::new() };
         // SAFETY: the properties end with a zero, and the list has that many counters.
         unsafe {
             for &[block, register, event] in wanted {
                 let properties =
                     [BLOCK_INDEX, block, COUNTER_INDEX, register, EVENT_INDEX, event, 0];
-                begun.1.push(
+                begun.counters.push(
                     runtime
                         .make(c"clCreatePerfCounterAMD", &[runtime.device, input(&properties)])?,
                 );
             }
             runtime.run(
                 c"clEnqueueBeginPerfCounterAMD",
-                &[begun.1.len() as u64, input(&begun.1[..])],
+                &[begun.counters.len() as u64, input(&begun.counters[..])],
             )?;
         }
         Ok(begun)
@@ -148,27 +151,32 @@ impl Begun {
     fn end(self) -> Result<Vec<u64>, String> {
         // SAFETY: the list has that many counters.
         unsafe {
-            self.0.run(c"clEnqueueEndPerfCounterAMD", &[self.1.len() as u64, input(&self.1[..])])
+            self.runtime.run(
+                c"clEnqueueEndPerfCounterAMD",
+                &[self.counters.len() as u64, input(&self.counters[..])],
+            )
         }?;
         let read = |&counter: &u64| {
             let mut value = 0u64;
             // SAFETY: the counter is live, and the value has that size.
             unsafe {
-                self.0.status(
+                self.runtime.status(
                     c"clGetPerfCounterInfoAMD",
                     &[counter, COUNTER_DATA, 8, output(&mut value)],
                 )
             }?;
             Ok(value)
         };
-        self.1.iter().map(read).collect()
+        self.counters.iter().map(read).collect()
     }
 }
 
 impl Drop for Begun {
     fn drop(&mut self) {
-        // SAFETY: each is our own reference.
-        self.1.iter().for_each(|&it| _ = unsafe { self.0.call(c"clReleasePerfCounterAMD", &[it]) });
+        for &counter in &self.counters {
+            // SAFETY: it is our own reference.
+            let _ = unsafe { self.runtime.call(c"clReleasePerfCounterAMD", &[counter]) };
+        }
     }
 }
 

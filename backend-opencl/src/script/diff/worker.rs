@@ -24,7 +24,10 @@ pub struct Worker {
 }
 
 #[derive(Clone)]
-struct Shadow(Rc<Vec<u8>>, Hash);
+struct Shadow {
+    bytes: Rc<Vec<u8>>,
+    hash: Hash,
+}
 
 impl Worker {
     pub fn new(runner: Runner) -> Worker {
@@ -47,8 +50,9 @@ impl Worker {
     }
 
     fn try_serve(&mut self, request: Request) -> Result<Reply, Error> {
-        let hashes =
-            |shadows: &[Shadow]| Reply::Hashes(shadows.iter().map(|shadow| shadow.1.0).collect());
+        let hashes = |shadows: &[Shadow]| {
+            Reply::Hashes(shadows.iter().map(|shadow| shadow.hash.0).collect())
+        };
         Ok(match request {
             Request::Prepare(step) => {
                 self.prepare(step).and_then(|()| self.look()).map(|now| hashes(&now))?
@@ -74,14 +78,12 @@ impl Worker {
                     When::Now => self.look()?,
                     When::Again => self.again.clone(),
                 };
-                Reply::Bytes(all.get(index).map(|shadow| shadow.0.to_vec()).unwrap_or_default())
+                Reply::Bytes(all.get(index).map(|shadow| shadow.bytes.to_vec()).unwrap_or_default())
             }
             Request::Store(index, bytes) => {
-                self.uses
-                    .get(index)
-                    .copied()
-                    .map(|used| self.store(used.memory, bytes))
-                    .transpose()?;
+                if let Some(used) = self.uses.get(index).copied() {
+                    self.store(used.memory, bytes)?;
+                }
                 hashes(&[])
             }
         })
@@ -95,17 +97,15 @@ impl Worker {
                 Action::Read(read) if read.slot.is_none() => continue,
                 Action::Release(memory) => self.forget(*memory),
                 _ if is_compared(passed) => continue,
-                _ => passed
-                    .uses()
-                    .iter()
-                    .filter(|used| used.access != Access::Reads)
-                    .for_each(|used| self.forget(used.memory)),
+                _ => self.forget_written(&passed.uses()),
             }
             self.runner.step(index)?;
         }
         (self.step, self.uses) = (step, script.steps[step].uses());
-        let prepared = script.steps[step].launch().map(|launch| self.runner.prepare(launch));
-        prepared.transpose().map(drop).map_err(|error| self.runner.explain(step, error))
+        if let Some(launch) = script.steps[step].launch() {
+            self.runner.prepare(launch).map_err(|error| self.runner.explain(step, error))?;
+        }
+        Ok(())
     }
 
     /// Some of an object's bytes are about to change.
@@ -113,6 +113,12 @@ impl Worker {
         let (script, changed) = (&self.runner.script, &self.runner.script[id]);
         if let Some(shadows) = self.shadows.get_mut(&changed.root) {
             shadows.retain(|&other, _| !overlap(&script[other].span, &changed.span));
+        }
+    }
+
+    fn forget_written(&mut self, uses: &[Use]) {
+        for used in uses.iter().filter(|used| used.access != Access::Reads) {
+            self.forget(used.memory);
         }
     }
 
@@ -129,17 +135,13 @@ impl Worker {
                 .read(Place::whole(used.memory, memory))
                 .map_err(|error| self.runner.explain(self.step, error))?;
             let hash = Hash::of(&bytes);
-            Ok(known.entry(used.memory).or_insert(Shadow(bytes.into(), hash)).clone())
+            Ok(known.entry(used.memory).or_insert(Shadow { bytes: bytes.into(), hash }).clone())
         };
         self.uses.iter().map(look).collect()
     }
 
     fn run(&mut self) -> Result<Vec<Shadow>, Error> {
-        self.uses
-            .clone()
-            .iter()
-            .filter(|used| used.access != Access::Reads)
-            .for_each(|used| self.forget(used.memory));
+        self.forget_written(&self.uses.clone());
         self.runner.step(self.step)?;
         self.runner.finish().map_err(|error| self.runner.explain(self.step, error))?;
         self.look()
@@ -158,6 +160,6 @@ impl Worker {
             .into_iter()
             .zip(shadows)
             .filter(|(used, _)| used.access != Access::Reads);
-        written.try_for_each(|(used, shadow)| self.store(used.memory, shadow.0.to_vec()))
+        written.try_for_each(|(used, shadow)| self.store(used.memory, shadow.bytes.to_vec()))
     }
 }

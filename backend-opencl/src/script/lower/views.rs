@@ -157,7 +157,7 @@ impl Lowering<'_> {
         if now.size() != view.place.size() {
             return Err(MissingContents::Damaged.into());
         }
-        self.at = view.at;
+        (self.call, self.name) = view.at;
         if writer == Writer::Either && view.kind == (ViewKind::FineGrained { atomics: true }) {
             return Err(
                 self.not_plain("makes memory through which the program talks to a running kernel")

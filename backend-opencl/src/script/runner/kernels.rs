@@ -20,7 +20,7 @@ impl Runner {
 
     /// The handle of one of the script's kernels.
     pub fn kernel(&mut self, index: usize) -> Result<u64, Error> {
-        if self.kernels[index].0 == 0 {
+        if self.kernels[index].handle == 0 {
             let (program, name) = (
                 self.program(self.script.kernels[index].program)?,
                 &self.script.kernels[index].name,
@@ -29,9 +29,9 @@ impl Runner {
             let made = unsafe {
                 self.make(Id::clCreateKernel, &[program, input(format!("{name}\0").as_str())])
             };
-            self.kernels[index].0 = made?;
+            self.kernels[index].handle = made?;
         }
-        Ok(self.kernels[index].0)
+        Ok(self.kernels[index].handle)
     }
 
     fn program(&mut self, index: usize) -> Result<u64, Error> {
@@ -103,13 +103,13 @@ impl Runner {
         let has_pointers = !self.space.is_empty();
         if !has_pointers
             && self.kernels[launch.kernel]
-                .1
+                .arguments
                 .as_ref()
                 .is_some_and(|set| Rc::ptr_eq(set, &launch.arguments))
         {
             return Ok(kernel);
         }
-        let old = self.kernels[launch.kernel].1.take().filter(|_| !has_pointers);
+        let old = self.kernels[launch.kernel].arguments.take().filter(|_| !has_pointers);
         for (index, argument) in launch.arguments.iter().enumerate() {
             if old.as_ref().and_then(|old| old.get(index)) != Some(argument) {
                 self.set_argument(kernel, index as u64, argument).map_err(|error| match error {
@@ -133,7 +133,7 @@ impl Runner {
             // SAFETY: each is the start of a live allocation.
             unsafe { self.call(Id::clSetKernelExecInfo, &args) }?;
         }
-        self.kernels[launch.kernel].1 = Some(launch.arguments.clone());
+        self.kernels[launch.kernel].arguments = Some(launch.arguments.clone());
         Ok(kernel)
     }
 

@@ -138,21 +138,26 @@ impl Runner {
         // SAFETY: it is our own reference, and no command uses an allocation once the queue is empty.
         unsafe {
             match kind {
-                Kind::Svm { .. } => self
-                    .finish()
-                    .map(|()| _ = self.platform.call(Id::clSVMFree, &[self.context, handle])),
-                _ if self.lent.contains_key(&id) => self
-                    .finish()
-                    .and_then(|()| self.call(Id::clReleaseMemObject, &[handle]))
-                    .map(|()| drop(self.lent.remove(&id))),
-                _ => self.call(Id::clReleaseMemObject, &[handle]),
+                Kind::Svm { .. } => {
+                    self.finish()?;
+                    self.platform.call(Id::clSVMFree, &[self.context, handle]);
+                }
+                _ if self.lent.contains_key(&id) => {
+                    self.finish()?;
+                    self.call(Id::clReleaseMemObject, &[handle])?;
+                    self.lent.remove(&id);
+                }
+                _ => self.call(Id::clReleaseMemObject, &[handle])?,
             }
         }
+        Ok(())
     }
 
     /// Releases every memory object, so that the script can start afresh.
     pub fn release_all(&mut self) -> Result<(), Error> {
-        self.kernels.iter_mut().for_each(|kernel| kernel.1 = None);
+        for kernel in &mut self.kernels {
+            kernel.arguments = None;
+        }
         (0..self.memories.len()).rev().try_for_each(|index| self.release(MemoryId(index)))
     }
 

@@ -41,13 +41,20 @@ pub struct Runner {
     /// The handle or the address of each memory object, or 0.
     memories: Vec<u64>,
     programs: Vec<Option<Made>>,
-    /// The handle of each kernel, or 0, and the arguments that it has now.
-    kernels: Vec<(u64, Option<Rc<[Argument]>>)>,
+    kernels: Vec<Kernel>,
     samplers: Vec<u64>,
     /// The host memory under each buffer that has a misalignment.
     lent: HashMap<MemoryId, Vec<u8>>,
     space: Space,
     slots: HashMap<usize, Vec<u8>>,
+}
+
+#[derive(Clone, Default)]
+struct Kernel {
+    /// 0 until it has been made.
+    handle: u64,
+    /// The arguments that it has now.
+    arguments: Option<Rc<[Argument]>>,
 }
 
 /// The devices of this machine, which stay loaded for the rest of the process.
@@ -73,7 +80,7 @@ impl Runner {
             scratch: setup.scratch.into(),
             memories: vec![0; script.memories.len()],
             programs: script.programs.iter().map(|_| None).collect(),
-            kernels: vec![(0, None); script.kernels.len()],
+            kernels: vec![Kernel::default(); script.kernels.len()],
             samplers: vec![0; script.samplers.len()],
             lent: HashMap::new(),
             space: Space::default(),
@@ -202,7 +209,9 @@ impl Runner {
                     .slots
                     .get(slot)
                     .and_then(|bytes| bytes.get(*offset as usize..)?.get(..place.size() as usize));
-                kept.map(<[u8]>::to_vec).map(|bytes| self.write(*place, bytes)).transpose()?;
+                if let Some(bytes) = kept {
+                    self.write(*place, bytes.to_vec())?;
+                }
                 if *last {
                     self.slots.remove(slot);
                 }
@@ -222,7 +231,7 @@ impl Drop for Runner {
             let _ = self.finish().and_then(|()| self.release_all());
         }
         self.programs.clear();
-        let kernels = self.kernels.iter().map(|kernel| (Id::clReleaseKernel, kernel.0));
+        let kernels = self.kernels.iter().map(|kernel| (Id::clReleaseKernel, kernel.handle));
         let samplers = self.samplers.iter().map(|&sampler| (Id::clReleaseSampler, sampler));
         let all = kernels
             .chain(samplers)

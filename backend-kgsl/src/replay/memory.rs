@@ -75,12 +75,11 @@ impl Memory {
             let is_above = |id: &mut ObjectId| {
                 self.objects.get(id).is_some_and(|other| other.address > address)
             };
-            self.lingering
-                .extract_if(.., is_above)
-                .collect::<Vec<_>>()
-                .into_iter()
-                .for_each(|id| self.free(id));
-            made = Allocation::at(device, place, object.size);
+            let above: Vec<_> = self.lingering.extract_if(.., is_above).collect();
+            if !above.is_empty() {
+                above.into_iter().for_each(|id| self.free(id));
+                made = Allocation::at(device, place, object.size);
+            }
         }
         let made = made.map_err(|error| refuse(&error))?;
         self.objects.insert(object.id, made);

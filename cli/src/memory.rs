@@ -1,7 +1,7 @@
 //! Makes running out of memory an error like any other, with a message, a status and no litter.
 //!
 //! Rust aborts when an allocation fails, unless its caller asked with `try_reserve`. The allocator
-//! cannot tell which it is, so an abort straight after a failure is taken to be for that.
+//! cannot tell which it is, so an abort after any failure is taken to be for that.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ffi::{c_int, c_void};
@@ -10,15 +10,15 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use crate::output::litter;
 use crate::session::signals;
 
-static LAST_FAILED: AtomicBool = AtomicBool::new(false);
+static HAS_FAILED: AtomicBool = AtomicBool::new(false);
 
-/// The system's allocator, which also notes whether its last allocation failed.
+/// The system's allocator, which also notes whether an allocation has failed.
 pub struct Allocator;
 
 #[inline]
 fn noted(pointer: *mut u8) -> *mut u8 {
-    if LAST_FAILED.load(Relaxed) != pointer.is_null() {
-        LAST_FAILED.store(pointer.is_null(), Relaxed);
+    if pointer.is_null() {
+        HAS_FAILED.store(true, Relaxed);
     }
     pointer
 }
@@ -58,7 +58,7 @@ extern "C" fn aborted(signal: c_int, _: &libc::siginfo_t, _: *mut c_void) {
     litter::remove_all();
     // SAFETY: these calls are safe in a handler, and the message is as long as is said.
     unsafe {
-        if LAST_FAILED.load(Relaxed) {
+        if HAS_FAILED.load(Relaxed) {
             libc::write(libc::STDERR_FILENO, MESSAGE.as_ptr().cast(), MESSAGE.len());
             libc::_exit(crate::FAILED.into());
         }

@@ -160,8 +160,10 @@ impl Running {
         let group = self.pid().to_string();
         fs::read_dir("/proc").unwrap().flatten().any(|entry| {
             let stat = fs::read_to_string(entry.path().join("stat")).unwrap_or_default();
-            let fields: Vec<_> = stat.rsplit(") ").next().unwrap().split(' ').take(3).collect();
-            matches!(fields[..], [state, _, its_group] if state != "Z" && its_group == group)
+            let fields: Vec<_> = stat.rsplit(") ").next().unwrap().split(' ').take(18).collect();
+            // A process shows as a zombie as soon as its first thread has ended.
+            matches!(fields[..], [state, _, its_group, .., threads]
+                if its_group == group && (state != "Z" || threads != "1"))
         })
     }
 }

@@ -50,7 +50,7 @@ pub const PREFIX: &str = "libgputape-";
 pub fn extract(libc: Libc) -> Result<PathBuf> {
     let bytes = libc.library().with_context(|| libc.lacking())?;
     let mut failures = Vec::new();
-    for place in crate::folders::temporary() {
+    for place in gputape_tape::scratch::folders() {
         match extract_in(&place, bytes) {
             Ok(path) => return Ok(path),
             Err(error) => failures.push(format!("{}: {}", text::path(&place), text::cause(&error))),

@@ -6,7 +6,6 @@ mod backends;
 mod commands;
 mod diff;
 mod filter;
-mod folders;
 mod import;
 mod info;
 mod injected;

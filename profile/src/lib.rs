@@ -70,6 +70,8 @@ pub struct Options {
     pub timeout: Duration,
     /// The `gputape` command, which `rocprofv3` is to run.
     pub gputape: PathBuf,
+    /// Where to keep working files, in place of the temporary folder.
+    pub scratch: Option<PathBuf>,
 }
 
 impl Default for Options {
@@ -84,6 +86,7 @@ impl Default for Options {
             trace_parameters: Vec::new(),
             timeout: Duration::from_secs(10),
             gputape: "gputape".into(),
+            scratch: None,
         }
     }
 }

@@ -20,7 +20,6 @@
 #![warn(missing_docs)]
 
 use std::fmt;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
@@ -120,14 +119,8 @@ impl Model {
 
     fn opencl(tape: &Rc<Tape>, device: Option<&str>) -> Result<Model, Error> {
         let script = Rc::new(lower::lower(tape).map_err(from_script)?);
-        // Only a program with headers needs the folder, so its absence is no error yet.
-        let scratch =
-            tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempdir().ok();
-        let setup = runner::Setup {
-            device,
-            scratch: scratch.as_ref().map_or("/dev/null".as_ref(), |folder| folder.path()),
-            profiling: false,
-        };
+        let scratch = gputape_tape::scratch::Scratch::new(None);
+        let setup = runner::Setup { device, scratch: scratch.path(), profiling: false };
         let resident = runner::Runner::new(script.clone(), setup)
             .and_then(play::Resident::new)
             .map_err(from_script)?;

@@ -17,6 +17,7 @@ mod record;
 mod recorder;
 mod recover;
 mod schema;
+pub mod scratch;
 mod show;
 mod tally;
 pub mod text;

@@ -12,7 +12,7 @@ use gputape_tape::{Tape, text};
 use crate::output::{Template, fill_folder};
 use crate::profile::{Summary, list, table};
 use crate::replay::supervisor::{self, Reporter};
-use crate::replay::{Level, Request, Scratch, Verdict};
+use crate::replay::{self, Level, Request, Verdict};
 use crate::{reading, terminal};
 
 /// Measure each launch: its device time, and counters in as many passes as they need
@@ -87,11 +87,11 @@ fn profile(args: &Args, tape: Rc<Tape>) -> Result<u8> {
     // The passes read it in other processes, so this one would not learn of any damage.
     tape.timeline().for_each(drop);
     tape.check_blocks();
-    let scratch = Scratch::new();
+    let scratch = replay::scratch();
     let request = Request { timeout: args.timeout, ..Request::new(&args.file, &scratch) };
     let pid = std::process::id();
     let work = |reporter: &mut Reporter| {
-        args.measure(&tape, pid, reporter).map_err(|it| terminal::explain(&it))
+        args.measure(&tape, pid, scratch.path(), reporter).map_err(|it| terminal::explain(&it))
     };
     let done = supervisor::run(&request, &tape.schema, work)?.unwrap_or_else(|stopped| {
         Err(format!("the replay {} in {}", stopped.reason, stopped.position))
@@ -115,14 +115,22 @@ impl Args {
     }
 
     /// Returns what is to be printed.
-    fn measure(&self, tape: &Rc<Tape>, pid: u32, reporter: &mut Reporter) -> Result<String> {
+    fn measure(
+        &self,
+        tape: &Rc<Tape>,
+        pid: u32,
+        scratch: &Path,
+        reporter: &mut Reporter,
+    ) -> Result<String> {
         let mut names: Vec<_> =
             self.counters.iter().map(|it| it.trim()).filter(|it| !it.is_empty()).collect();
         let has_counters = !names.is_empty();
         if !has_counters {
             names.push("device_time");
         }
-        let profiler = Profiler::of_tape(tape, &self.file, &names, self.options())?;
+        let mut options = self.options();
+        options.scratch = Some(scratch.into());
+        let profiler = Profiler::of_tape(tape, &self.file, &names, options)?;
         if self.list {
             return Ok(if self.json { list::json(&profiler) } else { list::text(&profiler) });
         }

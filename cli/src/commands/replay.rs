@@ -10,6 +10,7 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use gputape_backend_opencl::replay::Tolerance;
 use gputape_backend_opencl::script::Edits;
 use gputape_kernel::host::replay::Wait;
+use gputape_tape::scratch::Scratch;
 use gputape_tape::text;
 use serde_json::{Value, json};
 
@@ -17,7 +18,7 @@ use crate::output::{Destination, Template, cannot_write};
 use crate::ports::{self, Binding};
 use crate::replay::junit::{self, Case};
 use crate::replay::verdict::DIFFERS;
-use crate::replay::{self, Level, Request, Scratch, Verdict, edits, nop, supervisor};
+use crate::replay::{self, Level, Request, Verdict, edits, nop, supervisor};
 use crate::{FAILED, reading, terminal};
 
 /// Run a tape again, without the program, and check its results
@@ -156,7 +157,7 @@ impl Args {
 
     fn replay(&self, file: &Path) -> Result<Verdict> {
         let (tape, scratch, edits) =
-            (Rc::new(reading::open(file)?), Scratch::new(), self.edits.to_edits());
+            (Rc::new(reading::open(file)?), replay::scratch(), self.edits.to_edits());
         let mut verdict = replay::run(&tape, &self.request(file, &scratch, &edits))?;
         if let Some(error) = verdict.error {
             bail!("cannot replay {}: {error}", text::path(file));

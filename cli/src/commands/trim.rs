@@ -103,7 +103,7 @@ fn launches(args: &Args, tape: &Rc<Tape>, range: Range<u64>, file: &File) -> Res
             text::count(count, "launch")
         ),
     }
-    let scratch = replay::Scratch::new();
+    let scratch = replay::scratch();
     let request = Request {
         device: args.device.as_deref(),
         timeout: args.timeout,

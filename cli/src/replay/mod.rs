@@ -19,6 +19,7 @@ use gputape_backend_opencl::replay::Tolerance;
 use gputape_backend_opencl::script::Edits;
 use gputape_kernel::host::replay::Wait;
 use gputape_kernel::kinds;
+use gputape_tape::scratch::Scratch;
 use gputape_tape::{Step, Tape};
 
 pub use self::verdict::Verdict;
@@ -90,27 +91,11 @@ impl<'a> Request<'a> {
     }
 }
 
-/// A temporary folder. If none can be made, what needs one says so when it tries to write there.
-#[derive(Default)]
-pub struct Scratch(Option<tempfile::TempDir>);
-
-impl Scratch {
-    pub fn new() -> Scratch {
-        let mut builder = tempfile::Builder::new();
-        builder.prefix("gputape-").permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let mut parents = crate::folders::temporary();
-        parents.push(".".into());
-        // Headers go here, and drivers disagree on how a folder is quoted in build options.
-        parents.sort_by_key(|parent| {
-            parent.to_string_lossy().contains(|c: char| c.is_whitespace() || "\"'\\".contains(c))
-        });
-        let made = parents.iter().find_map(|parent| builder.tempdir_in(parent).ok());
-        Scratch(made.inspect(|folder| crate::output::litter::remove_if_interrupted(folder.path())))
-    }
-
-    pub fn path(&self) -> &Path {
-        self.0.as_ref().map_or("/dev/null/set-TMPDIR".as_ref(), tempfile::TempDir::path)
-    }
+/// A temporary folder that goes even if a signal ends the command.
+pub fn scratch() -> Scratch {
+    let scratch = Scratch::new(None);
+    crate::output::litter::remove_if_interrupted(scratch.path());
+    scratch
 }
 
 pub fn seconds(text: &str) -> Result<Duration, String> {

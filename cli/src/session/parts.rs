@@ -58,7 +58,7 @@ impl Parts {
                 .or_else(|error| {
                     let mut others = ["/dev/shm".into()]
                         .into_iter()
-                        .chain(crate::folders::temporary())
+                        .chain(gputape_tape::scratch::folders())
                         .chain([".".into()]);
                     others
                         .find_map(|folder: std::path::PathBuf| start_in(&folder).ok())

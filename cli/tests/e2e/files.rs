@@ -53,7 +53,8 @@ fn every_command_uses_what_is_intact_and_names_what_is_not() {
     let running = lab.record(&[], &lab.program("pauses")).start();
     running.wait_for_pause();
     running.wait_until("the first chunk", |_| {
-        let parts = fs::read_dir(lab.path("")).unwrap().next().unwrap().unwrap().path();
+        let mut beside = fs::read_dir(lab.path("")).unwrap().map(|entry| entry.unwrap().path());
+        let parts = beside.find(|path| path.is_dir()).unwrap();
         let so_far =
             lab.gputape(&["info", "--json"]).arg(&parts).run().ok().json()["calls"].clone();
         fs::copy(parts.join("tape"), parts.join("copy")).unwrap();

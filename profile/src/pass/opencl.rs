@@ -10,6 +10,7 @@ use gputape_backend_opencl::api::info::{CL_PROFILING_COMMAND_END, CL_PROFILING_C
 use gputape_backend_opencl::script::play::Results;
 use gputape_backend_opencl::script::runner::{Runner, Setup, Way, filled_with};
 use gputape_backend_opencl::script::{Action, Argument, Command, Error, Kind, Launch, Script};
+use gputape_tape::scratch::Scratch;
 
 use super::{Job, Pass, digest, nanoseconds};
 use crate::sources::{DEVICE_TIME, Samplers, Target, WALL_TIME, WORK_ITEMS};
@@ -25,9 +26,9 @@ pub fn with_runner<R>(
     options: &Options,
     work: impl FnOnce(&mut Runner) -> Result<R, Error>,
 ) -> Result<R, String> {
-    let scratch = tempfile::tempdir();
-    let path = scratch.as_ref().map_or("/dev/null/set-TMPDIR".as_ref(), tempfile::TempDir::path);
-    let setup = Setup { device: options.device.as_deref(), scratch: path, profiling: true };
+    let scratch = Scratch::new(options.scratch.as_deref());
+    let setup =
+        Setup { device: options.device.as_deref(), scratch: scratch.path(), profiling: true };
     let done = Runner::new(script.clone(), setup).and_then(|mut runner| work(&mut runner));
     done.map_err(|error| error.to_string())
 }

@@ -79,8 +79,7 @@ pub const DERIVED: &str = "derived";
 type Seen = BTreeMap<u64, (String, BTreeMap<String, Value>)>;
 
 pub fn run(tape: &Path, job: &Job) -> Result<Pass, String> {
-    let folder =
-        tempfile::tempdir().map_err(|error| format!("cannot make a temporary folder: {error}"))?;
+    let folder = gputape_tape::scratch::Scratch::new(job.options.scratch.as_deref());
     let (out, own) = (folder.path().join("out"), folder.path().join("pass"));
     let mut command = Command::new(program().ok_or("rocprofv3 has gone")?);
     if job.counters[0].name == THREAD_TRACE {

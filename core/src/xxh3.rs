@@ -48,8 +48,10 @@ mod avx2 {
     const STRIPE: usize = 64;
     /// The sums are stirred after this many stripes.
     const ROUND: usize = 16;
-    /// The processor's own prefetcher stops at the end of each page.
-    const AHEAD: usize = 4096;
+    /// While one span of memory is hashed, the next is fetched as several streams. One core draws
+    /// about a third more from memory that way than as one stream.
+    const SPAN: usize = 64 << 10;
+    const STREAMS: usize = 4;
 
     const SECRET: [u8; 192] = xxhash_rust::const_xxh3::const_custom_default_secret(0);
     const PRIMES_32: [u64; 3] = [0x9e37_79b1, 0x85eb_ca77, 0xc2b2_ae3d];
@@ -72,10 +74,8 @@ mod avx2 {
     #[target_feature(enable = "avx2")]
     pub fn hash(bytes: &[u8]) -> [u64; 2] {
         let stripes = bytes.as_chunks::<STRIPE>().0;
-        let sums = sum(bytes.len(), |index| {
-            _mm_prefetch::<_MM_HINT_T1>(stripes[index].as_ptr().wrapping_add(AHEAD).cast());
-            transmute!(stripes[index])
-        });
+        let walked = (bytes.len() >= SPAN / 2).then_some(bytes.as_ptr());
+        let sums = sum(bytes.len(), walked, |index| transmute!(stripes[index]));
         finish(sums, bytes)
     }
 
@@ -89,9 +89,8 @@ mod avx2 {
         // SAFETY: the caller's promise.
         unsafe { source.add(stripes.len()).copy_to_nonoverlapping(last.as_mut_ptr(), last.len()) };
         let (len, stripes) = (stripes.len() + last.len(), stripes.as_chunks_mut::<STRIPE>().0);
-        let sums = sum(len, |index| {
+        let sums = sum(len, Some(source), |index| {
             let from = source.wrapping_add(index * STRIPE);
-            _mm_prefetch::<_MM_HINT_T1>(from.wrapping_add(AHEAD).cast());
             // SAFETY: the caller's promise. `sum` asks only for stripes within the length.
             let stripe = unsafe {
                 [
@@ -105,15 +104,28 @@ mod avx2 {
         finish(sums, copy)
     }
 
-    /// Sums every stripe that does not hold the last byte.
+    /// Sums every stripe that does not hold the last byte. `walked` is their address, if what follows
+    /// them is likely to be hashed next.
     #[inline]
     #[target_feature(enable = "avx2")]
-    fn sum(len: usize, mut stripe: impl FnMut(usize) -> Stripe) -> Stripe {
+    fn sum(
+        len: usize,
+        walked: Option<*const u8>,
+        mut stripe: impl FnMut(usize) -> Stripe,
+    ) -> Stripe {
         let ([p1, p2, p3], [q1, q2, q3, q4, q5]) = (PRIMES_32, PRIMES_64);
         let mut sums: Stripe = transmute!([p3, q1, q2, q3, q4, p2, q5, p1]);
         let count = (len - 1) / STRIPE;
         for round in 0..count / ROUND {
+            let ahead = walked.map(|start| {
+                let at = start.wrapping_add(round * ROUND * STRIPE);
+                at.map_addr(|at| (at - at % SPAN).wrapping_add(SPAN + at % SPAN / STREAMS))
+            });
             for index in 0..ROUND {
+                if let Some(ahead) = ahead {
+                    let offset = index % STREAMS * (SPAN / STREAMS) + index / STREAMS * STRIPE;
+                    _mm_prefetch::<_MM_HINT_T1>(ahead.wrapping_add(offset).cast());
+                }
                 sums = add(sums, stripe(round * ROUND + index), 8 * index);
             }
             let keys = key(SECRET.len() - STRIPE);

@@ -48,12 +48,13 @@ pub fn set_up(sh: &Shell) -> Result<PathBuf> {
     setup::emulators(sh, &Tools::open(sh)?)
 }
 
-pub fn run(sh: &Shell, Options { arguments }: &Options) -> Result<()> {
+/// `host` is the host's binary, if that is already built.
+pub fn run(sh: &Shell, Options { arguments }: &Options, host: Option<&Path>) -> Result<()> {
     let (tools, built) = (set_up(sh)?, workspace::target(sh)?);
     // This builds in a folder of its own, so it fills the gaps in the other builds.
     std::thread::scope(|scope| {
         let beside = scope.spawn(|| firmware(&built));
-        dist::package(sh, &Target::ALL, true)?;
+        dist::package(sh, &Target::ALL, true, host)?;
         beside.join().expect("it does not panic")
     })?;
 

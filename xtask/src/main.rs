@@ -61,7 +61,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Demo { what } => demo::run(&sh, what),
         Command::Dist(options) => dist::run(&sh, &options),
         Command::Deploy(options) => std::process::exit(deploy::run(&sh, &options).into()),
-        Command::Cross(options) => cross::run(&sh, &options),
+        Command::Cross(options) => cross::run(&sh, &options, None),
         Command::Test(options) => test::run(&sh, &options),
         Command::Setup => setup::everything(&sh).map(drop),
         Command::Piglit(options) => piglit::run(&sh, &options),

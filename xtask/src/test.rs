@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::setup::{self, Tools};
-use crate::{cross, piglit};
+use crate::{cross, piglit, workspace};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -31,8 +31,10 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     // The tests drive the binary that users get.
     cmd!(sh, "cargo test --workspace --release --no-fail-fast {arguments...}").run()?;
     if arguments.is_empty() {
-        piglit::run(sh, &piglit::Options::quick())?;
-        cross::run(sh, &cross::Options::default())?;
+        // `cargo build` would compile it again, for the sake of its dependencies' features.
+        let gputape = workspace::target(sh)?.join("release/gputape");
+        piglit::run(sh, &piglit::Options::quick(&gputape))?;
+        cross::run(sh, &cross::Options::default(), Some(&gputape))?;
     }
     if let Ok(skipped) = sh.var("GPUTAPE_SKIP")
         && !skipped.is_empty()

@@ -79,7 +79,7 @@ fn deploy(sh: &Shell, options: &Options) -> Result<u8> {
     let device = install::Device::probe(&adb)?;
     let target = options.target.map_or_else(|| device.target(), Ok)?;
     if !options.no_build {
-        dist::build(sh, &[target], options.quick)?;
+        dist::build(sh, &[target], options.quick, None)?;
     }
     install::install(&adb, target, &dist::folder(sh, target)?, &options.push)?;
     if plan.words.is_empty() {

@@ -31,12 +31,12 @@ pub struct Options {
 
 pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     let targets = if options.targets.is_empty() { &Target::ALL } else { &options.targets[..] };
-    package(sh, targets, options.quick)
+    package(sh, targets, options.quick, None)
 }
 
 /// Builds the targets, each with its archive.
-pub fn package(sh: &Shell, targets: &[Target], quick: bool) -> Result<()> {
-    build(sh, targets, quick)?;
+pub fn package(sh: &Shell, targets: &[Target], quick: bool, host: Option<&Path>) -> Result<()> {
+    build(sh, targets, quick, host)?;
     for &target in targets {
         let archive = archive::make(sh, &folder(sh, target)?, &target.triple(), target.files())?;
         eprintln!("Wrote {}", workspace::relative(&archive).display());
@@ -48,8 +48,9 @@ pub fn folder(sh: &Shell, target: Target) -> Result<PathBuf> {
     Ok(workspace::target(sh)?.join("dist").join(target.triple()))
 }
 
-/// Puts each target's [files](Target::files) in its [folder].
-pub fn build(sh: &Shell, targets: &[Target], quick: bool) -> Result<()> {
+/// Puts each target's [files](Target::files) in its [folder]. `host` is the host's binary, if that is
+/// already built.
+pub fn build(sh: &Shell, targets: &[Target], quick: bool, host: Option<&Path>) -> Result<()> {
     let among = |one_of: &[Target]| targets.iter().any(|target| one_of.contains(target));
     let wanted = |keep: &dyn Fn(Target) -> bool| {
         Vec::from_iter(Target::CROSS.into_iter().filter(|&it| keep(it)))
@@ -80,7 +81,7 @@ pub fn build(sh: &Shell, targets: &[Target], quick: bool) -> Result<()> {
         }
     }
     if among(&[Target::Host]) {
-        let (folder, binary) = (folder(sh, Target::Host)?, workspace::gputape(sh, None)?);
+        let (folder, binary) = (folder(sh, Target::Host)?, workspace::gputape(sh, host)?);
         replace(sh, &binary, &folder.join(BINARY))?;
         cmd!(sh, "{binary} library -o {folder}/{LIBRARY}").quiet().run()?;
     }

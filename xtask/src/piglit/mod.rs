@@ -4,7 +4,7 @@ mod catalogue;
 mod trial;
 
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
@@ -40,13 +40,13 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn quick() -> Self {
+    pub fn quick(gputape: &Path) -> Self {
         Self {
             quick: true,
             generated: false,
             jobs: None,
             time_limit: DEFAULT_TIME_LIMIT,
-            gputape: None,
+            gputape: Some(gputape.into()),
             filter: None,
         }
     }

@@ -10,8 +10,9 @@ use super::measure::Rig;
 use super::table::{Way, compare, ratio, target};
 use crate::{setup, workspace};
 
-const PROGRAMS: [(&str, &str); 5] = [
-    ("clpeak", "clpeak --kernel-latency --transfer-bandwidth"),
+const PROGRAMS: [(&str, &str); 6] = [
+    ("clpeak, launches", "clpeak --kernel-latency --global-bandwidth"),
+    ("clpeak, transfers", "clpeak --transfer-bandwidth"),
     ("CLBlast", "clblast_test_xgemv -q"),
     (
         "ffmpeg",

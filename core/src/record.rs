@@ -288,7 +288,14 @@ impl<const N: usize> Payload for Words<N> {
 /// ```
 #[inline(always)]
 pub fn short_data(bytes: &[u8]) -> Option<[u64; 2]> {
-    (1..=ALIGN).contains(&bytes.len()).then(|| [Data::Inline(bytes).parts().0, padded(bytes)])
+    (1..=ALIGN).contains(&bytes.len()).then(|| [inline_word(bytes), padded(bytes)])
+}
+
+/// The first word of a data field that holds `bytes`.
+#[doc(hidden)]
+#[inline(always)]
+pub fn inline_word(bytes: &[u8]) -> u64 {
+    Data::Inline(bytes).parts().0
 }
 
 #[inline(always)]

@@ -3,7 +3,8 @@
 
 use alloc::vec::Vec;
 
-use gputape_core::record::{Data, Value};
+use gputape_core::record::{Data, Words};
+use gputape_kernel::capture::payload::{Field, Then};
 use gputape_kernel::capture::{self, Device, Guarded, Ioctl, Scope, Turn, Work};
 use gputape_kernel::{FileId, ObjectId};
 use gputape_runtime::sys::Errno;
@@ -84,11 +85,12 @@ fn is_plain(args: &Execbuffer, list: &[u8]) -> bool {
 /// Writes the records that the general way would, for `--calls-only`.
 #[inline(always)]
 fn record_plain(call: &mut Ioctl, id: Id, args: &Execbuffer, list: &[u8]) {
-    let none = Value::Data(Data::Null);
-    let fences = if args.has(exec::FENCE_ARRAY) { fences(call, args)[0].into() } else { none };
-    call.enter(id.kind(), &[call.thread.store(list).into(), none, fences, none, 0.into()]);
+    let fences = if args.has(exec::FENCE_ARRAY) { fences(call, args)[0] } else { Data::Null };
+    // A null data field is a word of zeros.
+    let list = Then(Field(call.thread.store(list)), Words([0]));
+    call.enter_with(id.kind(), Then(list, Then(Field(fences), Words([0, 0]))));
     call.thread.sync();
-    call.exit(&[none, 0.into()]);
+    call.exit_with(Words([0, 0]));
 }
 
 /// The syncobjs that it waits for or signals, and their points if they are timelines.

@@ -2,7 +2,7 @@
 
 use core::ffi::c_int;
 
-use gputape_core::record::{Data, Payload, Value};
+use gputape_core::record::{Data, Payload, Value, Words};
 use gputape_core::schema::Kind;
 use gputape_runtime::Thread;
 use gputape_runtime::sys::Errno;
@@ -10,6 +10,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::File;
 use super::hooks::Real;
+use super::payload::{Field, Then, Values};
 use crate::Request;
 
 /// A descriptor, and the `ioctl` that the program would have reached without us.
@@ -56,6 +57,7 @@ pub struct Ioctl {
 }
 
 impl Ioctl {
+    #[inline(always)]
     pub(super) fn new(
         thread: &'static Thread,
         file: File,
@@ -105,21 +107,26 @@ impl Ioctl {
         }
     }
 
+    #[inline(always)]
     fn argument_data(&self) -> Data<'_> {
-        self.bytes()
-            .map_or(Data::Unreadable(self.request.size() as u64), |bytes| self.thread.store(bytes))
+        match self.bytes() {
+            Some(bytes) => self.thread.store(bytes),
+            None => Data::Unreadable(self.request.size() as u64),
+        }
     }
 
     /// Records the entry, and returns its ticket.
+    #[inline(never)]
     pub fn enter(&mut self, kind: &Kind, extras: &[Value]) -> u64 {
+        self.enter_with(kind, Values(extras))
+    }
+
+    /// The same, with code of its own for the caller's payload.
+    #[inline(always)]
+    pub fn enter_with(&mut self, kind: &Kind, extras: impl Payload) -> u64 {
         self.kind = kind.id;
-        let head = [
-            self.file.id.0.into(),
-            (self.device.fd as u64).into(),
-            u64::from(self.request.0).into(),
-            self.argument_data().into(),
-        ];
-        self.thread.entry(kind.id, &Joined(&head, extras))
+        let head = Words([self.file.id.0, self.device.fd as u64, self.request.0.into()]);
+        self.thread.entry(kind.id, &Then(head, Then(Field(self.argument_data()), extras)))
     }
 
     /// Runs the program's call, the first time, and returns its result.
@@ -134,11 +141,18 @@ impl Ioctl {
     }
 
     /// Records the exit. It has the argument again if the request says that the kernel writes it.
+    #[inline(never)]
     pub fn exit(&mut self, extras: &[Value]) {
+        self.exit_with(Values(extras));
+    }
+
+    /// The same, with code of its own for the caller's payload.
+    #[inline(always)]
+    pub fn exit_with(&mut self, extras: impl Payload) {
         let result = self.invoke().unwrap_or_else(|errno| -errno.0);
         let argument =
             if self.request.returns_argument() { self.argument_data() } else { Data::Null };
-        self.thread.exit(self.kind, &Joined(&[(result as u64).into(), argument.into()], extras));
+        self.thread.exit(self.kind, &Then(Words([result as u64]), Then(Field(argument), extras)));
     }
 
     /// Records a call that has no fields of the backend's own, and returns its result.
@@ -149,21 +163,8 @@ impl Ioctl {
     }
 
     /// What the program gets, and the `errno` that it must find.
-    pub(super) fn finish(mut self) -> (usize, Errno) {
+    #[inline(always)]
+    pub(super) fn finish(&mut self) -> (usize, Errno) {
         (self.invoke().unwrap_or(-1) as usize, self.errno)
-    }
-}
-
-struct Joined<'a, 'b>(&'a [Value<'a>], &'b [Value<'b>]);
-
-impl Payload for Joined<'_, '_> {
-    fn size(&self) -> usize {
-        self.0.size() + self.1.size()
-    }
-
-    fn write(&self, out: &mut [u8]) {
-        let (first, second) = out.split_at_mut(self.0.size());
-        self.0.write(first);
-        self.1.write(second);
     }
 }

@@ -12,6 +12,7 @@ mod ioctl;
 mod lock;
 pub mod memory;
 mod object;
+pub mod payload;
 mod tracking;
 mod turn;
 

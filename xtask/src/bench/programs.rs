@@ -16,7 +16,7 @@ const PROGRAMS: [(&str, &str); 6] = [
     ("CLBlast", "clblast_test_xgemv -q"),
     (
         "ffmpeg",
-        "ffmpeg -init_hw_device opencl=o:0.0 -filter_hw_device o -f lavfi -i testsrc2=s=640x480:d=2
+        "ffmpeg -init_hw_device opencl=o:0.0 -filter_hw_device o -f lavfi -i testsrc2=s=640x480:d=5
          -vf format=yuv420p,hwupload,unsharp_opencl,hwdownload,format=yuv420p -f md5 -",
     ),
     ("tinygrad", "python cli/tests/programs/python/for_benchmark.py tinygrad"),

@@ -17,7 +17,7 @@ else:
     import cv2
 
     assert cv2.ocl.useOpenCL()
-    for _ in range(150):
+    for _ in range(300):
         frame = cv2.UMat(noise.integers(0, 256, (480, 640, 3), np.uint8))
         grey = cv2.GaussianBlur(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY), (5, 5), 0)
         cv2.Sobel(grey, cv2.CV_16S, 1, 0).get()

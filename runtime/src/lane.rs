@@ -11,6 +11,7 @@ use gputape_core::ring::{Consumer, Memory, Producer, PushError};
 use crate::clock;
 use crate::process::{self, Process};
 use crate::shared::{self, LaneFile, lane_name};
+use crate::spare::with_descriptor;
 use crate::sys::{self, Errno, File};
 
 /// Ring sizes to try in turn. The smallest still holds a whole block.
@@ -44,16 +45,22 @@ impl Lane {
         let number = control.lanes.fetch_add(1, Relaxed) + 1;
         // The recorder must never map a file that does not have its full size yet.
         let draft = lane_name(number, "new");
-        let file = folder.create(&draft)?;
-        let is_late = process.lanes.fetch_add(1, Relaxed) >= LARGE_LANES;
-        let made = Self::prepare(&file, &CAPACITIES[is_late.into()..]).and_then(|lane| {
+        let is_late = process.lanes.load(Relaxed) >= LARGE_LANES;
+        let mut made = None;
+        let lane = with_descriptor(&mut || {
+            made = Some(Self::prepare(&folder.create(&draft)?, &CAPACITIES[is_late.into()..])?);
+            Ok(())
+        })
+        .and_then(|()| {
+            let lane = made.ok_or(Errno(libc::EIO))?;
+            lane.owner().store(process::pid(), Relaxed);
             sys::rename(&folder.path(&draft), &folder.path(&lane_name(number, shared::LANE)))?;
             Ok(lane)
-        });
-        let lane = made.inspect_err(|_| sys::remove(&folder.path(&draft)))?;
-        drop(file);
+        })
+        .inspect_err(|_| sys::remove(&folder.path(&draft)))?;
+        process.lanes.fetch_add(1, Relaxed);
         if crate::options() & builtin::SYNC != 0 {
-            folder.open(".", libc::O_RDONLY)?.sync()?;
+            with_descriptor(&mut || folder.open(".", libc::O_RDONLY)?.sync())?;
         }
         control.lanes_ready.fetch_add(1, Release);
         // Once the recorder has mapped the lane, nothing that happens to the folder can lose it.
@@ -75,9 +82,7 @@ impl Lane {
         allocated?;
         // Where the file system has no locks, the recorder goes by the pid alone.
         let _ = file.try_lock(libc::LOCK_EX);
-        let lane = LaneFile::map(file, true)?;
-        lane.owner().store(process::pid(), Relaxed);
-        Ok(lane)
+        LaneFile::map(file, true)
     }
 
     /// Writes a record, however long it takes to find room.
@@ -124,7 +129,7 @@ impl Lane {
                     process.control.finish();
                     return Err(Errno(libc::ECANCELED));
                 }
-                self.spill(process, &mut ring())?;
+                with_descriptor(&mut || self.spill(process, &mut ring()))?;
                 break;
             }
             sys::sleep(NAP_NANOSECONDS);

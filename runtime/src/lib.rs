@@ -17,6 +17,7 @@ pub mod map;
 mod probe;
 mod process;
 pub mod shared;
+mod spare;
 pub mod sys;
 mod thread;
 pub mod window;

@@ -127,21 +127,16 @@ fn start_alone(path: &CStr, backend: &Backend) -> Result<(Folder, ControlFile), 
     let mut absolute = alloc::vec![0u8; libc::PATH_MAX as usize];
     // SAFETY: the path ends with a zero, and the buffer has the size that `realpath` needs.
     let found = unsafe {
-        libc::mkdir(path.as_ptr(), 0o700);
+        if !is_planted(path) {
+            libc::mkdir(path.as_ptr(), 0o700);
+        }
         !libc::realpath(path.as_ptr(), absolute.as_mut_ptr().cast()).is_null()
     };
-    if !found {
-        return Err(Errno::get());
-    }
-    // Another user may have put a folder or a link there first.
-    // SAFETY: the path ends with a zero, and the call fills the struct.
-    let is_ours = unsafe {
-        let mut status: libc::stat = core::mem::zeroed();
-        libc::lstat(path.as_ptr(), &mut status) == 0
-            && [0, libc::geteuid()].contains(&status.st_uid)
-    };
-    if !is_ours {
+    let errno = Errno::get();
+    if is_planted(path) {
         return Err(Errno(libc::EPERM));
+    } else if !found {
+        return Err(errno);
     }
     let folder = Folder::new(CStr::from_bytes_until_nul(&absolute).unwrap_or_default().to_bytes());
     let heading = Heading { schema: &(backend.schema)(), options: 0, command: &command() };
@@ -157,8 +152,31 @@ fn start_alone(path: &CStr, backend: &Backend) -> Result<(Folder, ControlFile), 
     Ok((folder, control?))
 }
 
+/// Whether the folder is another user's, or the way to it has such a user's link in a shared folder.
+fn is_planted(path: &CStr) -> bool {
+    let (mut way, mut is_shared) = (path.to_bytes_with_nul().to_vec(), true);
+    for end in 1..way.len() {
+        let byte = core::mem::replace(&mut way[end], 0);
+        if byte == b'/' || byte == 0 {
+            // SAFETY: the path ends with a zero, and the call fills the struct.
+            let (status, is_foreign) = unsafe {
+                let mut status: libc::stat = core::mem::zeroed();
+                let found = libc::lstat(way.as_ptr().cast(), &mut status) == 0;
+                (status, found && ![0, libc::geteuid()].contains(&status.st_uid))
+            };
+            let is_link = status.st_mode & libc::S_IFMT == libc::S_IFLNK;
+            if is_foreign && (byte == 0 || is_link && is_shared) {
+                return true;
+            }
+            is_shared = status.st_mode & 0o002 != 0;
+        }
+        way[end] = byte;
+    }
+    false
+}
+
 /// With no way into the folder, standard error is the only place to say that nothing is kept.
-fn complain(variable: &CStr, errno: Errno) -> Option<Process> {
+pub(crate) fn complain(variable: &CStr, errno: Errno) -> Option<Process> {
     let message = alloc::format!(
         "gputape: cannot record into ${} (errno {}), so process {} is not recorded\n",
         variable.to_str().unwrap_or_default(),

@@ -193,9 +193,13 @@ impl Thread {
         let slot = unsafe { &mut *self.lane.get() };
         if slot.is_none() {
             let ticket = control.ticket.load(Relaxed);
-            let Ok(lane) = Lane::create(self.process).map_err(|errno| control.cut(errno, ticket))
-            else {
-                return;
+            let lane = match Lane::create(self.process) {
+                Ok(lane) => lane,
+                // A forked child that has become another user is left out, as after an exec.
+                Err(errno @ Errno(libc::EACCES)) if self.process.lanes.load(Relaxed) == 0 => {
+                    return drop(process::complain(crate::shared::PARTS_VARIABLE, errno));
+                }
+                Err(errno) => return control.cut(errno, ticket),
             };
             let mapping = slot.insert(lane).file.mapping();
             self.mapped[1].store(mapping.size(), Relaxed);

@@ -24,6 +24,10 @@ use crate::{Contents, Cut, Ending, Limit, Merge, Record, Schema, Step, Weight, W
 /// A lane with less than this waits for the next full drain, so that chunks compress well.
 const WORTH_DRAINING: usize = 128 << 10;
 
+/// A tape that fills the disk is cut at its oldest missing record, and a quiet lane may hold an old one.
+/// So all lanes are drained each time that the tape has grown by a sixteenth, within these bounds.
+const GROWTH_BETWEEN_FULL_DRAINS: [u64; 2] = [16 << 10, 4 << 20];
+
 /// With more than this waiting in a lane, its thread may soon have to wait for us.
 const BACKLOG: usize = 1 << 20;
 
@@ -70,6 +74,8 @@ pub struct Recorder {
     /// Whether records have been written since the tape last got a horizon.
     unmarked: bool,
     doorbell: u32,
+    /// The tape's length after every lane was last drained.
+    whole_at: u64,
     /// The drained records in order, if someone watches them.
     watched: Option<(Merge, Schema)>,
     /// The [`Record::order`] below which every record has been drained: twice a ticket, plus one.
@@ -104,6 +110,7 @@ impl Recorder {
             abandoned: BTreeSet::new(),
             unmarked: false,
             doorbell: 0,
+            whole_at: 0,
             watched: None,
             horizon: 0,
             full: None,
@@ -207,7 +214,15 @@ impl Recorder {
     fn drain_lanes(&mut self, all: bool) -> io::Result<()> {
         let sync = self.control.options.load(Relaxed) & builtin::SYNC != 0;
         let seen = Instant::now();
-        for (&number, lane) in self.lanes.iter_mut().filter(|_| self.full.is_none()) {
+        let [least, most] = GROWTH_BETWEEN_FULL_DRAINS;
+        let growth = (self.whole_at / 16).clamp(least, most);
+        let mut lanes = Vec::from_iter(self.lanes.iter_mut().filter(|_| self.full.is_none()));
+        lanes.sort_by_cached_key(|(_, lane)| lane.ring.waiting());
+        // What is about to be written counts, as it may be what fills the disk.
+        let coming = lanes.last().map_or(0, |(_, lane)| lane.ring.waiting() as u64);
+        let is_busy = coming >= WORTH_DRAINING as u64;
+        let all = all || is_busy && self.writer.len() + coming / 16 >= self.whole_at + growth;
+        for (&number, lane) in lanes {
             // Only what waits now, so that one busy thread cannot starve the others.
             let waiting = lane.ring.waiting();
             let mut left = if all || waiting >= WORTH_DRAINING { waiting } else { 0 };
@@ -251,6 +266,9 @@ impl Recorder {
                     merge.feed(number, records);
                 }
             }
+        }
+        if all {
+            self.whole_at = self.writer.len();
         }
         Ok(())
     }

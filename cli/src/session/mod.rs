@@ -160,7 +160,8 @@ impl Session {
                 if let Some(cut) = cut {
                     terminal::warn(format_args!("{name} is incomplete: {cut}"));
                 }
-                if !self.quiet && calls != 0 {
+                // Some of the calls that were drained may lie past a cut.
+                if !self.quiet && calls != 0 && cut.is_none() {
                     terminal::remark(format_args!(
                         "recorded {} in {name} ({})",
                         text::count(calls, "call"),

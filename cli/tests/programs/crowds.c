@@ -1,7 +1,9 @@
 /* Many threads, many processes, and calls from odd places. Each of those asks for the platform's name. */
 #include "common.h"
 
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 
@@ -15,6 +17,12 @@ static void *ask(void *waits) {
     if (waits)
         pthread_barrier_wait(&all_there);
     return NULL;
+}
+
+static void *set_many(void *unused) {
+    for (unsigned i = 0; i < 2000000; i++)
+        SET_ARG(carry, 1, 1);
+    return unused;
 }
 
 static void on_alarm(int signal) {
@@ -49,6 +57,24 @@ int main(void) {
             _exit(ask(NULL) != NULL);
         }
         asked++;
+    } else if (is("no-descriptors")) {
+        struct rlimit usual;
+        getrlimit(RLIMIT_NOFILE, &usual);
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, usual.rlim_max});
+        while (open("/dev/null", O_RDONLY) >= 0)
+            continue;
+        pthread_join(spawn(ask, NULL), NULL);
+        REQUIRE(fcntl(0, F_GETFD) >= 0 && wait(NULL) < 0);
+        setrlimit(RLIMIT_NOFILE, &usual);
+    } else if (is("other-user")) {
+        if (fork() == 0)
+            _exit(setuid(65534) || ask(NULL));
+        for (int status; wait(&status) > 0;)
+            REQUIRE(status == 0);
+        ask(NULL);
+    } else if (is("one-busy")) {
+        ask(NULL);
+        pthread_join(spawn(set_many, NULL), NULL);
     } else if (is("signals")) {
         /* Most of these interrupt a call that is being recorded. */
         signal(SIGALRM, on_alarm);

@@ -96,6 +96,9 @@ fn profile(args: &Args, tape: Rc<Tape>) -> Result<u8> {
     let done = supervisor::run(&request, &tape.schema, work)?.unwrap_or_else(|stopped| {
         Err(format!("the replay {} in {}", stopped.reason, stopped.position))
     });
+    if let Some(signal) = supervisor::interruption() {
+        return Ok(128 + signal);
+    }
     let output = done.map_err(|why| anyhow!("cannot profile {}: {why}", text::path(&args.file)))?;
     Verdict::remarks_on(&tape, []).iter().for_each(terminal::remark);
     terminal::report(output.trim_end()).map(|()| 0)

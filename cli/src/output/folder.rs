@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use super::{cannot_write, litter, refuse_planted};
+use super::{cannot_write, litter, refuse_planted, writable};
 
 /// An empty folder from which files can be renamed into `out`.
 pub fn draft_folder(out: &Path) -> Result<tempfile::TempDir> {
@@ -30,8 +30,26 @@ pub fn draft_folder(out: &Path) -> Result<tempfile::TempDir> {
 pub fn fill_folder<R>(out: &Path, write: impl FnOnce(&Path) -> Result<R>) -> Result<R> {
     let (draft, failed) = (draft_folder(out)?, || cannot_write(out));
     let written = write(draft.path()).with_context(failed)?;
+    refuse_clashes(draft.path(), out)?;
     move_in(draft.path(), out).with_context(failed)?;
     Ok(written)
+}
+
+/// Finds what would stop [`move_in`] halfway: a folder where a file belongs, or one that is read-only.
+fn refuse_clashes(new: &Path, out: &Path) -> Result<()> {
+    if out.is_dir() {
+        writable(out).with_context(|| cannot_write(out))?;
+    }
+    for entry in fs::read_dir(new)? {
+        let entry = entry?;
+        let to = out.join(entry.file_name());
+        match (to.symlink_metadata().is_ok_and(|found| found.is_dir()), entry.path().is_dir()) {
+            (true, true) => refuse_clashes(&entry.path(), &to)?,
+            (true, false) => bail!("{}: it is a folder", cannot_write(&to)),
+            (false, _) => {}
+        }
+    }
+    Ok(())
 }
 
 /// Moves each entry of `new` into `out`, merging folders. A link in the way is replaced, not followed.

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use gputape_core::chunk::FileHeader;
-use gputape_tape::text;
+use gputape_tape::{scratch, text};
 
 pub use self::folder::{draft_folder, fill_folder};
 use crate::session::signals;
@@ -89,10 +89,12 @@ fn host() -> String {
     name.iter().take_while(|&&byte| byte != 0).map(safe).collect()
 }
 
-/// Whether it is a pipe or a device, which is written to and never replaced.
+/// Whether it is a pipe, a device or a descriptor of ours, which is written to and never replaced.
 fn is_stream(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
         || standard_stream(path).is_some()
+        || path.starts_with("/dev/fd")
+        || path.starts_with("/proc/self/fd")
 }
 
 pub fn is_same_file(one: io::Result<fs::Metadata>, other: io::Result<fs::Metadata>) -> bool {
@@ -113,9 +115,13 @@ pub fn is_pipe(path: &Path) -> bool {
 
 /// Opens a pipe or a device. A signal ends the wait for a reader, and after it, the process.
 fn open_stream(path: &Path) -> io::Result<File> {
+    if let Some(own) = standard_stream(path) {
+        signals::release();
+        return Ok(own);
+    }
     let mut naps = 0u64;
     let stream = loop {
-        match OpenOptions::new().write(true).custom_flags(libc::O_NONBLOCK).open(path) {
+        match OpenOptions::new().append(true).custom_flags(libc::O_NONBLOCK).open(path) {
             Err(error) if error.raw_os_error() == Some(libc::ENXIO) && is_pipe(path) => {}
             opened => break opened?,
         }
@@ -128,7 +134,7 @@ fn open_stream(path: &Path) -> io::Result<File> {
         std::thread::sleep(Duration::from_millis(10));
     };
     // SAFETY: no memory is passed.
-    unsafe { libc::fcntl(stream.as_raw_fd(), libc::F_SETFL, 0) };
+    unsafe { libc::fcntl(stream.as_raw_fd(), libc::F_SETFL, libc::O_APPEND) };
     signals::release();
     Ok(stream)
 }
@@ -137,19 +143,44 @@ pub fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", text::path(path))
 }
 
-/// Refuses a link, a pipe or a folder that another user has left in a folder that anyone can write.
+/// Refuses a link, a pipe or a folder that another user has left in a folder that anyone can write,
+/// and a path that leads through such a link.
 pub fn refuse_planted(path: &Path) -> io::Result<()> {
-    let path: PathBuf = std::path::absolute(path)?.components().collect();
-    let (Ok(entry), Some(Ok(folder))) = (path.symlink_metadata(), path.parent().map(fs::metadata))
-    else {
-        return Ok(());
-    };
-    // SAFETY: no arguments.
-    let trusted = [0, folder.uid(), unsafe { libc::geteuid() }];
-    if folder.mode() & 0o002 != 0 && !trusted.contains(&entry.uid()) {
-        return Err(io::Error::other("another user has put that name in a shared folder"));
+    /// More links than the kernel follows in one path.
+    const MAX_LINKS: usize = 64;
+    let (mut ways, mut links) = (vec![(std::path::absolute(path)?, true)], 0);
+    while let Some((way, is_whole)) = ways.pop() {
+        for (depth, part) in way.components().collect::<PathBuf>().ancestors().enumerate() {
+            let (Ok(entry), Some(parent)) = (part.symlink_metadata(), part.parent()) else {
+                continue;
+            };
+            let (folder, is_last) = (fs::metadata(parent)?, is_whole && depth == 0);
+            // SAFETY: no arguments.
+            let trusted = [0, folder.uid(), unsafe { libc::geteuid() }];
+            let is_planted = folder.mode() & 0o002 != 0 && !trusted.contains(&entry.uid());
+            if is_planted && (is_last || entry.is_symlink()) {
+                let name =
+                    if links == 0 && is_last { "that name".into() } else { text::path(part) };
+                return Err(io::Error::other(format!(
+                    "another user has put {name} in a shared folder"
+                )));
+            }
+            if entry.is_symlink() && links < MAX_LINKS {
+                links += 1;
+                ways.push((parent.join(part.read_link()?), is_last));
+            }
+        }
     }
     Ok(())
+}
+
+fn writable(path: &Path) -> io::Result<()> {
+    let path = CString::new(path.as_os_str().as_bytes())?;
+    // SAFETY: the path ends with a zero.
+    match unsafe { libc::access(path.as_ptr(), libc::W_OK) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 /// A place that a file can be put.
@@ -182,21 +213,12 @@ impl Destination {
 
     fn resolve(name: &Path) -> io::Result<Option<PathBuf>> {
         refuse_planted(name)?;
-        let writable = |path: &Path| {
-            let path = CString::new(path.as_os_str().as_bytes())?;
-            // SAFETY: the path ends with a zero.
-            if unsafe { libc::access(path.as_ptr(), libc::W_OK) } == 0 {
-                Ok(())
-            } else {
-                Err(io::Error::last_os_error())
-            }
-        };
         let file = match fs::metadata(name) {
             _ if name.as_os_str().as_bytes().ends_with(b"/") => {
                 return Err(io::Error::from_raw_os_error(libc::EISDIR));
             }
             Ok(found) if found.is_dir() => return Err(io::Error::from_raw_os_error(libc::EISDIR)),
-            Ok(found) if !found.is_file() => return writable(name).map(|()| None),
+            Ok(_) if is_stream(name) => return writable(name).map(|()| None),
             Ok(_) => writable(name).and_then(|()| name.canonicalize())?,
             Err(error) if error.kind() == io::ErrorKind::NotFound => std::path::absolute(name)?,
             Err(error) => return Err(error),
@@ -207,10 +229,11 @@ impl Destination {
 
     /// Where its unfinished form goes, from which it can be renamed.
     pub fn folder(&self) -> PathBuf {
-        self.file
-            .as_ref()
-            .and_then(|file| file.parent())
-            .map_or_else(std::env::temp_dir, Path::to_owned)
+        let temporary = || {
+            let usable = scratch::folders().into_iter().find(|folder| writable(folder).is_ok());
+            usable.unwrap_or_else(std::env::temp_dir)
+        };
+        self.file.as_ref().and_then(|file| file.parent()).map_or_else(temporary, Path::to_owned)
     }
 
     /// Puts a finished file in its place.

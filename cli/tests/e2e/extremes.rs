@@ -1,6 +1,6 @@
 //! Programs and surroundings that are out of the ordinary, and commands that are interrupted.
 
-use crate::harness::{Case, Lab, Run, TAPE, compile, number, settings};
+use crate::harness::{Case, Lab, Run, TAPE, assert_contains, compile, number, settings};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
@@ -35,6 +35,85 @@ fn few_descriptors() {
     let lab = Lab::new();
     let record = lab.record(&[], &lab.program("crowds threads"));
     assert_keeps_every_call(&lab, limited(&lab, "-n 16", &record));
+    assert_keeps_every_call(&lab, lab.record(&[], &lab.program("crowds no-descriptors")));
+}
+
+fn is_root() -> bool {
+    // SAFETY: no arguments.
+    let is_root = unsafe { libc::geteuid() } == 0;
+    if !is_root {
+        settings::say_skipped("only root can act as another user");
+    }
+    is_root
+}
+
+#[test]
+fn a_child_that_becomes_another_user_does_not_end_the_recording() {
+    if is_root() {
+        let lab = Lab::new();
+        let recorded = lab.record(&[], &lab.program("crowds other-user")).run().ok();
+        assert_contains(&recorded.stderr, &["is not recorded"]);
+        assert_eq!(lab.calls(&["--name", "clGetPlatformInfo"]).len(), 1);
+        lab.assert_replays(1);
+    }
+}
+
+#[test]
+fn another_users_link_in_a_shared_folder_is_not_followed() {
+    if !is_root() {
+        return;
+    }
+    let lab = Lab::with_tape("crowds children");
+    let script = "mkdir victim; mkdir -m 1777 shared; ln -s ../victim shared/link;
+                  chown -h 65534 shared/link; ln -s shared/link own";
+    lab.command("sh").args(["-ec", script]).run().ok();
+    for out in ["shared/link", "shared/link/out", "own/out"] {
+        for command in [&["pack"][..], &["export", "--to", "sources"]] {
+            lab.gputape(command).args([TAPE, "-o", out]).run().refuses(2, &["another user"]);
+        }
+    }
+    lab.gputape(&["library", "-o", "lib.so"]).run().ok();
+    for folder in ["shared/link", "shared/link/", "shared/link/new"] {
+        let mut program = lab.program("crowds children");
+        let alone = program.env("LD_PRELOAD", "./lib.so").env("GPUTAPE_DIR", folder).run().ok();
+        assert_contains(&alone.stderr, &["is not recorded"]);
+    }
+    assert_eq!(fs::read_dir(lab.path("victim")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_quiet_thread_does_not_cost_a_cut_tape_its_calls() {
+    let lab = Lab::new();
+    let program = limited(&lab, "-S -f unlimited", &lab.program("crowds one-busy"));
+    limited(&lab, "-S -f 1000", &lab.record(&[], &program)).run().ok();
+    let info = lab.info();
+    assert!(info["complete"] == false && number(&info["calls"]) > 50_000, "{info}");
+}
+
+#[test]
+fn an_output_that_is_a_descriptor_is_written_to_and_not_replaced() {
+    let mut lab = Lab::with_tape("crowds children");
+    lab.set("TMPDIR", "/nonexistent");
+    for name in ["/dev/stdout", "/dev/fd/3"] {
+        let script = format!(r#"exec >log 3>log2; echo first; echo first >&3; "$@" -o {name}"#);
+        let mut shell = lab.command("sh");
+        shell
+            .args(["-c", &script, "sh"])
+            .arg(settings::gputape())
+            .args(["report", TAPE])
+            .run()
+            .ok();
+        let log = fs::read(lab.path(if name == "/dev/stdout" { "log" } else { "log2" })).unwrap();
+        assert!(log.to_ascii_lowercase().starts_with(b"first\n<!doctype"), "{name}");
+    }
+}
+
+#[test]
+fn an_export_that_cannot_finish_changes_nothing() {
+    let lab = Lab::with_tape("crowds children");
+    fs::create_dir_all(lab.path("out/objects.h")).unwrap();
+    lab.gputape(&["export", TAPE, "--to", "c", "-o", "out"]).run().refuses(2, &["out/objects.h"]);
+    assert_eq!(fs::read_dir(lab.path("out")).unwrap().count(), 1);
 }
 
 #[test]
@@ -94,12 +173,14 @@ fn an_interrupted_command_leaves_the_old_output_and_no_litter() {
     lab.set("POCL_EXTRA_BUILD_FLAGS", "-DFAULT=4");
     fs::write(lab.path("old"), "old").unwrap();
     let count = |folder| fs::read_dir(lab.path(folder)).unwrap().count();
-    for signal in [libc::SIGINT, libc::SIGTERM] {
-        // Launch 257 never ends.
-        let mut running =
-            lab.gputape(&["trim", TAPE, "--launches", "300..301", "-o", "old"]).start();
-        running.wait_until("the draft and the scratch folder", |_| {
-            count("") == 4 && count("tmp") != 0
+    // Launch 257 never ends.
+    let trim = &["trim", TAPE, "--launches", "300..301", "-o", "old"][..];
+    for (signal, line) in
+        [(libc::SIGINT, trim), (libc::SIGTERM, trim), (libc::SIGINT, &["profile", TAPE])]
+    {
+        let mut running = lab.gputape(line).start();
+        running.wait_until("the draft and the scratch folder", |running| {
+            (count("") == 4 || running.stderr().contains("profiling on")) && count("tmp") != 0
         });
         running.signal(running.pid(), signal);
         assert_eq!(running.wait_for_exit(), 128 + signal);

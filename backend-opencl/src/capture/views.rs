@@ -241,7 +241,8 @@ pub(super) fn before_command(call: &Call) -> Vec<Touch> {
         reach.iter().map(|reach| (shadow.root(reach.word), reach.writes)).collect()
     });
     // Those that are written come off the end first, so that a root named twice counts as written.
-    roots.sort_by_key(|root| root.1);
+    let written = Vec::from_iter(roots.extract_if(.., |root| root.1));
+    roots.extend(written);
     let (mut touches, mut seen) = (Vec::new(), Set::new());
     while let Some((root, writes)) = roots.pop() {
         let views: Vec<_> = shadow::with(|shadow| shadow.views_of(root).cloned().collect());

@@ -3,6 +3,7 @@
 //! Memory is scanned before a submission, the submitting thread waits for the GPU, and memory is
 //! scanned again. The wait is bounded, because the work may itself be waiting for the program.
 
+use alloc::collections::BinaryHeap;
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
@@ -169,8 +170,8 @@ fn take_turn() -> bool {
 }
 
 fn sorted(objects: impl Iterator<Item = ObjectId>) -> Vec<ObjectId> {
-    let mut objects: Vec<_> = objects.collect();
-    objects.sort_unstable();
+    // A heap sorts in far less code than a slice does.
+    let mut objects = BinaryHeap::from(Vec::from_iter(objects)).into_sorted_vec();
     objects.dedup();
     objects
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use gputape_profile::{Options, Profile, Profiler, Value};
-use gputape_tape::{Tape, text};
+use gputape_tape::{Step, Tape, text};
 
 use crate::output::{Template, fill_folder};
 use crate::profile::{Summary, list, table};
@@ -85,12 +85,16 @@ fn profile(args: &Args, tape: Rc<Tape>) -> Result<u8> {
         return Ok(gputape_profile::watched_pass(&tape, &args.options(), out).map(|()| 0)?);
     }
     // The passes read it in other processes, so this one would not learn of any damage.
-    tape.timeline().for_each(drop);
+    let calls = tape.timeline().filter(|step| matches!(step, Step::Enter(..))).count() as u64;
     tape.check_blocks();
     let scratch = replay::scratch();
     let request = Request { timeout: args.timeout, ..Request::new(&args.file, &scratch) };
     let pid = std::process::id();
     let work = |reporter: &mut Reporter| {
+        // This starts the clock of `--timeout`. A pass under rocprofv3 reports no progress to reset it.
+        if !args.counters.iter().any(|name| name.contains("rocprof.")) {
+            reporter.start(1, calls);
+        }
         args.measure(&tape, pid, scratch.path(), reporter).map_err(|it| terminal::explain(&it))
     };
     let done = supervisor::run(&request, &tape.schema, work)?.unwrap_or_else(|stopped| {

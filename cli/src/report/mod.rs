@@ -16,7 +16,7 @@ use gputape_tape::{Tape, text};
 use serde::Serialize;
 use serde_json::Value;
 
-pub use self::attachments::{Differences, Measured};
+pub use self::attachments::{Differences, Measured, Unmet};
 use self::launches::Launches;
 use self::previews::{Preview, Previews};
 use self::timeline::Timeline;
@@ -55,7 +55,9 @@ impl Page {
         let (mut timeline, mut launches, mut previews) =
             (Timeline::default(), Launches::default(), Previews::default());
         let mut readers = Readers::new(None, true)?;
+        let mut unmet = Unmet::of(profile.as_ref());
         let queues = trace::walk(tape, |model, event| {
+            unmet.meet(event);
             readers.see(event, tape.contents());
             timeline.see(tape, model, event);
             launches.see(tape, model, event, &mut readers);
@@ -64,12 +66,10 @@ impl Page {
         })?;
         timeline.add(&queues);
         launches.time(&queues);
-        let measured = profile.iter().flat_map(|it| &it.launches).map(|it| ("--profile", it.call));
-        let found = diff.iter().flat_map(Differences::launch_calls).map(|call| ("--diff", call));
-        if let Some((option, call)) = measured.chain(found).find(|it| !launches.has_call(it.1)) {
-            bail!(
-                "the file of {option} is about another tape: call {call} of this one is no launch"
-            );
+        unmet.refuse_the_rest()?;
+        let is_foreign = |call: &u64| !launches.has_call(*call);
+        if let Some(call) = diff.iter().flat_map(Differences::launch_calls).find(is_foreign) {
+            bail!("the file of --diff is about another tape: call {call} of this one is no launch");
         }
         let (file, info) = (
             text::path(file.file_name().unwrap_or_default().as_ref()),

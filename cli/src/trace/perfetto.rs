@@ -14,7 +14,7 @@ use super::protobuf::Message;
 use super::{Queue, times};
 use crate::backends::{KernelSummary, Readers};
 use crate::lines::AnyCall;
-use crate::report::Measured;
+use crate::report::{Measured, Unmet};
 
 const TRACE_PACKET: u64 = 1;
 
@@ -85,8 +85,7 @@ pub fn write(tape: &Tape, measured: Option<&Measured>, out: &mut dyn Write) -> R
     let queues = if has_times { super::walk(tape, |_, _| Ok(()))? } else { Vec::new() };
     let commands = queues.iter().flat_map(|queue| &queue.commands);
     let starts: HashMap<_, _> = commands.map(|it| (it.call, it.span.start)).collect();
-    let by_call = measured.iter().flat_map(|it| &it.launches).map(|it| (it.call, &it.counters));
-    let by_call: HashMap<_, _> = by_call.collect();
+    let mut unmet = Unmet::of(measured);
     let (mut opencl, mut kernel, mut readers) =
         (Summary::default(), KernelSummary::default(), Readers::new(None, false)?);
     let (mut calls, mut now) = (0, 0);
@@ -98,7 +97,7 @@ pub fn write(tape: &Tape, measured: Option<&Measured>, out: &mut dyn Write) -> R
             (Event::Enter(_) | Event::OtherEnter(..), Some(call)) => {
                 (calls, now) = (calls + 1, times(tape, call.raw).0);
                 writer.begin(model, &call, starts.contains_key(&call.index))?;
-                for (name, value) in by_call.get(&call.index).copied().into_iter().flatten() {
+                for (name, value) in unmet.meet(event).into_iter().flat_map(|it| &it.counters) {
                     let time = starts.get(&call.index).copied().unwrap_or(now);
                     value.as_f64().map(|value| writer.count(name, time, value)).transpose()?;
                 }
@@ -139,6 +138,7 @@ pub fn write(tape: &Tape, measured: Option<&Measured>, out: &mut dyn Write) -> R
         let mut totals = totals.into_iter().filter(|total| total.1 != 0);
         Ok(totals.try_for_each(|(name, total)| writer.count(name, now, total as f64))?)
     })?;
+    unmet.refuse_the_rest()?;
     queues.iter().try_for_each(|queue| writer.queue(queue))?;
     Ok((calls, starts.len() as u64))
 }

@@ -9,7 +9,9 @@ use gputape_backend_opencl::api::ask::{self, Api, Question, input, output};
 use gputape_backend_opencl::api::info::{CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_START};
 use gputape_backend_opencl::script::play::Results;
 use gputape_backend_opencl::script::runner::{Runner, Setup, Way, filled_with};
-use gputape_backend_opencl::script::{Action, Argument, Command, Error, Kind, Launch, Script};
+use gputape_backend_opencl::script::{
+    Action, Argument, Command, Error, Kind, Launch, Place, Script,
+};
 use gputape_tape::scratch::Scratch;
 
 use super::{Job, Pass, digest, nanoseconds};
@@ -83,19 +85,19 @@ impl Run<'_> {
                 let timed = Timed::Transfer(kind, size_of_command(script, command));
                 self.runner.command(command, Some(&mut event)).map(|()| timed)
             }
-            Action::Write(place, blob) if blob.size() == place.size() => {
-                blob.read(script.tape.contents()).map_err(Error::from).and_then(|mut bytes| {
-                    self.runner.to_real(*place, &mut bytes);
-                    let (address, event) = (input(&bytes[..]), Some(&mut event));
-                    // SAFETY: it blocks, and the bytes have the place's size.
-                    unsafe { self.runner.transfer(*place, address, Way::Write, true, event) }?;
-                    Ok(Timed::Transfer("write", place.size()))
-                })
+            Action::Write(place, blob) => {
+                let bytes = blob.read(script.tape.contents()).map_err(Error::from);
+                bytes.and_then(|bytes| self.write(*place, bytes, &mut event))
             }
-            Action::Read(it) if it.slot.is_none() => {
+            Action::Patch { place, before, after, contested } => {
+                let bytes = self.runner.patched(*place, [before, after], *contested);
+                bytes.and_then(|bytes| self.write(*place, bytes, &mut event))
+            }
+            // A silent read is not the program's.
+            Action::Read(it) if it.slot.is_none() && !it.silent => {
                 let bytes = read.insert(filled_with(it.place.size(), 0)?);
                 let (address, event) = (output(&mut bytes[..]), Some(&mut event));
-                // SAFETY: as above.
+                // SAFETY: it blocks, and the bytes have the place's size.
                 let done =
                     unsafe { self.runner.transfer(it.place, address, Way::Read, true, event) };
                 self.runner.to_recorded(it.place, bytes);
@@ -112,6 +114,11 @@ impl Run<'_> {
         self.pass.results += 1;
         self.pass.digests.insert((step.call, digest(&bytes)));
         self.results.see(index, &bytes)
+    }
+
+    fn write(&mut self, place: Place, bytes: Vec<u8>, event: &mut u64) -> Result<Timed, Error> {
+        self.runner.write_with_event(place, bytes, Some(event))?;
+        Ok(Timed::Transfer("write", place.size()))
     }
 
     fn launch(

@@ -170,13 +170,22 @@ impl Runner {
         Ok(bytes)
     }
 
-    pub fn write(&self, place: Place, mut bytes: Vec<u8>) -> Result<(), Error> {
+    pub fn write(&self, place: Place, bytes: Vec<u8>) -> Result<(), Error> {
+        self.write_with_event(place, bytes, None)
+    }
+
+    pub fn write_with_event(
+        &self,
+        place: Place,
+        mut bytes: Vec<u8>,
+        event: Option<&mut u64>,
+    ) -> Result<(), Error> {
         if bytes.len() as u64 != place.size() {
             return Err(gputape_tape::MissingContents::Damaged.into());
         }
         self.to_real(place, &mut bytes);
         // SAFETY: as in `read`.
-        unsafe { self.transfer(place, input(&bytes[..]), Way::Write, true, None) }
+        unsafe { self.transfer(place, input(&bytes[..]), Way::Write, true, event) }
     }
 
     pub fn to_real(&self, place: Place, bytes: &mut [u8]) {

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use gputape_tape::Contents;
 
 pub use self::memory::{Way, filled_with};
-use super::{Action, Argument, Error, MemoryId, Script};
+use super::{Action, Argument, Blob, Error, MemoryId, Place, Script};
 use crate::api::Id;
 use crate::api::ask::{Api, input, output};
 use crate::api::names::*;
@@ -182,22 +182,33 @@ impl Runner {
         }
     }
 
+    /// What an [`Action::Patch`] writes.
+    pub fn patched(
+        &self,
+        place: Place,
+        [before, after]: [&Blob; 2],
+        contested: bool,
+    ) -> Result<Vec<u8>, Error> {
+        let contents = self.script.tape.contents();
+        let (mut bytes, before, after) =
+            (self.read(place)?, before.read(contents)?, after.read(contents)?);
+        for ((ours, before), after) in
+            bytes.chunks_mut(4).zip(before.chunks(4)).zip(after.chunks(4))
+        {
+            if before != after && (!contested || ours == before) {
+                ours.copy_from_slice(after);
+            }
+        }
+        Ok(bytes)
+    }
+
     fn perform(&mut self, action: &Action, contents: Contents) -> Result<Option<Vec<u8>>, Error> {
         match action {
             Action::Create { memory, blank } => self.create(*memory, *blank)?,
             Action::Release(memory) => self.release(*memory)?,
             Action::Write(place, bytes) => self.write(*place, bytes.read(contents)?)?,
             Action::Patch { place, before, after, contested } => {
-                let (mut bytes, before, after) =
-                    (self.read(*place)?, before.read(contents)?, after.read(contents)?);
-                for ((ours, before), after) in
-                    bytes.chunks_mut(4).zip(before.chunks(4)).zip(after.chunks(4))
-                {
-                    if before != after && (!contested || ours == before) {
-                        ours.copy_from_slice(after);
-                    }
-                }
-                self.write(*place, bytes)?;
+                self.write(*place, self.patched(*place, [before, after], *contested)?)?;
             }
             Action::Read(read) => {
                 let bytes = self.read(read.place)?;

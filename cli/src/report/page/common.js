@@ -82,7 +82,7 @@ function table(place, columns, sortedBy, descends) {
 
   function draw() {
     /** @param {T} item @param {Column<T>} column */
-    const cell = (item, column) => element("td", classOf(column), column.show?.(item) ?? column.key(item)?.toLocaleString("en") ?? "–");
+    const cell = (item, column) => element("td", classOf(column), column.show?.(item) ?? figure(column.key(item)) ?? "–");
     body.replaceChildren(...items.slice(first, first + PAGE).map((item) => element("tr", "", ...columns.map((it) => cell(item, it)))));
     count.textContent = `${first + 1} to ${Math.min(first + PAGE, items.length)} of ${items.length.toLocaleString("en")}`;
     pager.hidden = items.length <= PAGE;
@@ -112,4 +112,10 @@ function table(place, columns, sortedBy, descends) {
     settings.theme = (settings.theme ?? (isDark.matches ? "dark" : "light")) === "dark" ? "light" : "dark";
     repaint();
   };
+}
+
+/** A small number keeps three digits. @param {number | string | null | undefined} value */
+function figure(value) {
+  const isSmall = typeof value === "number" && Math.abs(value) < 1;
+  return isSmall ? String(Number(value.toPrecision(3))) : value?.toLocaleString("en");
 }

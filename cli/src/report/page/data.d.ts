@@ -34,7 +34,7 @@ interface Info {
 interface PackedRow { name: string; is_device: boolean; start: number[]; call: number[]; length: number[]; label: number[] }
 interface Row { name: string; isDevice: boolean; start: Float64Array; end: Float64Array; call: Float64Array; length: number[]; label: number[] }
 type Launch = [number: number, call: number, name: number, args: number, source: number, time: number | null];
-interface Measured { call: number; time_ns: number | null; counters: Record<string, number | null>; unavailable: Record<string, string> }
+interface Measured { launch: number; call: number; time_ns: number | null; counters: Record<string, number | null>; unavailable: Record<string, string> }
 interface Preview { title: string; about: string; values: (number | string)[]; picture: null | [width: number, hex: string] }
 
 interface Finding {

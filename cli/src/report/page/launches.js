@@ -1,10 +1,20 @@
 // The kernel table, the launch table, and one launch in detail.
 
-const measured = new Map((data.profile?.launches ?? []).map((it) => [it.call, it]));
+const measured = new Map((data.profile?.launches ?? []).map((it) => [`${it.launch} ${it.call}`, it]));
+
+/** The launches of a command buffer share a call, and submissions have numbers of their own. @param {Launch} launch */
+function measuredOf(launch) {
+  return measured.get(`${launch[0]} ${launch[1]}`);
+}
+
+/** @param {Finding} finding @param {Launch} launch */
+function isAbout(finding, launch) {
+  return finding.call === launch[1] && (finding.launch ?? launch[0]) === launch[0];
+}
 
 /** A profile's time, or else the recorded one. @param {Launch} launch */
 function timeOf(launch) {
-  return data.profile ? measured.get(launch[1])?.time_ns ?? null : launch[5];
+  return data.profile ? measuredOf(launch)?.time_ns ?? null : launch[5];
 }
 
 /** @param {string[]} headings @param {unknown[][]} rows */
@@ -18,15 +28,15 @@ function plainTable(headings, rows) {
 function describeLaunch(launch) {
   const [number, call, nameIndex, argumentsIndex, sourceIndex] = launch;
   const [name, [title, text]] = [data.launches.names[nameIndex], data.launches.sources[sourceIndex]];
-  const findings = [...(data.diff?.findings ?? []), ...(data.diff?.races ?? [])].filter((it) => it.call === call);
+  const findings = [...(data.diff?.findings ?? []), ...(data.diff?.races ?? [])].filter((it) => isAbout(it, launch));
   const differences = findings.map((it) => {
     const elements = (it.elements ?? []).map((pair) => [pair.index, pair.reference, pair.against]);
     return element("div", "note bad", element("h3", "", describeFinding(it)), plainTable(["element", "reference", "against"], elements));
   });
-  const own = measured.get(call);
+  const own = measuredOf(launch);
   const counters = (own ? data.profile?.counters ?? [] : []).map((it) => [
     it.name,
-    own?.counters[it.name]?.toLocaleString("en") ?? `unavailable: ${own?.unavailable[it.name]}`,
+    figure(own?.counters[it.name]) ?? `unavailable: ${own?.unavailable[it.name]}`,
     it.unit,
   ]);
   const at = /^\w+$/.test(name) ? text.search(new RegExp(`\\b${name}\\s*\\(`)) : -1;
@@ -44,9 +54,9 @@ function describeLaunch(launch) {
   source.scrollTop = mark.offsetTop - 40;
 }
 
-/** Does nothing for a call that is no launch. @param {number} call */
-function showLaunch(call) {
-  const launch = data.launches.list.find((it) => it[1] === call);
+/** Does nothing for a call that is no launch. @param {number} call @param {number | null} number which of its launches */
+function showLaunch(call, number = null) {
+  const launch = data.launches.list.find((it) => it[1] === call && it[0] === (number ?? it[0]));
   if (!launch) return;
   describeLaunch(launch);
   find("launch").focus();
@@ -55,7 +65,9 @@ function showLaunch(call) {
 {
   const { list, names } = data.launches;
   const filter = /** @type {HTMLInputElement} */ (find("filter"));
-  const differing = new Set((data.diff?.findings ?? []).map((it) => it.call));
+  const findings = data.diff?.findings ?? [];
+  const calls = new Set(findings.map((it) => it.call));
+  const differing = new Set(list.filter((launch) => calls.has(launch[1]) && findings.some((it) => isAbout(it, launch))));
   const counters = (data.profile?.counters ?? []).filter((it) => it.name !== "device_time");
   const hasTimes = list.some((launch) => timeOf(launch) !== null);
   find("clock").textContent = data.profile
@@ -64,23 +76,23 @@ function showLaunch(call) {
 
   /** @type {Column<Launch>[]} */
   const launchColumns = [
-    { title: "launch", key: (it) => it[0], show: (it) => button(String(it[0]), () => showLaunch(it[1])) },
+    { title: "launch", key: (it) => it[0], show: (it) => button(String(it[0]), () => showLaunch(it[1], it[0])) },
     {
       title: "kernel",
       isText: true,
       key: (it) => names[it[2]],
-      show: (it) => (differing.has(it[1]) ? element("span", "bad", `${names[it[2]]} (differs)`) : names[it[2]]),
+      show: (it) => (differing.has(it) ? element("span", "bad", `${names[it[2]]} (differs)`) : names[it[2]]),
     },
     { title: "time", key: timeOf, show: (it) => duration(timeOf(it)) },
   ];
-  for (const { name } of counters) launchColumns.push({ title: name, key: (it) => measured.get(it[1])?.counters[name] ?? null });
+  for (const { name } of counters) launchColumns.push({ title: name, key: (it) => measuredOf(it)?.counters[name] ?? null });
   const fillLaunches = table(find("launch-table"), launchColumns, 0, false);
   /** @param {(name: string) => boolean} admits */
   const choose = (admits) => {
     const admitted = names.map(admits);
     const chosen = list.filter((launch) => admitted[launch[2]]);
     fillLaunches(chosen);
-    if (chosen.length) describeLaunch(chosen.find((it) => differing.has(it[1])) ?? chosen[0]);
+    if (chosen.length) describeLaunch(chosen.find((it) => differing.has(it)) ?? chosen[0]);
   };
   filter.oninput = () => choose((name) => name.toLowerCase().includes(filter.value.toLowerCase()));
   choose(() => true);
@@ -92,7 +104,7 @@ function showLaunch(call) {
     /** @param {number} part */
     const rank = (part) => times[Math.ceil(times.length * part) - 1] ?? null;
     const total = times.length ? times.reduce((sum, time) => sum + time) : null;
-    return { name, launches, total, median: rank(0.5), p99: rank(0.99) };
+    return { name, launches, timed: times.length, total, median: rank(0.5), p99: rank(0.99) };
   });
   /** @param {string} name */
   const only = (name) => {
@@ -105,14 +117,14 @@ function showLaunch(call) {
   const kernelColumns = [
     { title: "kernel", isText: true, key: (it) => it.name, show: (it) => button(it.name, () => only(it.name)) },
     { title: "launches", key: (it) => it.launches.length },
-    { title: "total", key: (it) => it.total, show: (it) => duration(it.total) },
+    { title: "total", key: (it) => it.total, show: (it) => duration(it.total) + (it.timed % it.launches.length ? ` for ${it.timed} of them` : "") },
     { title: "median", key: (it) => it.median, show: (it) => duration(it.median) },
     { title: "p99", key: (it) => it.p99, show: (it) => duration(it.p99) },
   ];
   for (const { name } of counters) {
     /** @param {typeof rows[0]} row */
     const mean = (row) => {
-      const values = row.launches.flatMap((it) => measured.get(it[1])?.counters[name] ?? []);
+      const values = row.launches.flatMap((it) => measuredOf(it)?.counters[name] ?? []);
       return values.length ? values.reduce((sum, value) => sum + value) / values.length : null;
     };
     kernelColumns.push({ title: `mean ${name}`, key: mean });

@@ -24,7 +24,7 @@ function describeFinding(finding) {
   /** @param {number} call */
   const link = (call) => button(`call ${call}`, () => showCall(call));
   /** @param {Finding} it */
-  const finding = (it) => [it.launch === null ? link(it.call) : button(`launch ${it.launch}`, () => showLaunch(it.call)), `, ${describeFinding(it)}`];
+  const finding = (it) => [it.launch === null ? link(it.call) : button(`launch ${it.launch}`, () => showLaunch(it.call, it.launch)), `, ${describeFinding(it)}`];
   /** @param {string[]} kernels */
   const behind = (kernels) => (kernels.length ? `, behind ${kernels.join(", ")}` : "");
 

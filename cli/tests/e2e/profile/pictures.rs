@@ -107,6 +107,11 @@ fn the_report_works_in_chromium() {
         |options: &[&str]| lab.gputape(&["report", TAPE, "-o", "small.html"]).args(options).run();
     report(&["--diff", "diff.json", "--profile", "profile.json"]).ok();
     report(&["--profile", "other.json"]).refuses(2, &["another tape"]);
+    let renamed = fs::read_to_string(lab.path("profile.json")).unwrap().replace("gather", "other");
+    fs::write(lab.path("other.json"), renamed).unwrap();
+    report(&["--profile", "other.json"]).refuses(2, &["another tape"]);
+    let export = ["export", TAPE, "--to", "perfetto", "-o", "trace", "--profile", "other.json"];
+    lab.gputape(&export).run().refuses(2, &["another tape"]);
     report(&["--profile", "diff.json"]).refuses(2, &["diff.json", "gputape profile --json"]);
     python(&lab, "drive_report.py").args(["small", "kgsl"]).run().ok();
 }

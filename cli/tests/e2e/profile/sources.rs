@@ -27,6 +27,14 @@ fn oclgrind_counts_the_bytes_that_the_text_implies() {
 }
 
 #[test]
+fn a_hung_kernel_ends_a_profile_at_the_timeout() {
+    let mut lab = Lab::with_tape("long_run");
+    lab.set("POCL_EXTRA_BUILD_FLAGS", "-DFAULT=4");
+    let ended = lab.gputape(&["profile", TAPE, "--timeout", "1"]).run().exits(2);
+    assert_contains(&ended.stderr, &["ran out of time"]);
+}
+
+#[test]
 fn what_cannot_be_counted_is_null_with_a_reason() {
     let lab = Lab::with_tape("traffic");
     let found = profile(

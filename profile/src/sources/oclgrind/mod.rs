@@ -1,5 +1,7 @@
 //! Oclgrind's exact counts, which it prints on standard output after each launch.
 
+mod calls;
+
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::os::fd::AsRawFd;
@@ -15,11 +17,14 @@ pub const SOURCE: Source =
 
 const HEADING: &str = "Instructions executed for kernel '";
 
+/// By their numbers in LLVM.
+const SPACES: [&str; 4] = ["private", "global", "constant", "local"];
+
 /// Each counter, how the instructions that it adds up start, and whether it takes their bytes.
 fn counters() -> Vec<(String, String, bool)> {
     let mut all = vec![("instructions".into(), String::new(), false)];
     all.extend([("branches", "br"), ("calls", "call")].map(|(a, b)| (a.into(), b.into(), false)));
-    for space in ["global", "constant", "local", "private"] {
+    for space in SPACES {
         for verb in ["load", "store"].into_iter().filter(|&it| (space, it) != ("constant", "store"))
         {
             all.push((format!("{space}_{verb}s"), format!("{verb} {space}"), false));
@@ -33,7 +38,11 @@ fn list(target: &Target, _: &[String]) -> Vec<Counter> {
     let is_here = matches!(target, Target::OpenCl(it) if it.device.title().contains("Oclgrind"));
     let counter = |(name, start, is_bytes): (String, String, bool)| {
         let counter = match (is_bytes, &*start) {
-            (true, _) => Counter::new(name, "bytes", format!("moved by `{start}` instructions")),
+            (true, _) => Counter::new(
+                name,
+                "bytes",
+                format!("moved by `{start}` instructions and built-ins"),
+            ),
             (_, "") => Counter::new(name, "instructions", "LLVM instructions of all work-items"),
             _ => Counter::new(name, "instructions", format!("`{start}` instructions")),
         };
@@ -75,17 +84,28 @@ impl Sampler for Counts {
         // What the kernel itself prints comes first.
         let printed = String::from_utf8_lossy(&bytes);
         let (_, table) = printed.rsplit_once(HEADING).ok_or("Oclgrind printed no counts")?;
-        let total = |(start, is_bytes): &(String, bool)| {
-            let own = table.lines().filter_map(|line| line.split_once(" - "));
-            let own = own.filter(|(_, what)| what.starts_with(start));
-            let numbers = own.map(|(count, what)| if *is_bytes { what } else { count });
-            let digits = |text: &str| {
-                text.chars()
-                    .filter_map(|c| c.to_digit(10))
-                    .fold(0.0, |sum, it| sum * 10.0 + f64::from(it))
-            };
-            Value::Number(numbers.map(digits).fold(0.0, |sum, number| sum + number))
-        };
-        Ok(self.wanted.iter().map(total).collect())
+        Ok(self.wanted.iter().map(|(start, is_bytes)| total(table, start, *is_bytes)).collect())
     }
+}
+
+/// Adds up the lines of `COUNT - INSTRUCTION` whose instruction has this start.
+fn total(table: &str, start: &str, is_bytes: bool) -> Value {
+    let digits = |text: &str| {
+        text.chars().filter_map(|c| c.to_digit(10)).fold(0.0, |sum, it| sum * 10.0 + f64::from(it))
+    };
+    let space = SPACES.iter().position(|space| start.ends_with(space)).filter(|_| is_bytes);
+    let mut sum = 0.0;
+    for (count, what) in table.lines().filter_map(|line| line.split_once(" - ")) {
+        if what.starts_with(start) {
+            sum += digits(if is_bytes { what } else { count });
+        } else if let Some((space, function)) = space.zip(what.strip_prefix("call ")) {
+            let Some(each) = calls::bytes_moved(function, space as u8, start.starts_with("store"))
+            else {
+                let function = text::escape(function.as_bytes());
+                return Value::Unavailable(format!("Oclgrind gives no bytes for {function}"));
+            };
+            sum += digits(count) * each;
+        }
+    }
+    Value::Number(sum)
 }

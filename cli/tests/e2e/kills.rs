@@ -53,6 +53,9 @@ fn no_finished_call_is_lost_and_every_command_opens_what_is_left() {
             for line in [
                 "trim --launches 0..1 -o part.tape",
                 "diff",
+                "profile",
+                "report -o page.html",
+                "export --to perfetto -o run.pftrace",
                 "export --to c -o c",
                 "export --to sources -o sources",
                 "pack -o packed.tape",

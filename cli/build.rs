@@ -43,10 +43,8 @@ fn named(variable: &str) -> Option<PathBuf> {
 }
 
 fn build(out: &Path, target: &str) -> PathBuf {
-    let backends = ["backend-opencl", "backend-kgsl", "backend-i915", "kernel"];
-    for source in
-        ["inject", "runtime", "core", "Cargo.toml", "Cargo.lock"].into_iter().chain(backends)
-    {
+    let backends = ["backend-opencl", "backend-kgsl", "backend-i915", "ioctl"];
+    for source in ["capture", "core", "Cargo.toml", "Cargo.lock"].into_iter().chain(backends) {
         println!("cargo::rerun-if-changed=../{source}");
     }
     // A folder of its own, because the cargo that runs this script holds the lock on the usual one.

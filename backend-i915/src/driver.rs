@@ -2,7 +2,7 @@
 
 use core::ffi::c_int;
 
-use gputape_kernel::Request;
+use gputape_ioctl::Request;
 use gputape_runtime::sys::{Errno, Mapping};
 
 use crate::uapi::*;

@@ -3,8 +3,8 @@
 use alloc::string::{String, ToString};
 
 use gputape_core::schema::{Field, Format, Kind};
-use gputape_kernel::ioctl_kind;
-use gputape_kernel::kinds::FILE_ID;
+use gputape_ioctl::ioctl_kind;
+use gputape_ioctl::kinds::FILE_ID;
 
 use crate::uapi::{Id, LAYOUTS, NAMES};
 

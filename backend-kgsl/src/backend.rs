@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use gputape_kernel::host::replay::{Player, Stop};
-use gputape_kernel::host::{Backend, Decoded, Import, Reader, Scene};
+use gputape_ioctl::host::replay::{Player, Stop};
+use gputape_ioctl::host::{Backend, Decoded, Import, Reader, Scene};
 use gputape_tape::{Call, Contents, Record};
 
 use crate::formats::rd;

@@ -3,8 +3,8 @@
 use alloc::string::{String, ToString};
 
 use gputape_core::schema::{Field, Format, Kind};
-use gputape_kernel::ioctl_kind;
-use gputape_kernel::kinds::{ENTRY_ARG, EXIT_ARG, FILE_ID, RESULT, hex, number};
+use gputape_ioctl::ioctl_kind;
+use gputape_ioctl::kinds::{ENTRY_ARG, EXIT_ARG, FILE_ID, RESULT, hex, number};
 
 use crate::uapi::{self, Ioctl, Struct};
 

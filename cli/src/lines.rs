@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::rc::Rc;
 
 use gputape_backend_opencl::model::{Event, Model};
-use gputape_kernel::host::Decoded;
+use gputape_ioctl::host::Decoded;
 use gputape_tape::{Call, Contents, Line, Schema, Shown, Viewer, text};
 
 use crate::filter::Filter;

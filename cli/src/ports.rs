@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use gputape_backend_opencl::model::Element;
 use gputape_backend_opencl::script::{self, Script};
-use gputape_kernel::host;
+use gputape_ioctl::host;
 use gputape_tape::text;
 use serde_json::{Value, json};
 

@@ -25,8 +25,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use gputape_backend_opencl::script::{self, lower, play, runner};
-use gputape_kernel::host::Backend;
-use gputape_kernel::host::replay::{self, Stop};
+use gputape_ioctl::host::Backend;
+use gputape_ioctl::host::replay::{self, Stop};
 use gputape_tape::{Step, Tape, text};
 
 /// The longest wait for one submission to a kernel driver.
@@ -137,7 +137,7 @@ impl Model {
     fn kernel(tape: &Tape, device: Option<&str>) -> Result<Model, Error> {
         let resident =
             replay::Resident::load(tape, BACKENDS, device, WAIT_LIMIT).map_err(from_stop)?;
-        let port = |port: &gputape_kernel::host::Port| Port {
+        let port = |port: &gputape_ioctl::host::Port| Port {
             name: port.name.clone(),
             size: port.size as usize,
             element: None,

@@ -53,7 +53,7 @@ fn lint(sh: &Shell, tools: &Tools) -> Result<()> {
         }
     }
     cmd!(sh, "cargo fmt --all --check").run()?;
-    cmd!(sh, "cargo fmt --manifest-path fuzz/Cargo.toml --check").run()?;
+    cmd!(sh, "cargo fmt --manifest-path testing/fuzz/Cargo.toml --check").run()?;
     // Clippy runs no binary, so the build script need not build the library that it carries.
     cmd!(sh, "cargo clippy --workspace --all-targets --test cross --all-features -- -D warnings")
         .env("GPUTAPE_INJECT_LIBRARY", "/dev/null")

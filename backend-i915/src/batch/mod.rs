@@ -5,7 +5,7 @@ mod fields;
 
 use std::collections::HashSet;
 
-use gputape_kernel::host::Decoded;
+use gputape_ioctl::host::Decoded;
 use gputape_tape::Shown;
 use zerocopy::IntoBytes;
 

@@ -3,8 +3,8 @@
 use alloc::vec::Vec;
 
 use gputape_core::record::Data;
-use gputape_kernel::PAGE;
-use gputape_kernel::capture::{self, Ioctl};
+use gputape_ioctl::PAGE;
+use gputape_ioctl::capture::{self, Ioctl};
 use gputape_runtime::{Keep, Source};
 use zerocopy::FromBytes;
 

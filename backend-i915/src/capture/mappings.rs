@@ -2,8 +2,8 @@
 
 use alloc::vec::Vec;
 
-use gputape_kernel::capture::{File, Guarded, Ioctl, Seen, memory, tracks_writes};
-use gputape_kernel::{FileId, ObjectId};
+use gputape_ioctl::capture::{File, Guarded, Ioctl, Seen, memory, tracks_writes};
+use gputape_ioctl::{FileId, ObjectId};
 use gputape_runtime::Thread;
 
 use super::objects;

@@ -13,8 +13,8 @@ use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use gputape_core::record::{Data, Value};
-use gputape_kernel::Request;
-use gputape_kernel::capture::{self, Device, Driver, File, Ioctl, Turn, files};
+use gputape_ioctl::Request;
+use gputape_ioctl::capture::{self, Device, Driver, File, Ioctl, Turn, files};
 use gputape_runtime::Thread;
 use gputape_runtime::sys::Errno;
 

@@ -3,9 +3,9 @@
 use alloc::vec::Vec;
 use core::ffi::c_int;
 
-use gputape_kernel::capture::{self, File, Guarded, Ioctl, files, memory};
-use gputape_kernel::kinds::{FOREIGN, READ_ONLY};
-use gputape_kernel::{FileId, ObjectId};
+use gputape_ioctl::capture::{self, File, Guarded, Ioctl, files, memory};
+use gputape_ioctl::kinds::{FOREIGN, READ_ONLY};
+use gputape_ioctl::{FileId, ObjectId};
 use gputape_runtime::map::Map;
 use gputape_runtime::sys::Mapping;
 use gputape_runtime::{Thread, sys};

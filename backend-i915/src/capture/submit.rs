@@ -4,9 +4,9 @@
 use alloc::vec::Vec;
 
 use gputape_core::record::{Data, Words};
-use gputape_kernel::capture::payload::{Field, Then};
-use gputape_kernel::capture::{self, Device, Guarded, Ioctl, Scope, Turn, Work};
-use gputape_kernel::{FileId, ObjectId};
+use gputape_ioctl::capture::payload::{Field, Then};
+use gputape_ioctl::capture::{self, Device, Guarded, Ioctl, Scope, Turn, Work};
+use gputape_ioctl::{FileId, ObjectId};
 use gputape_runtime::sys::Errno;
 use gputape_runtime::{Keep, Source};
 use zerocopy::FromBytes;

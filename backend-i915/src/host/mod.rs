@@ -7,8 +7,8 @@ pub mod submission;
 
 use std::path::{Path, PathBuf};
 
-use gputape_kernel::host::replay::{Player, Stop};
-use gputape_kernel::host::{self, Backend, Import, Reader};
+use gputape_ioctl::host::replay::{Player, Stop};
+use gputape_ioctl::host::{self, Backend, Import, Reader};
 use gputape_tape::{Call, Contents, Record};
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -61,20 +61,20 @@ pub fn id(call: &Call) -> Option<Id> {
 #[derive(Clone, Copy)]
 pub struct Done<'a> {
     pub id: Id,
-    pub file: gputape_kernel::FileId,
+    pub file: gputape_ioctl::FileId,
     pub entry: &'a Record,
     pub exit: &'a Record,
     pub contents: Contents<'a>,
 }
 
 /// The index of the first of a backend's own fields, in an ioctl's entry and in its exit.
-pub const ENTRY_EXTRAS: usize = gputape_kernel::kinds::ENTRY_ARG + 1;
-pub const EXIT_EXTRAS: usize = gputape_kernel::kinds::EXIT_ARG + 1;
+pub const ENTRY_EXTRAS: usize = gputape_ioctl::kinds::ENTRY_ARG + 1;
+pub const EXIT_EXTRAS: usize = gputape_ioctl::kinds::EXIT_ARG + 1;
 
 impl<'a> Done<'a> {
     pub fn of(call: &'a Call, contents: Contents<'a>) -> Option<Done<'a>> {
         let exit = call.exit().filter(|_| host::result(call) >= Some(0))?;
-        let file = gputape_kernel::FileId(call.entry.word(0));
+        let file = gputape_ioctl::FileId(call.entry.word(0));
         Some(Done { id: id(call)?, file, entry: &call.entry, exit, contents })
     }
 

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use gputape_kernel::host::is;
-use gputape_kernel::{FileId, ObjectId, kinds as shared};
+use gputape_ioctl::host::is;
+use gputape_ioctl::{FileId, ObjectId, kinds as shared};
 use gputape_tape::{Call, Contents, Record};
 
 use super::contexts::{self, Slot};

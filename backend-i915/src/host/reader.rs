@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use gputape_kernel::host::{Decoded, Object, Reader, Scene};
+use gputape_ioctl::host::{Decoded, Object, Reader, Scene};
 use gputape_tape::{Call, Contents, Record, Shown};
 
 use super::model::Model;
@@ -32,7 +32,7 @@ impl Reader for Model {
         contents: Contents,
         out: &mut dyn FnMut(Decoded),
     ) {
-        use gputape_kernel::host::Backend;
+        use gputape_ioctl::host::Backend;
         if super::I915.submissions(call) == 0 {
             return;
         }

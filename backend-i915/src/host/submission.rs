@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use gputape_kernel::FileId;
-use gputape_kernel::host::argument;
+use gputape_ioctl::FileId;
+use gputape_ioctl::host::argument;
 use gputape_tape::{Call, Contents};
 
 use super::{ENTRY_EXTRAS, EXIT_EXTRAS, list};

@@ -6,8 +6,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 
-use gputape_kernel::host::{Backend, is};
-use gputape_kernel::{FileId, ObjectId, PAGE, kinds as shared};
+use gputape_ioctl::host::{Backend, is};
+use gputape_ioctl::{FileId, ObjectId, PAGE, kinds as shared};
 use gputape_tape::{Call, Record, Tape};
 
 use super::trace::{Step, Submit, Trace};

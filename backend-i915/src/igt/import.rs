@@ -5,8 +5,8 @@ use std::io::{BufRead, ErrorKind};
 
 use gputape_core::builtin;
 use gputape_core::record::{Data, Value};
-use gputape_kernel::host::Import;
-use gputape_kernel::{PAGE, kinds as shared};
+use gputape_ioctl::host::Import;
+use gputape_ioctl::{PAGE, kinds as shared};
 use gputape_tape::{Builder, text};
 use zerocopy::IntoBytes;
 

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use gputape_kernel::FileId;
-use gputape_kernel::host::replay::Stage;
+use gputape_ioctl::FileId;
+use gputape_ioctl::host::replay::Stage;
 use gputape_runtime::sys::Errno;
 
 use super::node::Node;

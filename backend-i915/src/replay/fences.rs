@@ -9,7 +9,7 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::rc::Rc;
 use std::time::Duration;
 
-use gputape_kernel::FileId;
+use gputape_ioctl::FileId;
 use gputape_runtime::clock;
 use gputape_runtime::sys::Errno;
 

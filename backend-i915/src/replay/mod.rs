@@ -17,9 +17,9 @@ use std::rc::Rc;
 use std::sync::atomic::{Ordering, fence};
 use std::time::Duration;
 
-use gputape_kernel::host::replay::{Direction, Player, Stage, Stop};
-use gputape_kernel::host::{Backend, Object, is};
-use gputape_kernel::{FileId, ObjectId, kinds as shared};
+use gputape_ioctl::host::replay::{Direction, Player, Stage, Stop};
+use gputape_ioctl::host::{Backend, Object, is};
+use gputape_ioctl::{FileId, ObjectId, kinds as shared};
 use gputape_runtime::sys::Errno;
 use gputape_tape::{Call, Record, text};
 

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 
-use gputape_kernel::Request;
+use gputape_ioctl::Request;
 use gputape_runtime::sys::Errno;
 use gputape_tape::text;
 

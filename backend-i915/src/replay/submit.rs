@@ -4,9 +4,9 @@ use std::os::fd::AsRawFd;
 use std::rc::Rc;
 use std::time::Duration;
 
-use gputape_kernel::FileId;
-use gputape_kernel::host::replay::{Stage, Stop};
-use gputape_kernel::host::{self, Object};
+use gputape_ioctl::FileId;
+use gputape_ioctl::host::replay::{Stage, Stop};
+use gputape_ioctl::host::{self, Object};
 use gputape_runtime::sys::Errno;
 use gputape_tape::Call;
 
@@ -236,7 +236,7 @@ fn rejected(
 /// The bytes that can change in a submission with no GPU writing them through that object.
 #[derive(Default)]
 struct Unchecked {
-    ranges: Vec<(gputape_kernel::ObjectId, std::ops::Range<u64>)>,
+    ranges: Vec<(gputape_ioctl::ObjectId, std::ops::Range<u64>)>,
     has_aliases: bool,
 }
 

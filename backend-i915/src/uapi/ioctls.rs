@@ -1,7 +1,7 @@
 //! The ioctls, and the kind of record that each one has.
 
 use gputape_core::schema::{Field, Format, Kind};
-use gputape_kernel::{Request, ioctl_kind};
+use gputape_ioctl::{Request, ioctl_kind};
 
 use super::structs::*;
 

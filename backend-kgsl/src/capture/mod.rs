@@ -7,7 +7,7 @@ mod work;
 
 use gputape_core::record::{Data, Value};
 use gputape_core::schema::Kind;
-use gputape_kernel::capture::{Device, Driver, File, Ioctl as Call, Turn, files};
+use gputape_ioctl::capture::{Device, Driver, File, Ioctl as Call, Turn, files};
 use gputape_runtime::Thread;
 use gputape_runtime::sys::Errno;
 use zerocopy::IntoBytes;
@@ -73,7 +73,7 @@ fn ioctl(call: &mut Call) {
             && matches!(call.request.number(), 0x10 | 0x17 | 0x2f)
         {
             let what = "an old KGSL ioctl that submits, allocates or frees";
-            gputape_kernel::capture::unreplayable(call.thread, what);
+            gputape_ioctl::capture::unreplayable(call.thread, what);
         }
         return;
     };

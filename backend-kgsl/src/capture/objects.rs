@@ -5,9 +5,9 @@
 use alloc::vec::Vec;
 
 use gputape_core::record::Value;
-use gputape_kernel::capture::{Device, File, Guarded, Ioctl as Call, memory, unreplayable};
-use gputape_kernel::kinds::{FOREIGN, READ_ONLY};
-use gputape_kernel::{FileId, ObjectId};
+use gputape_ioctl::capture::{Device, File, Guarded, Ioctl as Call, memory, unreplayable};
+use gputape_ioctl::kinds::{FOREIGN, READ_ONLY};
+use gputape_ioctl::{FileId, ObjectId};
 use gputape_runtime::Thread;
 use gputape_runtime::sys::Mapping;
 
@@ -144,7 +144,7 @@ pub fn created(call: &Call, made_by: Ioctl) {
     let (thread, file) = (call.thread, call.file.id);
     let read_only = if flags & memory_flags::GPUREADONLY != 0 { READ_ONLY } else { 0 };
     let traits = read_only | if is_own { 0 } else { FOREIGN };
-    let size = size.next_multiple_of(gputape_kernel::PAGE as u64);
+    let size = size.next_multiple_of(gputape_ioctl::PAGE as u64);
     let object = Object {
         key: (TABLE.with(|table| table.owner(file)), id),
         id: memory::create(thread, file, id.into(), size, traits),

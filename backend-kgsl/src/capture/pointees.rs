@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use gputape_core::record::{Data, Value};
-use gputape_kernel::capture::{Ioctl as Call, files};
+use gputape_ioctl::capture::{Ioctl as Call, files};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::uapi::{Fence, TimelineList, TimelineValue, Timestamp, Wait, sync_type};

@@ -3,7 +3,7 @@
 //! tinygrad queues a graph that begins with CP_WAIT_REG_MEM, and starts it with a store once the
 //! ioctl has returned. The recorder must not wait for such work, and a replay must make that store.
 
-use gputape_kernel::FileId;
+use gputape_ioctl::FileId;
 
 use super::objects;
 use super::pointees::List;

@@ -1,7 +1,7 @@
 //! Records submissions, and waits for them.
 
 use gputape_core::record::Value;
-use gputape_kernel::capture::{Device, Ioctl as Call, Scope, Turn, Work, unreplayable};
+use gputape_ioctl::capture::{Device, Ioctl as Call, Scope, Turn, Work, unreplayable};
 use gputape_runtime::clock;
 
 use super::pointees::List;

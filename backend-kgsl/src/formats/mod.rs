@@ -5,7 +5,7 @@ pub mod thneed;
 
 use std::io;
 
-use gputape_kernel::host::Scene;
+use gputape_ioctl::host::Scene;
 use gputape_tape::{Origin, Step, Tape};
 
 use crate::model::{Gpu, Model, Space, Submission};

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use gputape_kernel::host::is;
+use gputape_ioctl::host::is;
 use gputape_tape::Record;
 
 use crate::kinds;

@@ -6,9 +6,9 @@ mod submission;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use gputape_kernel::host::{self, Object, Scene, is};
-use gputape_kernel::kinds::FREED;
-use gputape_kernel::{FileId, ObjectId};
+use gputape_ioctl::host::{self, Object, Scene, is};
+use gputape_ioctl::kinds::FREED;
+use gputape_ioctl::{FileId, ObjectId};
 use gputape_tape::{Call, Contents, Record};
 use zerocopy::FromBytes;
 

@@ -1,7 +1,7 @@
 //! A call that gives the GPU work, whichever ioctl or file it came from.
 
-use gputape_kernel::FileId;
-use gputape_kernel::host::{argument, is};
+use gputape_ioctl::FileId;
+use gputape_ioctl::host::{argument, is};
 use gputape_tape::{Call, Contents};
 
 use super::{ioctl, list, took_effect};

@@ -29,7 +29,7 @@ fn decode(generation: u32, buffers: &[Vec<u32>]) -> String {
         words.iter().flat_map(|w| w.to_le_bytes()).skip(offset & 0xffff).take(len).collect()
     };
     let mut text = String::new();
-    let mut out = |line: gputape_kernel::host::Decoded| {
+    let mut out = |line: gputape_ioctl::host::Decoded| {
         text += &line.name;
         text.extend(line.fields.iter().map(|(_, value)| format!(" {value}")).chain(line.problem));
         text += "\n";

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use gputape_kernel::host::Decoded;
+use gputape_ioctl::host::Decoded;
 use gputape_tape::Shown;
 
 use super::header::{Action, Header};

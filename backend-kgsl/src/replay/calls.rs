@@ -4,9 +4,9 @@
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
 
-use gputape_kernel::FileId;
-use gputape_kernel::host::replay::{Stage, Stop};
-use gputape_kernel::host::{argument, is};
+use gputape_ioctl::FileId;
+use gputape_ioctl::host::replay::{Stage, Stop};
+use gputape_ioctl::host::{argument, is};
 use gputape_tape::{Call, Record};
 use zerocopy::FromBytes;
 

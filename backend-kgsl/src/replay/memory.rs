@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::rc::Rc;
 
-use gputape_kernel::ObjectId;
-use gputape_kernel::host::Object;
-use gputape_kernel::host::replay::{Stage, Stop};
+use gputape_ioctl::ObjectId;
+use gputape_ioctl::host::Object;
+use gputape_ioctl::host::replay::{Stage, Stop};
 use gputape_tape::Ranges;
 
 use super::device::Device;

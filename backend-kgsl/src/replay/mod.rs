@@ -22,10 +22,10 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 use std::time::Duration;
 
-use gputape_kernel::host::replay::{Direction, Player, Stage, Stop};
-use gputape_kernel::host::{Object, is};
-use gputape_kernel::kinds::{CLOSED, FILE, FREED};
-use gputape_kernel::{FileId, ObjectId};
+use gputape_ioctl::host::replay::{Direction, Player, Stage, Stop};
+use gputape_ioctl::host::{Object, is};
+use gputape_ioctl::kinds::{CLOSED, FILE, FREED};
+use gputape_ioctl::{FileId, ObjectId};
 use gputape_tape::{Call, Record};
 
 pub use self::device::Device;

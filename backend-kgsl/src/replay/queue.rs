@@ -4,7 +4,7 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use gputape_kernel::host::replay::Stop;
+use gputape_ioctl::host::replay::Stop;
 use gputape_tape::{Call, text};
 
 use super::device::{Device, pointer};

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use gputape_kernel::FileId;
-use gputape_kernel::host::Scene;
+use gputape_ioctl::FileId;
+use gputape_ioctl::host::Scene;
 use gputape_tape::{Step, Tape};
 
 use super::queue::queued;

@@ -3,9 +3,9 @@
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
-use gputape_kernel::FileId;
-use gputape_kernel::host::replay::{Stage, Stop};
-use gputape_kernel::host::{argument, result};
+use gputape_ioctl::FileId;
+use gputape_ioctl::host::replay::{Stage, Stop};
+use gputape_ioctl::host::{argument, result};
 use gputape_tape::Call;
 
 use super::Replay;

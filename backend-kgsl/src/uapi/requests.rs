@@ -1,6 +1,6 @@
 //! The driver's ioctls.
 
-use gputape_kernel::Request;
+use gputape_ioctl::Request;
 
 use super::layout::{Abi, Shape, Struct};
 use super::structs::*;

@@ -8,8 +8,8 @@ use std::rc::Rc;
 
 use anyhow::{Result, anyhow};
 use gputape_backend_opencl::model::Event;
-use gputape_kernel::host::{self, Backend, Decoded, Reader, Scene};
-use gputape_kernel::kinds;
+use gputape_ioctl::host::{self, Backend, Decoded, Reader, Scene};
+use gputape_ioctl::kinds;
 use gputape_tape::{Call, Contents, MissingContents, Record, Weight};
 
 pub use self::summary::KernelSummary;

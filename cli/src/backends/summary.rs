@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use gputape_backend_opencl::model::Event;
 use gputape_core::schema::Format;
-use gputape_kernel::host::{self, Scene};
-use gputape_kernel::{By, kinds};
+use gputape_ioctl::host::{self, Scene};
+use gputape_ioctl::{By, kinds};
 use gputape_tape::{Tape, Viewer, text};
 
 #[derive(Default)]

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::ops::Range;
 
 use anyhow::{Result, anyhow, bail};
-use gputape_kernel::host;
+use gputape_ioctl::host;
 use gputape_tape::{Tape, text};
 
 use crate::terminal;

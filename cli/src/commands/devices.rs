@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 use gputape_backend_opencl::api::info::*;
 use gputape_backend_opencl::replay::{Device, Machine};
-use gputape_kernel::host::Backend;
+use gputape_ioctl::host::Backend;
 use gputape_tape::text;
 use serde_json::json;
 

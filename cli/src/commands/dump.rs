@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use gputape_backend_opencl::model::Event;
 use gputape_core::schema::Kind;
-use gputape_kernel::host::Decoded;
+use gputape_ioctl::host::Decoded;
 use gputape_tape::{Line, Origin, Record, Shown, Tape, text};
 use serde_json::{Value, json};
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use gputape_backend_opencl::replay::Tolerance;
 use gputape_backend_opencl::script::Edits;
-use gputape_kernel::host::replay::Wait;
+use gputape_ioctl::host::replay::Wait;
 use gputape_tape::scratch::Scratch;
 use gputape_tape::text;
 use serde_json::{Value, json};

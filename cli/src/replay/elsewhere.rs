@@ -6,7 +6,7 @@
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 
-use gputape_kernel::host::replay::Report;
+use gputape_ioctl::host::replay::Report;
 use serde::{Deserialize, Serialize};
 
 use super::Request;

@@ -17,8 +17,8 @@ use std::time::Duration;
 use anyhow::Result;
 use gputape_backend_opencl::replay::Tolerance;
 use gputape_backend_opencl::script::Edits;
-use gputape_kernel::host::replay::Wait;
-use gputape_kernel::kinds;
+use gputape_ioctl::host::replay::Wait;
+use gputape_ioctl::kinds;
 use gputape_tape::scratch::Scratch;
 use gputape_tape::{Step, Tape};
 

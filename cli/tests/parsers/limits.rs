@@ -7,7 +7,7 @@ use flate2::write::GzEncoder;
 use gputape_core::chunk::{ChunkHeader, ChunkKind};
 use gputape_core::content::Hash;
 use gputape_core::record::Data;
-use gputape_kernel::kinds;
+use gputape_ioctl::kinds;
 use gputape_tape::{Builder, Tape};
 use zerocopy::IntoBytes;
 

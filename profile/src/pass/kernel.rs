@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use gputape_backend_i915::I915;
 use gputape_backend_kgsl::{DEVICE, Kgsl};
 use gputape_backend_opencl::api::schema::CALLBACK;
-use gputape_kernel::host::replay::{self, Direction, Part, Player, Stage, Stop, Survey};
-use gputape_kernel::host::{self, Backend, Object};
+use gputape_ioctl::host::replay::{self, Direction, Part, Player, Stage, Stop, Survey};
+use gputape_ioctl::host::{self, Backend, Object};
 use gputape_tape::{Call, Record, Step, Tape, text};
 
 use super::{Job, Pass, digest, nanoseconds};

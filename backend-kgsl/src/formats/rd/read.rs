@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use gputape_core::builtin;
 use gputape_core::record::Value;
-use gputape_kernel::{By, PAGE, kinds as shared};
+use gputape_ioctl::{By, PAGE, kinds as shared};
 use gputape_tape::{Builder, Ranges};
 use zerocopy::IntoBytes;
 

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use gputape_backend_opencl::api::schema::CALLBACK;
-use gputape_kernel::host;
-use gputape_kernel::host::replay::{self, Options, Part, Report, Resident, Stop, Survey};
+use gputape_ioctl::host;
+use gputape_ioctl::host::replay::{self, Options, Part, Report, Resident, Stop, Survey};
 use gputape_tape::Tape;
 
 use super::elsewhere::Pass;

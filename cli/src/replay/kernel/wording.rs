@@ -1,7 +1,7 @@
 //! Words what a replay of ioctls found, as text and as JSON.
 
-use gputape_kernel::host::replay::{Cause, Difference, Report, Status, Stop, Survey, Wait};
-use gputape_kernel::kinds;
+use gputape_ioctl::host::replay::{Cause, Difference, Report, Status, Stop, Survey, Wait};
+use gputape_ioctl::kinds;
 use gputape_tape::text;
 use serde_json::{Value, json};
 

@@ -1,8 +1,8 @@
 //! What the fuzz targets share. The checks are those of the seeded tests in `cli/tests/parsers`.
 
-#[path = "../../cli/tests/parsers/checks.rs"]
+#[path = "../../../cli/tests/parsers/checks.rs"]
 pub mod checks;
-#[path = "../../cli/tests/parsers/mutate.rs"]
+#[path = "../../../cli/tests/parsers/mutate.rs"]
 pub mod mutate;
 
 use std::ffi::OsString;

@@ -24,7 +24,7 @@ mod system;
 
 use alloc::string::String;
 
-use gputape_kernel::capture::Driver;
+use gputape_ioctl::capture::Driver;
 use gputape_runtime::Backend;
 
 /// The kernel drivers whose calls are recorded.

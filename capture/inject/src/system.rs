@@ -6,8 +6,8 @@
 use core::ffi::{CStr, c_long};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use gputape_kernel::capture::hooks::{self, Call, Real, Setup};
-use gputape_kernel::kinds;
+use gputape_ioctl::capture::hooks::{self, Call, Real, Setup};
+use gputape_ioctl::kinds;
 use gputape_runtime::linker;
 use gputape_runtime::sys::Errno;
 

@@ -4,7 +4,7 @@ use std::{env, fs};
 fn main() {
     let schema = [
         gputape_backend_opencl::api::schema::text(),
-        gputape_kernel::kinds::schema(),
+        gputape_ioctl::kinds::schema(),
         gputape_backend_kgsl::kinds::schema(),
         gputape_backend_i915::kinds::schema(),
     ];

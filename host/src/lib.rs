@@ -1,0 +1,1 @@
+//! Opens, runs and judges tapes. Internal: it may change at any time.

@@ -14,15 +14,13 @@ use crate::{DEVICE, NAME, kinds, replay};
 
 pub struct Kgsl;
 
-/// The driver's devices on this machine. A simulated one can be opened, and is not in `/dev`.
-pub fn devices() -> Vec<PathBuf> {
-    let exists = Path::new(DEVICE).exists() || replay::Device::open().is_ok();
-    exists.then(|| DEVICE.into()).into_iter().collect()
-}
-
 impl Backend for Kgsl {
     fn name(&self) -> &'static str {
         NAME
+    }
+
+    fn title(&self) -> &'static str {
+        "KGSL"
     }
 
     fn schema(&self) -> String {
@@ -33,8 +31,10 @@ impl Backend for Kgsl {
         kinds::IDS.contains(&kind)
     }
 
+    /// A simulated device can be opened, and is not in `/dev`.
     fn devices(&self) -> Vec<PathBuf> {
-        devices()
+        let exists = Path::new(DEVICE).exists() || replay::Device::open().is_ok();
+        exists.then(|| DEVICE.into()).into_iter().collect()
     }
 
     fn submissions(&self, call: &Call) -> u64 {

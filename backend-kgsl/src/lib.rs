@@ -23,7 +23,7 @@ pub mod pm4;
 pub mod replay;
 
 #[cfg(feature = "host")]
-pub use backend::{Kgsl, devices};
+pub use backend::Kgsl;
 
 pub const NAME: &str = "kgsl";
 

@@ -1,16 +1,16 @@
 //! The injected library, which the binary carries and puts where a program can load it.
 
-use std::ffi::CString;
-use std::fs;
 use std::io::{self, Write};
 use std::os::fd::IntoRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
 use gputape_core::content::Hash;
 use gputape_tape::text;
+use rustix::fs::{MemfdFlags, StatVfsMountFlags, memfd_create, statvfs};
 
 /// The C library that a program uses, and that an injected library must be built for.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -50,7 +50,7 @@ pub const PREFIX: &str = "libgputape-";
 pub fn extract(libc: Libc) -> Result<PathBuf> {
     let bytes = libc.library().with_context(|| libc.lacking())?;
     let mut failures = Vec::new();
-    for place in gputape_tape::scratch::folders() {
+    for place in places() {
         match extract_in(&place, bytes) {
             Ok(path) => return Ok(path),
             Err(error) => failures.push(format!("{}: {}", text::path(&place), text::cause(&error))),
@@ -66,9 +66,24 @@ pub fn extract(libc: Libc) -> Result<PathBuf> {
     )
 }
 
+/// Every folder worth trying, best first. On a locked-down device most forbid writing or running.
+fn places() -> Vec<PathBuf> {
+    let variable = |name| env::var_os(name).map(PathBuf::from);
+    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    let own = [Some(env::temp_dir()), variable("XDG_RUNTIME_DIR"), cache];
+    let usual = ["/tmp", "/var/tmp", "/dev/shm", "/data/local/tmp"].map(PathBuf::from);
+    let mut places = Vec::new();
+    for place in own.into_iter().flatten().chain(usual) {
+        if place.is_absolute() && !places.contains(&place) {
+            places.push(place);
+        }
+    }
+    places
+}
+
 /// The last resort: a file in memory, which children open through /proc while this process lasts.
 fn keep_in_memory(bytes: &[u8]) -> io::Result<PathBuf> {
-    let mut file = crate::import::file_in_memory()?;
+    let mut file = fs::File::from(memfd_create("gputape", MemfdFlags::CLOEXEC)?);
     file.write_all(bytes)?;
     let path = Path::new("/proc").join(fs::read_link("/proc/self")?);
     Ok(path.join(format!("fd/{}", file.into_raw_fd())))
@@ -80,11 +95,10 @@ fn extract_in(place: &Path, bytes: &[u8]) -> io::Result<PathBuf> {
             "LD_PRELOAD cannot name a path with a space, colon or $ in it",
         ));
     }
-    if is_noexec(place)? {
+    if statvfs(place)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
         return Err(io::Error::other("it is mounted noexec"));
     }
-    // SAFETY: no arguments.
-    let user = unsafe { libc::geteuid() };
+    let user = rustix::process::geteuid().as_raw();
     let folder = place.join(format!("gputape-{user}"));
     let made = fs::DirBuilder::new().mode(0o700).create(&folder);
     let found = fs::symlink_metadata(&folder).or_else(|error| made.and(Err(error)))?;
@@ -104,17 +118,4 @@ fn extract_in(place: &Path, bytes: &[u8]) -> io::Result<PathBuf> {
         let _ = fs::set_permissions(path, fs::Permissions::from_mode(mode));
     }
     Ok(path)
-}
-
-fn is_noexec(place: &Path) -> io::Result<bool> {
-    let path = CString::new(place.as_os_str().as_bytes())?;
-    // SAFETY: all zeros is a valid `statvfs`, and the call writes only to that.
-    unsafe {
-        let mut mount = std::mem::zeroed::<libc::statvfs>();
-        if libc::statvfs(path.as_ptr(), &mut mount) == 0 {
-            Ok(mount.f_flag & libc::ST_NOEXEC != 0)
-        } else {
-            Err(io::Error::last_os_error())
-        }
-    }
 }

@@ -6,7 +6,6 @@ mod backends;
 mod commands;
 mod diff;
 mod filter;
-mod import;
 mod info;
 mod injected;
 mod lines;

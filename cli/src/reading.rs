@@ -1,29 +1,19 @@
 //! What every command that reads a tape does alike.
 
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use gputape_backend_opencl::model::{Event, Model};
-use gputape_runtime::shared;
-use gputape_tape::{Error, Tape, Timeline, text};
+use gputape_tape::{Tape, Timeline, text};
 
 use crate::terminal::{self, Progress};
 
-/// Opens a tape, a recording that was cut short, or a file in a format that can be imported.
+/// Opens whatever can be read, and passes on the remarks about it.
 pub fn open(path: &Path) -> Result<Tape> {
-    let tape = open_quietly(path)?;
-    if !tape.recovered()
-        && let Some(folder) = newer_recording(path)
-    {
-        terminal::remark(format_args!(
-            "a newer recording than {} is unfinished; to read that one, name {}",
-            text::path(path),
-            text::path(&folder)
-        ));
-    }
+    let tape = gputape_host::open(path)?;
+    tape.remarks.iter().for_each(terminal::remark);
     Ok(tape)
 }
 
@@ -31,41 +21,6 @@ pub fn open(path: &Path) -> Result<Tape> {
 pub fn with(path: &Path, command: impl FnOnce(Rc<Tape>) -> Result<u8>) -> Result<u8> {
     let tape = Rc::new(open(path)?);
     command(tape.clone()).inspect_err(|_| warn_of_problems(&tape, path))
-}
-
-pub fn open_quietly(path: &Path) -> Result<Tape> {
-    let tape = match Tape::open(path) {
-        Err(Error::NotATape) => crate::import::open(path),
-        opened => opened.map_err(|error| error.to_string()),
-    };
-    tape.map_err(|error| anyhow!("cannot read {}: {error}", text::path(path)))
-}
-
-/// The folders of the recordings that are to become this tape, or were to.
-pub fn unfinished(tape: &Path) -> Vec<PathBuf> {
-    let prefix = [tape.file_name().unwrap_or_default().as_bytes(), b"."].concat();
-    let is_parts = |entry: &std::fs::DirEntry| {
-        let name = entry.file_name();
-        let middle =
-            name.as_bytes().strip_prefix(&*prefix).and_then(|rest| rest.strip_suffix(b".parts"));
-        middle.is_some_and(|middle| !middle.contains(&b'.'))
-    };
-    let beside = tape
-        .canonicalize()
-        .or_else(|_| std::path::absolute(tape))
-        .ok()
-        .and_then(|tape| tape.parent()?.read_dir().ok());
-    beside.into_iter().flatten().flatten().filter(is_parts).map(|entry| entry.path()).collect()
-}
-
-/// The folder of the latest recording that was to replace this tape, and has not.
-fn newer_recording(tape: &Path) -> Option<PathBuf> {
-    let written = |path: &Path| path.metadata().and_then(|found| found.modified()).ok();
-    let newest = unfinished(tape)
-        .into_iter()
-        .map(|folder| (written(&folder.join(shared::TAPE)), folder))
-        .max()?;
-    (newest.0 > written(tape)).then_some(newest.1)
 }
 
 /// Gives `see` each event until it returns false, and returns the model as it is then.

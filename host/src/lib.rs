@@ -1,1 +1,10 @@
-//! Opens, runs and judges tapes. Internal: it may change at any time.
+//! Opens, runs and judges tapes. It never prints. Internal: it may change at any time.
+
+pub mod backends;
+mod import;
+mod open;
+mod scratch;
+
+pub use self::backends::{BACKENDS, Level, level_of};
+pub use self::open::{OpenError, open, unfinished_recordings};
+pub use self::scratch::{ScratchError, scratch, scratch_in};

@@ -91,6 +91,13 @@ impl Default for Options {
     }
 }
 
+impl Options {
+    /// A new folder for working files.
+    fn new_scratch(&self) -> Result<tempfile::TempDir, gputape_host::ScratchError> {
+        self.scratch.as_deref().map_or_else(gputape_host::scratch, gputape_host::scratch_in)
+    }
+}
+
 /// A tape, a device, and a plan for measuring some metrics.
 pub struct Profiler {
     path: PathBuf,
@@ -118,8 +125,7 @@ impl Profiler {
         options: Options,
     ) -> Result<Profiler, Error> {
         let path = path.as_ref();
-        let tape = Tape::open(path)
-            .map_err(|error| Error(format!("cannot read {}: {error}", text::path(path))))?;
+        let tape = gputape_host::open(path).map_err(|error| Error(error.to_string()))?;
         Profiler::of_tape(&Rc::new(tape), path, metrics, options)
     }
 

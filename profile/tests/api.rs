@@ -16,3 +16,13 @@ fn observes_each_chosen_dispatch() {
     assert!(matches!(profile.launches[1].value("kgsl.SP.0"), Some(Value::Unavailable(_))));
     assert!(Profiler::open(tape, &["bogus"], Options::default()).is_err());
 }
+
+#[test]
+fn opens_a_gzipped_tape() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut encoder = flate2::write::GzEncoder::new(file, flate2::Compression::fast());
+    let tape = include_bytes!("../../cli/tests/tapes/format-1.tape");
+    std::io::Write::write_all(&mut encoder, tape).unwrap();
+    let profiler = Profiler::open(encoder.finish().unwrap(), &["work_items"], Options::default());
+    assert_eq!(profiler.unwrap().run(|_, _| ()).unwrap().launches[0].launch, 0);
+}

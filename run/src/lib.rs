@@ -25,14 +25,12 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use gputape_backend_opencl::script::{self, lower, play, runner};
-use gputape_ioctl::host::Backend;
+use gputape_host::{BACKENDS, Level};
 use gputape_ioctl::host::replay::{self, Stop};
-use gputape_tape::{Step, Tape, text};
+use gputape_tape::{Tape, text};
 
 /// The longest wait for one submission to a kernel driver.
 const WAIT_LIMIT: Duration = Duration::from_secs(10);
-
-const BACKENDS: &[&dyn Backend] = &[&gputape_backend_kgsl::Kgsl, &gputape_backend_i915::I915];
 
 /// A tape whose kernels are built and whose memory is on the device.
 ///
@@ -95,21 +93,16 @@ impl Model {
     }
 
     fn open(path: &Path, device: Option<&str>) -> Result<Model, Error> {
-        let tape = Rc::new(
-            Tape::open(path)
-                .map_err(|error| Error(format!("cannot read {}: {error}", text::path(path))))?,
-        );
+        let tape = Rc::new(gputape_host::open(path).map_err(|error| Error(error.to_string()))?);
         if !tape.facts.has_contents() {
             return Err(Error(format!(
                 "{} was recorded with --calls-only, so it has no data",
                 text::path(path)
             )));
         }
-        let is_command = |step: Step| matches!(step, Step::Enter(call) if call.entry.kind.name.starts_with("clEnqueue"));
-        let model = if tape.timeline().any(is_command) {
-            Model::opencl(&tape, device)
-        } else {
-            Model::kernel(&tape, device)
+        let model = match gputape_host::level_of(&tape) {
+            Level::Opencl => Model::opencl(&tape, device),
+            Level::Kernel => Model::kernel(&tape, device),
         }?;
         match tape.problems().first() {
             Some(problem) => Err(Error(format!("{} is incomplete: {problem}", text::path(path)))),
@@ -119,8 +112,10 @@ impl Model {
 
     fn opencl(tape: &Rc<Tape>, device: Option<&str>) -> Result<Model, Error> {
         let script = Rc::new(lower::lower(tape).map_err(from_script)?);
-        let scratch = gputape_tape::scratch::Scratch::new(None);
-        let setup = runner::Setup { device, scratch: scratch.path(), profiling: false };
+        let scratch = script.has_headers().then(gputape_host::scratch).transpose();
+        let scratch = scratch.map_err(|error| Error(error.to_string()))?;
+        let scratch = scratch.as_ref().map_or("".as_ref(), |folder| folder.path());
+        let setup = runner::Setup { device, scratch, profiling: false };
         let resident = runner::Runner::new(script.clone(), setup)
             .and_then(play::Resident::new)
             .map_err(from_script)?;

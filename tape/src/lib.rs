@@ -17,7 +17,6 @@ mod record;
 mod recorder;
 mod recover;
 mod schema;
-pub mod scratch;
 mod show;
 mod tally;
 pub mod text;

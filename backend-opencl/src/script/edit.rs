@@ -52,6 +52,11 @@ impl Edits {
 }
 
 impl Script {
+    /// Whether a build needs a folder to put headers in.
+    pub fn has_headers(&self) -> bool {
+        self.programs.iter().any(|program| !program.recipe.includes.files.is_empty())
+    }
+
     /// Makes each program that the tape loads as a binary come from its source, where that is known.
     pub fn prefer_source(&mut self) {
         self.programs.iter_mut().for_each(|program| program.recipe = program.recipe.original());

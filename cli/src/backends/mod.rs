@@ -8,35 +8,14 @@ use std::rc::Rc;
 
 use anyhow::{Result, anyhow};
 use gputape_backend_opencl::model::Event;
-use gputape_ioctl::host::{self, Backend, Decoded, Reader, Scene};
+use gputape_host::BACKENDS;
+pub use gputape_host::backends::{schema, submissions, weigh};
+use gputape_ioctl::host::{Decoded, Reader, Scene};
 use gputape_ioctl::kinds;
-use gputape_tape::{Call, Contents, MissingContents, Record, Weight};
+use gputape_tape::{Call, Contents, MissingContents, Record};
 
 pub use self::summary::KernelSummary;
 use crate::terminal;
-
-pub const KERNEL: &[&dyn Backend] = &[&gputape_backend_kgsl::Kgsl, &gputape_backend_i915::I915];
-
-/// The schema of a recording.
-pub fn schema() -> String {
-    let shared = [gputape_backend_opencl::api::schema::text(), kinds::schema()];
-    shared.into_iter().chain(KERNEL.iter().map(|backend| backend.schema())).collect()
-}
-
-/// What a record means for the plain `dump` of later calls, in which ioctls need no state.
-pub fn weigh(record: &gputape_core::record::Record) -> Weight {
-    gputape_backend_opencl::model::weigh(record).unwrap_or_else(|| {
-        let is_passing = record.kind == gputape_core::builtin::STALL.id
-            || kinds::is_shared(record.kind)
-            || KERNEL.iter().any(|backend| backend.owns(record.kind));
-        if is_passing { Weight::Passing } else { Weight::Lasting }
-    })
-}
-
-/// How many submissions a call made to a kernel driver.
-pub fn submissions(call: &Call) -> u64 {
-    host::submissions(KERNEL, call)
-}
 
 /// A reader of each backend, and the scene that they share.
 pub struct Readers {
@@ -48,8 +27,9 @@ pub struct Readers {
 impl Readers {
     /// Without `with_contents`, every object's image stays empty.
     pub fn new(registers: Option<&Path>, with_contents: bool) -> Result<Readers> {
-        let readers =
-            KERNEL.iter().map(|backend| backend.reader(registers).map_err(|error| anyhow!(error)));
+        let readers = BACKENDS
+            .iter()
+            .map(|backend| backend.reader(registers).map_err(|error| anyhow!(error)));
         Ok(Readers {
             scene: Scene::default(),
             readers: readers.collect::<Result<_>>()?,
@@ -60,7 +40,7 @@ impl Readers {
     /// The index of the backend that a record is for.
     fn backend(&self, record: &Record) -> Option<usize> {
         let driver = kinds::is_shared(record.kind.id).then(|| self.scene.file_of(record)).flatten();
-        KERNEL.iter().position(|backend| {
+        BACKENDS.iter().position(|backend| {
             backend.owns(record.kind.id) || driver.is_some_and(|file| file.driver == backend.name())
         })
     }
@@ -110,7 +90,7 @@ impl Readers {
 
     /// The driver and the name of each GPU that has been met.
     pub fn devices(&self) -> Vec<(&'static str, String)> {
-        let named = KERNEL.iter().zip(&self.readers);
+        let named = BACKENDS.iter().zip(&self.readers);
         named.filter_map(|(backend, reader)| Some((backend.name(), reader.device()?))).collect()
     }
 }

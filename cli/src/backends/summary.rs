@@ -31,7 +31,7 @@ impl KernelSummary {
         match event {
             Event::OtherEnter(index, call)
                 if kinds::is_shared(call.entry.kind.id)
-                    || host::owner(super::KERNEL, call).is_some() =>
+                    || host::owner(gputape_host::BACKENDS, call).is_some() =>
             {
                 self.submissions = self.submissions.saturating_add(super::submissions(call));
                 if let Some(error @ ..0) = host::result(call) {

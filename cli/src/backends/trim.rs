@@ -14,7 +14,7 @@ pub fn submissions(tape: &Tape, range: Range<u64>, file: &File) -> Result<(Strin
     if tape.facts.options & gputape_core::builtin::TRACK_WRITES != 0 {
         bail!("with --track-writes, a tape lacks what earlier submissions left; record without it");
     }
-    let trimmed = host::trim::trim(tape, super::KERNEL, range, file.try_clone()?)
+    let trimmed = host::trim::trim(tape, gputape_host::BACKENDS, range, file.try_clone()?)
         .map_err(|cause| anyhow!(cause))?;
     if let Some(first) = trimmed.unseen.first() {
         let objects = text::count(trimmed.unseen.len() as u64, "object");

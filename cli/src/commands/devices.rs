@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 use gputape_backend_opencl::api::info::*;
 use gputape_backend_opencl::replay::{Device, Machine};
-use gputape_ioctl::host::Backend;
+use gputape_host::BACKENDS;
 use gputape_tape::text;
 use serde_json::json;
 
@@ -27,8 +27,7 @@ pub fn run(args: Args) -> Result<u8> {
     let machine = Machine::open();
     let devices = machine.as_ref().map_or(&[][..], |machine| &machine.devices);
     let missing = machine.as_ref().err().map(ToString::to_string);
-    let kernel_drivers =
-        [("KGSL", gputape_backend_kgsl::devices()), ("i915", gputape_backend_i915::I915.devices())];
+    let kernel_drivers = BACKENDS.iter().map(|backend| (backend, backend.devices()));
     let (mut out, paint) = (terminal::stdout(), Paint::stdout());
     if args.json {
         let device = |device: &Device| {
@@ -38,10 +37,10 @@ pub fn run(args: Args) -> Result<u8> {
                 "memory_bytes": device.answers.number(CL_DEVICE_GLOBAL_MEM_SIZE),
             })
         };
-        let nodes = kernel_drivers.iter().flat_map(|(driver, nodes)| {
-            nodes.iter().map(
-                |node| json!({ "driver": driver.to_lowercase(), "path": node.to_string_lossy() }),
-            )
+        let nodes = kernel_drivers.flat_map(|(driver, nodes)| {
+            nodes
+                .into_iter()
+                .map(move |node| json!({ "driver": driver.name(), "path": node.to_string_lossy() }))
         });
         let all = json!({ "devices": devices.iter().map(device).collect::<Vec<_>>(), "kernel_devices": nodes.collect::<Vec<_>>(), "missing": Vec::from_iter(missing) });
         writeln!(out, "{}", gputape_tape::text::json(format!("{all:#}")))?;
@@ -68,7 +67,8 @@ pub fn run(args: Args) -> Result<u8> {
             let nodes: Vec<_> = nodes.iter().map(|node| text::path(node)).collect();
             writeln!(
                 out,
-                "  {driver}: {}",
+                "  {}: {}",
+                driver.title(),
                 if nodes.is_empty() { "no device".into() } else { nodes.join(", ") }
             )?;
         }

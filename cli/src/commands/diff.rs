@@ -110,7 +110,7 @@ fn diff(args: &Args, tape: Rc<Tape>) -> Result<u8> {
             build_options: args.against_build_options.as_ref(),
         },
     ];
-    let scratch = replay::scratch();
+    let scratch = replay::scratch()?;
     let mut workers =
         Workers::start(&args.file, scratch.path(), &plans, args.timeout, script.steps.len() as u64)
             .with_context(failed)?;

@@ -87,8 +87,8 @@ fn profile(args: &Args, tape: Rc<Tape>) -> Result<u8> {
     // The passes read it in other processes, so this one would not learn of any damage.
     let calls = tape.timeline().filter(|step| matches!(step, Step::Enter(..))).count() as u64;
     tape.check_blocks();
-    let scratch = replay::scratch();
-    let request = Request { timeout: args.timeout, ..Request::new(&args.file, &scratch) };
+    let scratch = replay::scratch()?;
+    let request = Request { timeout: args.timeout, ..Request::new(&args.file, scratch.path()) };
     let pid = std::process::id();
     let work = |reporter: &mut Reporter| {
         // This starts the clock of `--timeout`. A pass under rocprofv3 reports no progress to reset it.

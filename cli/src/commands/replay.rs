@@ -10,7 +10,6 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use gputape_backend_opencl::replay::Tolerance;
 use gputape_backend_opencl::script::Edits;
 use gputape_ioctl::host::replay::Wait;
-use gputape_tape::scratch::Scratch;
 use gputape_tape::text;
 use serde_json::{Value, json};
 
@@ -90,11 +89,8 @@ pub fn run(args: Args) -> Result<u8> {
     if let Some((asked, file)) =
         variable(supervisor::PASS_VARIABLE).zip(variable(supervisor::TAPE_VARIABLE))
     {
-        let (scratch, edits) = (Scratch::default(), args.edits.to_edits());
-        let request = Request {
-            scratch: asked.parent().unwrap_or(&asked),
-            ..args.request(&file, &scratch, &edits)
-        };
+        let edits = args.edits.to_edits();
+        let request = args.request(&file, asked.parent().unwrap_or(&asked), &edits);
         return replay::later_pass(&reading::open(&file)?, &request, &asked);
     }
     if args.files.len() > 1 && !args.output.is_empty() {
@@ -135,12 +131,7 @@ pub fn run(args: Args) -> Result<u8> {
 }
 
 impl Args {
-    fn request<'a>(
-        &'a self,
-        file: &'a Path,
-        scratch: &'a Scratch,
-        edits: &'a Edits,
-    ) -> Request<'a> {
+    fn request<'a>(&'a self, file: &'a Path, scratch: &'a Path, edits: &'a Edits) -> Request<'a> {
         Request {
             level: self.level,
             device: self.device.as_deref(),
@@ -156,9 +147,15 @@ impl Args {
     }
 
     fn replay(&self, file: &Path) -> Result<Verdict> {
-        let (tape, scratch, edits) =
-            (Rc::new(reading::open(file)?), replay::scratch(), self.edits.to_edits());
-        let mut verdict = replay::run(&tape, &self.request(file, &scratch, &edits))?;
+        let (tape, edits) = (Rc::new(reading::open(file)?), self.edits.to_edits());
+        let scratch = match replay::scratch() {
+            Err(_) if self.level.unwrap_or_else(|| replay::level_of(&tape)) == Level::Kernel => {
+                None
+            }
+            made => Some(made?),
+        };
+        let scratch = scratch.as_ref().map_or("/dev/null".as_ref(), |folder| folder.path());
+        let mut verdict = replay::run(&tape, &self.request(file, scratch, &edits))?;
         if let Some(error) = verdict.error {
             bail!("cannot replay {}: {error}", text::path(file));
         }

@@ -103,11 +103,11 @@ fn launches(args: &Args, tape: &Rc<Tape>, range: Range<u64>, file: &File) -> Res
             text::count(count, "launch")
         ),
     }
-    let scratch = replay::scratch();
+    let scratch = replay::scratch()?;
     let request = Request {
         device: args.device.as_deref(),
         timeout: args.timeout,
-        ..Request::new(&args.file, &scratch)
+        ..Request::new(&args.file, scratch.path())
     };
     let attempt = |kept: &[bool], spares_last| {
         supervisor::run(&request, &tape.schema, |reporter| {

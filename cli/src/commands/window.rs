@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use gputape_runtime::shared::{self, ControlFile, Folder};
 use gputape_tape::text;
 
-use crate::{reading, terminal};
+use crate::terminal;
 
 /// Open or close the window of a recording that is running
 ///
@@ -31,7 +31,7 @@ enum Action {
 
 pub fn run(args: Args) -> Result<u8> {
     let name = text::path(&args.file);
-    let folders = reading::unfinished(&args.file)
+    let folders = gputape_host::unfinished_recordings(&args.file)
         .into_iter()
         .map(|path| Folder::new(path.as_os_str().as_bytes()));
     let running = folders

@@ -16,8 +16,6 @@ use gputape_tape::Tape;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::reading;
-
 /// Internal: it may change at any time
 #[derive(clap::Args)]
 pub struct Args {
@@ -67,7 +65,7 @@ pub fn run(args: Args) -> Result<u8> {
         libc::dup2(null.as_raw_fd(), 1);
         libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
     }
-    let opened = script(&Rc::new(reading::open_quietly(&args.file)?), args.build_options.as_ref())
+    let opened = script(&Rc::new(gputape_host::open(&args.file)?), args.build_options.as_ref())
         .map(Rc::new)
         .and_then(|script| {
             let open = |device| {

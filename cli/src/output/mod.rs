@@ -14,7 +14,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use gputape_core::chunk::FileHeader;
-use gputape_tape::{scratch, text};
+use gputape_host::ScratchError;
+use gputape_tape::text;
 
 pub use self::folder::{draft_folder, fill_folder};
 use crate::session::signals;
@@ -229,11 +230,7 @@ impl Destination {
 
     /// Where its unfinished form goes, from which it can be renamed.
     pub fn folder(&self) -> PathBuf {
-        let temporary = || {
-            let usable = scratch::folders().into_iter().find(|folder| writable(folder).is_ok());
-            usable.unwrap_or_else(std::env::temp_dir)
-        };
-        self.file.as_ref().and_then(|file| file.parent()).map_or_else(temporary, Path::to_owned)
+        self.file.as_deref().and_then(Path::parent).map_or_else(std::env::temp_dir, Path::to_owned)
     }
 
     /// Puts a finished file in its place.
@@ -252,7 +249,11 @@ impl Destination {
 
     /// A new file, for its owner alone, that [`Destination::accept`] can put in its place.
     pub fn draft(&self) -> io::Result<tempfile::NamedTempFile> {
-        let draft = tempfile::Builder::new().prefix(".gputape-").tempfile_in(self.folder())?;
+        let draft = tempfile::Builder::new().prefix(".gputape-").tempfile_in(self.folder());
+        let draft = draft.map_err(|error| match self.file {
+            Some(_) => error,
+            None => io::Error::other(ScratchError::new(&self.folder(), error)),
+        })?;
         litter::remove_if_interrupted(draft.path());
         Ok(draft)
     }

@@ -17,24 +17,14 @@ use std::time::Duration;
 use anyhow::Result;
 use gputape_backend_opencl::replay::Tolerance;
 use gputape_backend_opencl::script::Edits;
+pub use gputape_host::{Level, level_of};
 use gputape_ioctl::host::replay::Wait;
-use gputape_ioctl::kinds;
-use gputape_tape::scratch::Scratch;
-use gputape_tape::{Step, Tape};
+use gputape_tape::Tape;
+use tempfile::TempDir;
 
 pub use self::verdict::Verdict;
-use crate::backends;
 use crate::ports::{Binding, Output, Ports};
 use crate::terminal::Paint;
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Level {
-    /// The OpenCL calls, through an OpenCL driver
-    Opencl,
-    /// The ioctls, on the raw KGSL or i915 device
-    #[value(aliases = ["kgsl", "i915", "ioctl"])]
-    Kernel,
-}
 
 /// How to replay a tape.
 #[derive(Clone, Copy)]
@@ -57,7 +47,7 @@ pub struct Request<'a> {
 
 impl<'a> Request<'a> {
     /// One plain replay.
-    pub fn new(file: &'a Path, scratch: &'a Scratch) -> Request<'a> {
+    pub fn new(file: &'a Path, scratch: &'a Path) -> Request<'a> {
         static NO_EDITS: Edits =
             Edits { sources: Vec::new(), build_options: None, local_sizes: Vec::new() };
         Request {
@@ -71,7 +61,7 @@ impl<'a> Request<'a> {
             edits: &NO_EDITS,
             inputs: &[],
             outputs: &[],
-            scratch: scratch.path(),
+            scratch,
             paint: Paint::stdout(),
         }
     }
@@ -92,10 +82,10 @@ impl<'a> Request<'a> {
 }
 
 /// A temporary folder that goes even if a signal ends the command.
-pub fn scratch() -> Scratch {
-    let scratch = Scratch::new(None);
+pub fn scratch() -> Result<TempDir> {
+    let scratch = gputape_host::scratch()?;
     crate::output::litter::remove_if_interrupted(scratch.path());
-    scratch
+    Ok(scratch)
 }
 
 pub fn seconds(text: &str) -> Result<Duration, String> {
@@ -123,21 +113,4 @@ pub fn run(tape: &Rc<Tape>, request: &Request) -> Result<Verdict> {
         Level::Opencl => opencl::run(tape, request),
         Level::Kernel => kernel::run(tape, request),
     }
-}
-
-/// OpenCL, unless the GPU's work reached a kernel driver some other way.
-pub fn level_of(tape: &Tape) -> Level {
-    let (mut has_opencl, mut has_ioctls, mut has_submissions) = (false, false, false);
-    for step in tape.timeline() {
-        let Step::Enter(call) = step else { continue };
-        let kind = call.entry.kind;
-        if kind.name.starts_with("clEnqueue") {
-            return Level::Opencl;
-        }
-        has_opencl |= kind.name.starts_with("cl");
-        has_ioctls |= kinds::is_shared(kind.id)
-            || backends::KERNEL.iter().any(|backend| backend.owns(kind.id));
-        has_submissions |= backends::submissions(&call) != 0;
-    }
-    if has_submissions || has_ioctls && !has_opencl { Level::Kernel } else { Level::Opencl }
 }

@@ -8,6 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use gputape_host::ScratchError;
 use gputape_runtime::shared::{self, Heading};
 use gputape_tape::{Recorder, text};
 use tempfile::TempDir;
@@ -42,32 +43,17 @@ impl Parts {
             recorder.weigh = crate::backends::weigh;
             Ok::<_, io::Error>((Parts(parts), recorder))
         };
-        let temporary = std::env::temp_dir();
-        match destination.map(|destination| (destination, start_in(&destination.folder()))) {
-            Some((destination, started))
-                if !started.as_ref().is_err_and(|error| {
-                    matches!(
-                        error.raw_os_error(),
-                        Some(libc::ENODEV | libc::EINVAL | libc::EOPNOTSUPP)
-                    )
-                }) =>
-            {
-                started.with_context(|| cannot_write(&destination.name))
+        let cannot_map = |error: &io::Error| {
+            matches!(error.raw_os_error(), Some(libc::ENODEV | libc::EINVAL | libc::EOPNOTSUPP))
+        };
+        if let Some(destination) = destination.filter(|it| it.file.is_some()) {
+            match start_in(&destination.folder()) {
+                Err(error) if cannot_map(&error) => {}
+                started => return started.with_context(|| cannot_write(&destination.name)),
             }
-            _ => start_in(&temporary)
-                .or_else(|error| {
-                    let mut others = ["/dev/shm".into()]
-                        .into_iter()
-                        .chain(gputape_tape::scratch::folders())
-                        .chain([".".into()]);
-                    others
-                        .find_map(|folder: std::path::PathBuf| start_in(&folder).ok())
-                        .ok_or(error)
-                })
-                .with_context(|| {
-                    format!("cannot make working files in {}", text::path(&temporary))
-                }),
         }
+        let temporary = std::env::temp_dir();
+        Ok(start_in(&temporary).map_err(|error| ScratchError::new(&temporary, error))?)
     }
 
     pub fn path(&self) -> &Path {

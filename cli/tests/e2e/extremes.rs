@@ -92,8 +92,7 @@ fn a_quiet_thread_does_not_cost_a_cut_tape_its_calls() {
 
 #[test]
 fn an_output_that_is_a_descriptor_is_written_to_and_not_replaced() {
-    let mut lab = Lab::with_tape("crowds children");
-    lab.set("TMPDIR", "/nonexistent");
+    let lab = Lab::with_tape("crowds children");
     for name in ["/dev/stdout", "/dev/fd/3"] {
         let script = format!(r#"exec >log 3>log2; echo first; echo first >&3; "$@" -o {name}"#);
         let mut shell = lab.command("sh");
@@ -105,6 +104,22 @@ fn an_output_that_is_a_descriptor_is_written_to_and_not_replaced() {
             .ok();
         let log = fs::read(lab.path(if name == "/dev/stdout" { "log" } else { "log2" })).unwrap();
         assert!(log.to_ascii_lowercase().starts_with(b"first\n<!doctype"), "{name}");
+    }
+}
+
+#[test]
+fn only_work_that_needs_a_temporary_folder_fails_without_one_and_names_it() {
+    let mut lab = crate::kgsl::recorded("like_opencl");
+    lab.gputape(&["export", TAPE, "--to", "rd", "-o", "run.rd"]).run().ok();
+    lab.set("TMPDIR", "/dev/null/missing");
+    lab.replay(&[]).run().ok();
+    lab.gputape(&["report", TAPE, "-o", "page.html"]).run().ok();
+    for (line, status) in [
+        (&["info", "run.rd"][..], 2),
+        (&["report", TAPE, "-o", "/dev/stdout"], 2),
+        (&["log", "--", "true"], 125),
+    ] {
+        lab.gputape(line).run().refuses(status, &["/dev/null/missing", "TMPDIR"]);
     }
 }
 

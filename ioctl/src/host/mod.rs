@@ -21,6 +21,10 @@ pub use self::scene::{File, Object, Scene, memory, words};
 pub trait Backend: Sync {
     /// As in [`kinds::FILE`](crate::kinds::FILE), such as `kgsl`.
     fn name(&self) -> &'static str;
+    /// As people write it, such as `KGSL`.
+    fn title(&self) -> &'static str {
+        self.name()
+    }
     /// The schema of its own kinds.
     fn schema(&self) -> String;
     /// Whether a kind's id is one of its own.

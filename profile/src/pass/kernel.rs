@@ -7,9 +7,9 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use gputape_backend_i915::I915;
 use gputape_backend_kgsl::{DEVICE, Kgsl};
 use gputape_backend_opencl::api::schema::CALLBACK;
+use gputape_host::BACKENDS;
 use gputape_ioctl::host::replay::{self, Direction, Part, Player, Stage, Stop, Survey};
 use gputape_ioctl::host::{self, Backend, Object};
 use gputape_tape::{Call, Record, Step, Tape, text};
@@ -17,8 +17,6 @@ use gputape_tape::{Call, Record, Step, Tape, text};
 use super::{Job, Pass, digest, nanoseconds};
 use crate::sources::{DEVICE_TIME, Samplers, Target, WALL_TIME};
 use crate::{Dispatch, Options, Value, child};
-
-const BACKENDS: &[&dyn Backend] = &[&Kgsl, &I915];
 
 const OVERLAPS: &str = "another submission ran at the same time, and the counters see all work";
 

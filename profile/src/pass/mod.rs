@@ -9,7 +9,8 @@ use std::rc::Rc;
 
 use gputape_backend_opencl::script::{Script, lower};
 use gputape_core::content::Hash;
-use gputape_tape::{Step, Tape};
+use gputape_host::Level;
+use gputape_tape::Tape;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
@@ -43,8 +44,7 @@ pub struct Pass {
 
 impl Work {
     pub fn of(tape: &Rc<Tape>, ioctls: bool) -> Result<Work, String> {
-        let enqueues = |step| matches!(step, Step::Enter(call) if call.entry.kind.name.starts_with("clEnqueue"));
-        if ioctls || !tape.timeline().any(enqueues) {
+        if ioctls || gputape_host::level_of(tape) == Level::Kernel {
             match kernel::Work::of(tape)? {
                 Some(work) => return Ok(Work::Kernel(work)),
                 None if ioctls => return Err("the tape has no submissions to KGSL or i915".into()),

@@ -12,7 +12,6 @@ use gputape_backend_opencl::script::runner::{Runner, Setup, Way, filled_with};
 use gputape_backend_opencl::script::{
     Action, Argument, Command, Error, Kind, Launch, Place, Script,
 };
-use gputape_tape::scratch::Scratch;
 
 use super::{Job, Pass, digest, nanoseconds};
 use crate::sources::{DEVICE_TIME, Samplers, Target, WALL_TIME, WORK_ITEMS};
@@ -28,9 +27,10 @@ pub fn with_runner<R>(
     options: &Options,
     work: impl FnOnce(&mut Runner) -> Result<R, Error>,
 ) -> Result<R, String> {
-    let scratch = Scratch::new(options.scratch.as_deref());
-    let setup =
-        Setup { device: options.device.as_deref(), scratch: scratch.path(), profiling: true };
+    let scratch = script.has_headers().then(|| options.new_scratch()).transpose();
+    let scratch = scratch.map_err(|error| error.to_string())?;
+    let scratch = scratch.as_ref().map_or("".as_ref(), |folder| folder.path());
+    let setup = Setup { device: options.device.as_deref(), scratch, profiling: true };
     let done = Runner::new(script.clone(), setup).and_then(|mut runner| work(&mut runner));
     done.map_err(|error| error.to_string())
 }

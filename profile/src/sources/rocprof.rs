@@ -79,7 +79,7 @@ pub const DERIVED: &str = "derived";
 type Seen = BTreeMap<u64, (String, BTreeMap<String, Value>)>;
 
 pub fn run(tape: &Path, job: &Job) -> Result<Pass, String> {
-    let folder = gputape_tape::scratch::Scratch::new(job.options.scratch.as_deref());
+    let folder = job.options.new_scratch().map_err(|error| error.to_string())?;
     let (out, own) = (folder.path().join("out"), folder.path().join("pass"));
     let mut command = Command::new(program().ok_or("rocprofv3 has gone")?);
     if job.counters[0].name == THREAD_TRACE {

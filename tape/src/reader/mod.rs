@@ -31,6 +31,8 @@ pub(crate) struct Place {
 pub struct Tape {
     pub schema: Schema,
     pub facts: Facts,
+    /// What the user should know of how it was opened, such as what a conversion left out.
+    pub remarks: Vec<String>,
     recording: u64,
     /// The first is the tape's own file. Any others are what a recording left in its folder.
     sources: Vec<Source>,

@@ -53,6 +53,7 @@ impl Tape {
         let mut tape = Tape {
             schema: Schema::default(),
             facts: Facts::default(),
+            remarks: Vec::new(),
             recording: header.recording,
             sources: Vec::new(),
             heading: Vec::new(),

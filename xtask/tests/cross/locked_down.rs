@@ -54,10 +54,12 @@ fn the_static_build_needs_no_home_and_no_folder_that_allows_execution() {
             "mount --rbind . /mnt && cd /mnt && for it in /tmp /var/tmp /dev/shm; do mount -t tmpfs -o {option} none $it; done &&
              exec env -i QEMU_LD_PREFIX=$QEMU_LD_PREFIX LD_PRELOAD=./libgputape_sim_kgsl.so ./gputape {line} -- ./client"
         );
-        let outcome = rig.command("unshare").args(["--mount", "sh", "-c", &script]).ok();
+        let mut command = rig.command("unshare");
+        command.args(["--mount", "sh", "-c", &script]);
         if line == "log" {
-            assert!(outcome.stderr.contains("IOCTL_KGSL_GPU_COMMAND"), "{outcome:?}");
+            command.gives(125, "cannot make working files in /tmp");
         } else {
+            let outcome = command.ok();
             assert_eq!(rig.info("run.tape")["submissions"], 12, "{outcome:?}");
             std::fs::remove_file(rig.path("run.tape")).unwrap();
         }

@@ -16,7 +16,7 @@ use super::supervisor::{self, Stopped};
 use super::verdict::DIFFERS;
 use super::{Request, Verdict};
 use crate::ports::Ports;
-use crate::{FAILED, backends, terminal};
+use crate::{FAILED, terminal};
 
 /// How long a wait may take when `--timeout` does not say.
 const WAIT_LIMIT: Duration = Duration::from_secs(10);
@@ -79,7 +79,7 @@ fn refusal(tape: &Tape, survey: &Survey, request: &Request) -> Option<&'static s
 }
 
 fn survey(tape: &Tape) -> Survey {
-    Survey::of(tape, backends::KERNEL, |kind| kind.name != CALLBACK.name)
+    Survey::of(tape, gputape_host::BACKENDS, |kind| kind.name != CALLBACK.name)
 }
 
 pub fn later_pass(tape: &Tape, request: &Request, pass: Pass, asked: &Path) -> Result<u8> {
@@ -101,7 +101,7 @@ fn with_ports(tape: &Tape, request: &Request, pid: u32) -> Result<Report, String
     };
     let mut resident = match Resident::load(
         tape,
-        backends::KERNEL,
+        gputape_host::BACKENDS,
         request.device,
         request.timeout.unwrap_or(WAIT_LIMIT),
     ) {
@@ -197,7 +197,14 @@ impl Job<'_> {
             reporter.start(number, self.survey.calls);
             let (options, progress) =
                 (Options { device, limit, runs, wait }, &mut |call, kind| reporter.at(call, kind));
-            replay::play(self.tape, backends::KERNEL, self.survey, self.part, &options, progress)
+            replay::play(
+                self.tape,
+                gputape_host::BACKENDS,
+                self.survey,
+                self.part,
+                &options,
+                progress,
+            )
         })
     }
 }

@@ -1,6 +1,7 @@
 //! Programs, and how each was built.
 
 use std::cell::{OnceCell, RefCell};
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use gputape_core::content::Hash;
@@ -31,8 +32,23 @@ pub struct Recipe {
     pub constants: Vec<(u64, Vec<u8>)>,
     depth: usize,
     kernels: OnceCell<Rc<[source::Kernel]>>,
+    order_matters: OnceCell<source::OrderMatters>,
+    has_variables: OnceCell<bool>,
 }
 
+/// Two are equal if they build the same program.
+impl PartialEq for Recipe {
+    fn eq(&self, other: &Recipe) -> bool {
+        let options =
+            |recipe: &Recipe| crate::api::ask::trimmed(&recipe.options).trim_ascii().to_vec();
+        self.code == other.code
+            && options(self) == options(other)
+            && (&self.includes, &self.headers) == (&other.includes, &other.headers)
+            && self.constants == other.constants
+    }
+}
+
+#[derive(PartialEq)]
 pub enum Code {
     Source(Vec<u8>),
     /// One for each device, and how they were built if the tape saw that.
@@ -70,6 +86,8 @@ impl Recipe {
             constants: Vec::new(),
             depth,
             kernels: OnceCell::new(),
+            order_matters: OnceCell::new(),
+            has_variables: OnceCell::new(),
         }
     }
 
@@ -94,6 +112,8 @@ impl Recipe {
     /// The same with more options, or after a leading `=`, with those alone. A binary takes none.
     pub fn with_options(&self, more: &[u8]) -> Option<Rc<Recipe>> {
         let mut recipe = self.clone();
+        // Options can define macros.
+        (recipe.order_matters, recipe.has_variables) = Default::default();
         match (&*self.code, more.strip_prefix(b"=")) {
             (Code::Binaries(..) | Code::BuiltIn(_), _) => return None,
             (Code::Linked(parts), _) => {
@@ -124,11 +144,38 @@ impl Recipe {
         }
     }
 
-    pub fn has_global_variables(&self) -> bool {
-        match &*self.code {
-            Code::Source(text) => source::has_global_variables(text),
-            Code::Binaries(_, Some(origin)) => origin.has_global_variables(),
+    /// Whether its source has program-scope variables. A driver can know of more:
+    /// see [`Runner::has_variables`](crate::script::runner::Runner::has_variables).
+    pub fn has_variables(&self) -> bool {
+        *self.has_variables.get_or_init(|| match &*self.code {
+            Code::Source(text) => source::has_variables(text, &self.options, &self.includes),
+            Code::Binaries(_, Some(origin)) => origin.has_variables(),
+            Code::Linked(parts) => parts.iter().any(|part| part.has_variables()),
             _ => false,
+        })
+    }
+
+    /// Whether this kernel can reach an atomic whose outcome depends on the order of work-items.
+    pub fn order_matters(&self, kernel: &str) -> bool {
+        let find = || {
+            let mut atomics = source::Atomics::default();
+            self.add_atomics(&mut atomics, &mut HashSet::new());
+            atomics.finish()
+        };
+        self.order_matters.get_or_init(find).to(kernel)
+    }
+
+    fn add_atomics(&self, atomics: &mut source::Atomics, seen: &mut HashSet<*const Recipe>) {
+        match &*self.code {
+            _ if !seen.insert(self) => {}
+            Code::Source(text) => atomics.add_source(text, &self.options, &self.includes),
+            Code::Binaries(_, Some(origin)) => origin.add_atomics(atomics, seen),
+            Code::Binaries(binaries, None) => {
+                binaries.iter().for_each(|one| atomics.add_binary(one))
+            }
+            Code::Il(il) => atomics.add_binary(il),
+            Code::Linked(parts) => parts.iter().for_each(|part| part.add_atomics(atomics, seen)),
+            Code::BuiltIn(_) => {}
         }
     }
 
@@ -204,6 +251,8 @@ impl Call {
             constants: before.constants.clone(),
             depth: before.depth,
             kernels: OnceCell::new(),
+            order_matters: OnceCell::new(),
+            has_variables: OnceCell::new(),
         })
     }
 

@@ -1,45 +1,56 @@
 //! Changes a script's kernels, to try them on the recorded data.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::Path;
 use std::rc::Rc;
 use std::str::FromStr;
 
 use gputape_tape::text;
+use serde::{Deserialize, Serialize};
 
-use super::{Action, Error, Program, Script};
+use super::choice::BadKernelChoice;
+use super::{Action, Error, KernelChoice, Program, Script};
 
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Edits {
-    /// A kernel's name, and a file with its new source.
-    pub sources: Vec<(String, PathBuf)>,
+    /// Kernels, and the path of their new source.
+    pub sources: Vec<(KernelChoice, OsString)>,
     /// These follow each program's own options, or after a leading `=`, replace them.
     pub build_options: Option<String>,
     pub local_sizes: Vec<LocalSize>,
 }
 
 /// `[KERNEL=]X[,Y[,Z]]`, or `auto` to let the driver choose.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LocalSize {
-    kernel: Option<String>,
+    kernel: Option<KernelChoice>,
     size: Option<Vec<u64>>,
 }
 
-impl FromStr for LocalSize {
-    type Err = String;
+#[derive(Debug, thiserror::Error)]
+pub enum BadLocalSize {
+    #[error(transparent)]
+    Kernel(#[from] BadKernelChoice),
+    #[error("write one to three sizes, such as 64 or KERNEL=8,8, or auto")]
+    Size,
+}
 
-    fn from_str(text: &str) -> Result<LocalSize, String> {
-        let (kernel, size) = text
-            .split_once('=')
-            .map_or((None, text), |(kernel, size)| (Some(kernel.trim().into()), size));
+impl FromStr for LocalSize {
+    type Err = BadLocalSize;
+
+    fn from_str(text: &str) -> Result<LocalSize, BadLocalSize> {
+        let (kernel, size) = match text.split_once('=') {
+            Some((kernel, size)) => (Some(kernel.parse()?), size),
+            None => (None, text),
+        };
         let numbers = size
             .split([',', 'x'])
             .map(|part| part.trim().parse().ok().filter(|&size| size != 0))
             .collect::<Option<Vec<u64>>>();
         match numbers.filter(|numbers| numbers.len() <= 3) {
-            None if size.trim() != "auto" => {
-                Err("write one to three sizes, such as 64 or KERNEL=8,8, or auto".into())
-            }
+            None if size.trim() != "auto" => Err(BadLocalSize::Size),
             size => Ok(LocalSize { kernel, size }),
         }
     }
@@ -63,72 +74,64 @@ impl Script {
     }
 
     pub fn edit(&mut self, edits: &Edits) -> Result<(), Error> {
-        for (name, path) in &edits.sources {
-            let cannot_read = |error| {
-                Error::Other(format!("cannot read {}: {}", text::path(path), text::cause(&error)))
-            };
-            let source = std::fs::read(path).map_err(cannot_read)?;
-            // Where `export --to sources` puts the headers, and where an editor would.
-            let folder = std::path::absolute(path).map_err(cannot_read)?.with_file_name("");
-            let includes =
-                [folder.join("include"), folder].into_iter().filter(|folder| folder.is_dir());
-            let includes: Vec<u8> = includes
-                .flat_map(|folder| crate::replay::include_option(folder.as_os_str().as_bytes()))
-                .collect();
-            for index in self.kernels_named(Some(name))? {
-                let old = &self.programs[self.kernels[index].program];
-                let recipe = old.recipe.original().with_source(&source, &includes);
-                self.programs.push(Program { recipe: Rc::new(recipe), ..*old });
-                self.kernels[index].program = self.programs.len() - 1;
-            }
-        }
-        if let Some(options) = &edits.build_options {
-            for index in self
-                .kernels
-                .iter()
-                .map(|kernel| kernel.program)
-                .collect::<std::collections::BTreeSet<_>>()
-            {
-                let program = &mut self.programs[index];
-                program.recipe = program.recipe.original().with_options(options.as_bytes()).ok_or_else(|| {
-                    Error::Other(format!("the tape has {} only as a binary, which build options cannot change; record with the program's kernel cache empty", program.name))
-                })?;
-            }
-        }
+        // Each choice means the kernels as they were recorded, whatever the other edits make of them.
+        let sources = edits.sources.iter().map(|(choice, _)| self.kernels_to_edit(choice));
+        let sources = sources.collect::<Result<Vec<_>, _>>()?;
         for LocalSize { kernel, size } in &edits.local_sizes {
-            let chosen = self.kernels_named(kernel.as_deref())?;
+            let chosen = kernel.as_ref().map(|choice| self.kernels_to_edit(choice)).transpose()?;
             for step in &mut self.steps {
                 let Action::Launch(launch) = &mut step.action else { continue };
-                if chosen.contains(&launch.kernel) {
+                if chosen.as_ref().is_none_or(|chosen| chosen.contains(&launch.kernel)) {
                     launch.local = size.as_ref().map(|size| {
                         std::array::from_fn(|axis| size.get(axis).copied().unwrap_or(1))
                     });
                 }
             }
         }
+        for (kernels, (_, path)) in sources.iter().zip(&edits.sources) {
+            self.replace_source(kernels, Path::new(path))?;
+        }
+        if let Some(options) = &edits.build_options {
+            let used: BTreeSet<_> = self.kernels.iter().map(|kernel| kernel.program).collect();
+            for index in used {
+                let program = &mut self.programs[index];
+                program.recipe = program.recipe.original().with_options(options.as_bytes()).ok_or_else(|| {
+                    Error::Other(format!("the tape has {} only as a binary, which build options cannot change; record with the program's kernel cache empty", program.name))
+                })?;
+            }
+        }
         Ok(())
     }
 
-    /// The indices of the kernels with this name, or with none, of all.
-    fn kernels_named(&self, name: Option<&str>) -> Result<Vec<usize>, Error> {
-        let found: Vec<_> = (0..self.kernels.len())
-            .filter(|&index| name.is_none_or(|name| *self.kernels[index].name == *name))
+    fn replace_source(&mut self, kernels: &BTreeSet<usize>, path: &Path) -> Result<(), Error> {
+        let cannot_read = |error| {
+            Error::Other(format!("cannot read {}: {}", text::path(path), text::cause(&error)))
+        };
+        let source = std::fs::read(path).map_err(cannot_read)?;
+        // Where `export --to sources` puts the headers, and where an editor would.
+        let folder = std::path::absolute(path).map_err(cannot_read)?.with_file_name("");
+        let includes =
+            [folder.join("include"), folder].into_iter().filter(|folder| folder.is_dir());
+        let includes: Vec<u8> = includes
+            .flat_map(|folder| crate::replay::include_option(folder.as_os_str().as_bytes()))
             .collect();
-        match name.filter(|_| found.is_empty()) {
-            Some(name) => Err(Error::Other(self.no_such_kernel(name))),
-            None => Ok(found),
+        let mut replaced = BTreeMap::new();
+        for &index in kernels {
+            let old = self.kernels[index].program;
+            self.kernels[index].program = *replaced.entry(old).or_insert_with(|| {
+                let Program { name, recipe } = &self.programs[old];
+                let recipe = Rc::new(recipe.original().with_source(&source, &includes));
+                self.programs.push(Program { name: *name, recipe });
+                self.programs.len() - 1
+            });
         }
-    }
-
-    pub fn no_such_kernel(&self, name: &str) -> String {
-        let names: std::collections::BTreeSet<_> =
-            self.kernels.iter().map(|kernel| &*kernel.name).collect();
-        let more = if names.len() > 10 { ", and more (see `gputape info`)" } else { "" };
-        let listed: Vec<_> = names.into_iter().take(10).collect();
-        format!(
-            "the tape launches no kernel named \"{}\"; it has {}{more}",
-            text::escape(name),
-            listed.join(", ")
-        )
+        let left = self.kernels.iter().filter(|kernel| replaced.contains_key(&kernel.program));
+        let mut left = left.map(|kernel| &self.programs[kernel.program]);
+        match left.find(|program| program.recipe.has_variables()) {
+            Some(Program { name, .. }) => Err(Error::Other(format!(
+                "the kernels of {name} share program-scope variables, so they can only be replaced together: write --source {name}=FILE"
+            ))),
+            None => Ok(()),
+        }
     }
 }

@@ -7,6 +7,7 @@
 
 mod blob;
 pub mod c;
+mod choice;
 pub mod compare;
 pub mod diff;
 mod edit;
@@ -25,6 +26,7 @@ use std::rc::Rc;
 use gputape_tape::{Limit, Tape};
 
 pub use self::blob::Blob;
+pub use self::choice::KernelChoice;
 pub use self::edit::{Edits, LocalSize};
 pub use self::place::{Place, Shape};
 use crate::api::ask::Answers;
@@ -98,8 +100,6 @@ pub enum Kind {
 pub struct Program {
     pub name: Name,
     pub recipe: Rc<Recipe>,
-    /// Whether it has program-scope variables, which only its own kernels can reach.
-    pub has_variables: bool,
 }
 
 #[derive(Clone)]
@@ -107,6 +107,8 @@ pub struct Kernel {
     /// An index into [`Script::programs`].
     pub program: usize,
     pub name: Rc<str>,
+    /// The N of each `kernel#N` that it stands for.
+    pub objects: BTreeSet<u64>,
     /// Empty if neither the driver nor the source gave them.
     pub parameters: Rc<[Parameter]>,
 }
@@ -305,6 +307,14 @@ pub enum Error {
     /// The driver refused something that had worked when it was recorded.
     #[error("{what} failed with {}{}", status_name(*.status), log_lines(.log))]
     Status { what: String, status: i64, log: Vec<u8> },
+    #[error("the tape launches no kernel named \"{asked}\"; it has {known}")]
+    NoSuchKernel { asked: String, known: String },
+    #[error("\"{asked}\" names different kernels; write which to change: {choices}")]
+    AmbiguousKernel { asked: String, choices: String },
+    #[error(
+        "{0} has program-scope variables, which this device cannot reset for a second run; run it once, or choose another with --device"
+    )]
+    CannotReset(Name),
     #[error("{0}")]
     Other(String),
 }

@@ -29,6 +29,11 @@ pub struct Splitter {
 }
 
 impl Splitter {
+    #[cfg(feature = "host")]
+    pub fn is_in_body(&self) -> bool {
+        self.braces > 0
+    }
+
     /// Takes the next token, and returns the declaration that it ends.
     pub fn push(&mut self, token: Token) -> Option<Declaration> {
         if self.braces > 0 {

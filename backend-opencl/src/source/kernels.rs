@@ -47,6 +47,24 @@ pub fn kernels(
     includes: &Includes,
     predefined: &[&str],
 ) -> Vec<Kernel> {
+    let mut splitter = Splitter::default();
+    let mut scope = Scope::default();
+    preprocess(source, options, includes, predefined, &mut |token| {
+        if let Some(declaration) = splitter.push(token) {
+            scope.declare(&declaration);
+        }
+    });
+    scope.kernels
+}
+
+/// Hands `emit` the tokens that the compiler would see.
+pub(super) fn preprocess(
+    source: &[u8],
+    options: &[u8],
+    includes: &Includes,
+    predefined: &[&str],
+    emit: &mut dyn FnMut(Token),
+) {
     let (mut macros, _) = options::parse(options, predefined);
     let edges = includes.edges.iter();
     let mut headers = Recorded {
@@ -54,14 +72,7 @@ pub fn kernels(
         edges: edges.map(|edge| ((edge.from, edge.line), edge.file)).collect(),
     };
     let mut preprocessor = Preprocessor::new(source, &mut headers, Goal::Text);
-    let mut splitter = Splitter::default();
-    let mut scope = Scope::default();
-    expand_text(&mut macros, &mut |macros| preprocessor.next_line(macros), &mut |token| {
-        if let Some(declaration) = splitter.push(token) {
-            scope.declare(&declaration);
-        }
-    });
-    scope.kernels
+    expand_text(&mut macros, &mut |macros| preprocessor.next_line(macros), emit);
 }
 
 struct Recorded<'a> {

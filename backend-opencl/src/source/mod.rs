@@ -13,8 +13,11 @@
 //! `__has_include(…)` and its kin are 0.
 //!
 //! Text flows through `lines`, `token`, `preprocessor` (with `options`, `macros`, `expand` and
-//! `condition`), and ends in `includes` or in `kernels` (with `declarations` and `types`).
+//! `condition`), and ends in `includes` or in `kernels` (with `declarations` and `types`). On the
+//! host, `atomics` and `variables` ask two more questions of it.
 
+#[cfg(feature = "host")]
+mod atomics;
 mod condition;
 mod declarations;
 mod expand;
@@ -29,17 +32,21 @@ mod preprocessor;
 mod redirect;
 mod token;
 mod types;
+#[cfg(feature = "host")]
 mod variables;
 
 #[cfg(test)]
 mod tests;
 
+#[cfg(feature = "host")]
+pub use atomics::{Atomics, OrderMatters};
 pub use includes::{File, Include, Includes, find_includes};
 pub use kernels::{Kernel, Parameter, kernels};
 pub use loads::only_loads;
 pub use redirect::redirect_includes;
 pub use types::Space;
-pub use variables::has_global_variables;
+#[cfg(feature = "host")]
+pub use variables::has_variables;
 
 /// Bytes to an index. Every look-up here uses this one type, so that one copy of the B-tree's code
 /// ends up in the injected library.

@@ -52,6 +52,22 @@ pub fn parse(options: &[u8], predefined: &[&str]) -> (Macros, Vec<Vec<u8>>) {
     (macros, folders)
 }
 
+/// What each `-D` defines, as it would follow `#define`.
+#[cfg(feature = "host")]
+pub fn definitions(mut options: &[u8]) -> Vec<Vec<u8>> {
+    let mut definitions = Vec::new();
+    while let Some(word) = next_word(&mut options) {
+        let definition = match word.strip_prefix(b"-D") {
+            Some([]) => next_word(&mut options).unwrap_or_default(),
+            Some(attached) => attached.to_vec(),
+            None => continue,
+        };
+        definitions
+            .push(definition.splitn(2, |&byte| byte == b'=').collect::<Vec<_>>().join(&b' '));
+    }
+    definitions
+}
+
 /// Splits as a shell would, except that a character constant keeps its quotes, and a backslash
 /// before an ordinary byte stays.
 fn next_word(rest: &mut &[u8]) -> Option<Vec<u8>> {

@@ -1,42 +1,84 @@
 //! Finds out whether a program keeps state of its own between launches.
 
-use alloc::vec::Vec;
+use std::collections::HashSet;
 
-use super::token::{Token, tokenize};
+use super::declarations::Splitter;
+use super::includes::Includes;
+use super::kernels::preprocess;
+use super::token::{Kind, Token};
 
-/// Whether `source` plainly declares a variable in global memory outside its functions.
-pub fn has_global_variables(source: &[u8]) -> bool {
-    let lines = source.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
-    let is_code = |line: &&[u8]| !matches!(line, [b'#' | b'*' | b'/', ..] | [.., b'\\']);
-    let tokens: Vec<Token> = lines.filter(is_code).flat_map(tokenize).collect();
-    let mut depth = 0;
-    tokens.split_inclusive(|token| [";", "{", "}"].iter().any(|end| token.is(end))).any(
-        |statement| {
-            let declaration = statement.split(|token| token.is("=")).next().unwrap_or_default();
-            let has = |words: &[&str]| {
-                declaration.iter().any(|token| words.iter().any(|word| token.is(word)))
-            };
-            let is_variable =
-                depth == 0 && has(&["global", "__global"]) && !has(&["(", "typedef", "const", "/"]);
-            depth += statement
-                .last()
-                .map_or(0, |last| i32::from(last.is("{")) - i32::from(last.is("}")));
-            is_variable
-        },
-    )
+/// What a device that allows such variables defines.
+const PREDEFINED: [&str; 1] = ["__opencl_c_program_scope_global_variables"];
+
+/// Whether `source` has a variable that a kernel can change and that outlasts a launch: one outside
+/// its functions, or a `static` one inside them.
+pub fn has_variables(source: &[u8], options: &[u8], includes: &Includes) -> bool {
+    let (mut splitter, mut scope) = (Splitter::default(), Scope::default());
+    // The start of the statement that is being read, up to any `=`.
+    let (mut statement, mut in_value, mut found) = (Vec::new(), false, false);
+    preprocess(source, options, includes, &PREDEFINED, &mut |token| {
+        if splitter.is_in_body() {
+            let ends = [";", "{", "}"].iter().any(|end| token.is(end));
+            if ends || token.is("=") {
+                found |= has(&statement, &["static"]) && scope.is_variable(&statement);
+                statement.clear();
+                in_value = !ends;
+            } else if !in_value && statement.len() < 256 {
+                statement.push(token.clone());
+            }
+        }
+        if let Some(declaration) = splitter.push(token).filter(|found| !found.is_definition) {
+            found |= scope.declares_variable(&declaration.tokens);
+        }
+    });
+    found
 }
 
-#[cfg(test)]
-mod tests {
-    use super::has_global_variables;
+#[derive(Default)]
+struct Scope {
+    /// The names that typedefs give to types that cannot be written.
+    constant_types: HashSet<Vec<u8>>,
+}
 
-    #[test]
-    fn only_variables_outside_functions_count() {
-        assert!(has_global_variables(b"global int count = 0;"));
-        assert!(has_global_variables(b"void f() {}\n__global float all[2] = {1, 2};"));
-        assert!(!has_global_variables(b"kernel void k(global int *a) { global int *b = a; }"));
-        assert!(!has_global_variables(
-            b"typedef global int *p; struct s { global int *q; };\n// global state;"
-        ));
+impl Scope {
+    fn declares_variable(&mut self, tokens: &[Token]) -> bool {
+        let head = tokens.split(|token| token.is("=")).next().unwrap_or_default();
+        if has(head, &["typedef"]) {
+            let name = before_bounds(head).last().filter(|_| self.is_constant(head));
+            self.constant_types.extend(name.map(|name| name.text().to_vec()));
+            return false;
+        }
+        !has(head, &["extern", "using", "template"]) && self.is_variable(head)
     }
+
+    /// `head` is a declaration without its value.
+    fn is_variable(&self, head: &[Token]) -> bool {
+        let is_tag =
+            |token: &Token| ["struct", "union", "enum", "class"].iter().any(|tag| token.is(tag));
+        match before_bounds(head) {
+            // A pointer to an array.
+            [.., open, star, _, close] if open.is("(") && star.is("*") && close.is(")") => true,
+            [.., kind, name] if name.kind == Kind::Name && !is_tag(kind) => !self.is_constant(head),
+            _ => false,
+        }
+    }
+
+    /// What stands before a pointer's `*` says nothing of the pointer itself.
+    fn is_constant(&self, head: &[Token]) -> bool {
+        let own = before_bounds(head).rsplit(|token| token.is("*")).next().unwrap_or_default();
+        has(own, &["const", "constant", "__constant", "constexpr", "sampler_t"])
+            || own.iter().any(|token| self.constant_types.contains(token.text()))
+    }
+}
+
+/// A declaration without the bounds of its array. Those of a function's parameters stay.
+fn before_bounds(head: &[Token]) -> &[Token] {
+    match head.last() {
+        Some(last) if last.is("]") => head.split(|token| token.is("[")).next().unwrap_or(head),
+        _ => head,
+    }
+}
+
+fn has(tokens: &[Token], words: &[&str]) -> bool {
+    tokens.iter().any(|token| words.iter().any(|word| token.is(word)))
 }

@@ -7,9 +7,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use gputape_backend_opencl::script::{Launch, lower, trim};
+use gputape_backend_opencl::script::{KernelChoice, Launch, lower, trim};
 use gputape_tape::{Tape, text};
-use wildmatch::WildMatch;
 
 use crate::output::{Destination, Template, cannot_write};
 use crate::replay::{self, Level, Request, plain, supervisor};
@@ -31,9 +30,10 @@ pub struct Args {
     /// Launches, or submissions, A to B-1, counted from 0; either end may be left out
     #[arg(long, value_name = "A..B", value_parser = filter::range, alias = "submissions")]
     launches: Option<Range<u64>>,
-    /// Only the launches of kernels with this name, in which * and ? are wildcards
+    /// Only the launches of kernels with this name, in which * and ? are wildcards; or of
+    /// kernel#N, program#N or program#N:NAME
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
-    kernel: Vec<String>,
+    kernel: Vec<KernelChoice>,
     /// The tape to write
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
@@ -87,17 +87,11 @@ fn launches(args: &Args, tape: &Rc<Tape>, range: Range<u64>, file: &File) -> Res
         );
     }
     let script = lower::lower(tape)?;
-    let globs: Vec<_> = args.kernel.iter().map(|glob| WildMatch::new(glob.trim())).collect();
-    let is_named = |launch: &Launch| {
-        globs.is_empty()
-            || globs.iter().any(|glob| glob.matches(&script.kernels[launch.kernel].name))
-    };
+    let kernels = script.kernels_chosen(&args.kernel)?;
+    let is_named = |launch: &Launch| kernels.contains(&launch.kernel);
     let kept = trim::choose(&script, |launch| range.contains(&launch.number) && is_named(launch));
     match script.launches().count() as u64 {
         _ if !kept.is_empty() => {}
-        1.. if !script.launches().any(is_named) => {
-            bail!("{}", script.no_such_kernel(&args.kernel.join(",")))
-        }
         count => bail!(
             "it has {}, counted from 0, and none of them is among those chosen",
             text::count(count, "launch")

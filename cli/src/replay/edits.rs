@@ -1,18 +1,19 @@
 //! The options that change a tape's kernels.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 
+use anyhow::Context;
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use gputape_backend_opencl::script::{Edits, LocalSize};
+use gputape_backend_opencl::script::{Edits, KernelChoice, LocalSize};
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Trying an edited kernel on the recorded data")]
 #[group(id = "edits")]
 pub struct Args {
-    /// Build this kernel from another source; `export --to sources` gives the recorded one
+    /// Build this kernel from another source; `export --to sources` gives the recorded one.
+    /// KERNEL is a name, or as `dump` shows them, kernel#N, program#N or program#N:NAME
     #[arg(long, value_name = "KERNEL=FILE", value_parser = OsStringValueParser::new().try_map(source))]
-    source: Vec<(String, PathBuf)>,
+    source: Vec<(KernelChoice, OsString)>,
     /// Add these to every build's options, or with a leading =, use them alone
     #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true)]
     build_options: Option<String>,
@@ -21,8 +22,10 @@ pub struct Args {
     local_size: Vec<LocalSize>,
 }
 
-fn source(given: OsString) -> Result<(String, PathBuf), &'static str> {
-    crate::ports::split_at_equals(&given).ok_or("write it as KERNEL=FILE")
+fn source(given: OsString) -> anyhow::Result<(KernelChoice, OsString)> {
+    let (kernel, file) =
+        crate::ports::split_at_equals(&given).context("write it as KERNEL=FILE")?;
+    Ok((kernel.parse()?, file.into()))
 }
 
 impl Args {

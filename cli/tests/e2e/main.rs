@@ -23,6 +23,7 @@ mod forged;
 mod hard_cases;
 mod i915;
 mod interfaces;
+mod kernels;
 mod kgsl;
 mod kills;
 mod log;

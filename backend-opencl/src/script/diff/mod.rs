@@ -234,7 +234,8 @@ impl Search<'_> {
         let program = self.script.steps[step]
             .launch()
             .map(|launch| self.script.kernels[launch.kernel].program);
-        let can_repeat = program.is_none_or(|program| !self.script.programs[program].has_variables);
+        let can_repeat =
+            program.is_none_or(|program| !self.script.programs[program].recipe.has_variables());
         let repeats = if can_repeat { self.repeat(&mut disputes, &outputs, is_known)? } else { 0 };
         let finding = |dispute: Dispute| {
             // In a few runs, some elements of a race stay the same by chance.

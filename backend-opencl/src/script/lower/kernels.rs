@@ -3,8 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
-use gputape_tape::Limit;
-
 use super::Lowering;
 use crate::api::ask::{number, words};
 use crate::api::geometry::Arguments;
@@ -112,27 +110,18 @@ impl Lowering<'_> {
         let (kernel, owner) = (object.kernel()?, object.owner(Class::Program)?);
         let (recipe, script) = (owner.program()?.recipe.borrow().clone(), &mut self.script);
         let program = *self.kernels.programs.entry(Rc::as_ptr(&recipe)).or_insert_with(|| {
-            let has_variables = recipe.has_global_variables();
-            script.programs.push(Program {
-                name: owner.name,
-                recipe: recipe.clone(),
-                has_variables,
-            });
-            script.limits.extend(has_variables.then(|| {
-                Limit::Unreplayable(format!(
-                    "the variables of {}, in a trim, a reproducer or a second run",
-                    owner.name
-                ))
-            }));
+            script.programs.push(Program { name: owner.name, recipe: recipe.clone() });
             script.programs.len() - 1
         });
         let known = self.kernels.known.entry((program, kernel.name())).or_insert_with(|| {
             let parameters: Rc<[_]> = kernel.parameters().into();
             let loaded =
                 parameters.iter().map(|parameter| recipe.only_loads(&parameter.name)).collect();
-            script.kernels.push(Kernel { program, name: kernel.name(), parameters });
+            let objects = BTreeSet::new();
+            script.kernels.push(Kernel { program, name: kernel.name(), objects, parameters });
             (script.kernels.len() - 1, loaded)
         });
+        script.kernels[known.0].objects.insert(object.name.id);
         Some(known.clone())
     }
 

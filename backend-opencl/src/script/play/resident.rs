@@ -144,6 +144,7 @@ impl Resident {
 
     /// Does the least that gives the outputs: it uploads nothing that is still there, and waits once.
     pub fn run(&mut self) -> Result<(), Error> {
+        self.runner.reset_variables()?;
         let outcome = match self.has_run {
             false => (0..self.script.steps.len()).try_for_each(|index| self.step(index)),
             true => (0..self.stale.len() + self.repeated.len()).try_for_each(|at| {
@@ -160,6 +161,7 @@ impl Resident {
     /// Restores memory, and then runs the script as it stands. Returns the nanoseconds from its first
     /// launch to its end.
     pub fn timed_run(&mut self, progress: Progress) -> Result<u64, Error> {
+        self.runner.reset_variables()?;
         let mut time = 0;
         let mut run = || {
             self.blanks

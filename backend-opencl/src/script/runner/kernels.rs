@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use super::Runner;
+use super::{Built, Runner};
 use crate::api::Id;
-use crate::api::ask::{input, output};
-use crate::api::info::CL_KERNEL_EXEC_INFO_SVM_PTRS;
+use crate::api::ask::{Api, Question, input, output};
+use crate::api::info::*;
 use crate::model::Code;
 use crate::replay::{Builder, Failure, title};
 use crate::script::{Argument, Error, Launch, Sampler};
@@ -16,6 +16,39 @@ impl Runner {
         let launched: std::collections::BTreeSet<_> =
             self.script.launches().map(|launch| launch.kernel).collect();
         launched.into_iter().try_for_each(|index| self.kernel(index).map(drop))
+    }
+
+    /// Whether a program keeps state between launches in program-scope variables. It builds it.
+    ///
+    /// The driver sees through any spelling and into binaries. The source is read too, because some
+    /// drivers, such as PoCL 3.1, always answer 0.
+    pub fn has_variables(&mut self, program: usize) -> Result<bool, Error> {
+        self.program(program)?;
+        Ok(self.programs[program].as_ref().is_some_and(|built| built.has_variables))
+    }
+
+    /// Gives program-scope variables their first values again, by building their programs anew.
+    pub fn reset_variables(&mut self) -> Result<(), Error> {
+        let Some(program) = self.changed_variables else { return Ok(()) };
+        // PoCL 3.1 compiles such variables without offering them, and keeps one copy for all builds.
+        // SAFETY: the device is live.
+        let device =
+            unsafe { Question::new(self.platform, Id::clGetDeviceInfo, self.device.handle) };
+        if device.get(CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE).unwrap_or(0u64) == 0 {
+            return Err(Error::CannotReset(self.script.programs[program].name));
+        }
+        self.changed_variables = None;
+        self.finish()?;
+        let has_variables = |built: &Built| built.has_variables;
+        for (kernel, made) in self.script.kernels.iter().zip(&mut self.kernels) {
+            if made.handle != 0 && self.programs[kernel.program].as_ref().is_some_and(has_variables)
+            {
+                // SAFETY: it is our own reference.
+                unsafe { self.platform.call(Id::clReleaseKernel, &[std::mem::take(made).handle]) };
+            }
+        }
+        self.programs.iter_mut().for_each(|built| drop(built.take_if(|built| built.has_variables)));
+        self.build_all()
     }
 
     /// The handle of one of the script's kernels.
@@ -35,8 +68,8 @@ impl Runner {
     }
 
     fn program(&mut self, index: usize) -> Result<u64, Error> {
-        if let Some(made) = &self.programs[index] {
-            return Ok(made.handle());
+        if let Some(built) = &self.programs[index] {
+            return Ok(built.made.handle());
         }
         let (program, recorded) = (&self.script.programs[index], &self.script.device);
         let builder =
@@ -62,7 +95,15 @@ impl Runner {
             Failure::Lacks(id) => self.lacks(id),
             Failure::Cannot(cause) => Error::Other(format!("cannot build {}: {cause}", program.name)),
         })?;
-        Ok(self.programs[index].insert(made).handle())
+        // SAFETY: the program and the device are live.
+        let question = unsafe {
+            Question::new(self.platform, Id::clGetProgramBuildInfo, made.handle())
+                .of(self.device.handle)
+        };
+        let has_variables = program.recipe.has_variables()
+            || self.device.answers.version(CL_DEVICE_VERSION) >= 20
+                && question.get(CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE).unwrap_or(0u64) != 0;
+        Ok(self.programs[index].insert(Built { made, has_variables }).made.handle())
     }
 
     fn sampler(&mut self, index: usize) -> Result<u64, Error> {
@@ -99,6 +140,10 @@ impl Runner {
     /// Returns the kernel of a launch, with its arguments set.
     pub fn prepare(&mut self, launch: &Launch) -> Result<u64, Error> {
         let kernel = self.kernel(launch.kernel)?;
+        let program = self.script.kernels[launch.kernel].program;
+        if self.programs[program].as_ref().is_some_and(|built| built.has_variables) {
+            self.changed_variables = Some(program);
+        }
         // What the program's pointers stand for changes as allocations come and go.
         let has_pointers = !self.space.is_empty();
         if !has_pointers

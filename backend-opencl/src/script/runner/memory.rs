@@ -153,8 +153,9 @@ impl Runner {
         Ok(())
     }
 
-    /// Releases every memory object, so that the script can start afresh.
+    /// Releases every memory object and resets program-scope variables, so that the script can start afresh.
     pub fn release_all(&mut self) -> Result<(), Error> {
+        self.reset_variables()?;
         for kernel in &mut self.kernels {
             kernel.arguments = None;
         }

@@ -40,13 +40,20 @@ pub struct Runner {
     scratch: PathBuf,
     /// The handle or the address of each memory object, or 0.
     memories: Vec<u64>,
-    programs: Vec<Option<Made>>,
+    programs: Vec<Option<Built>>,
+    /// A program with program-scope variables whose kernels have run since it was built.
+    changed_variables: Option<usize>,
     kernels: Vec<Kernel>,
     samplers: Vec<u64>,
     /// The host memory under each buffer that has a misalignment.
     lent: HashMap<MemoryId, Vec<u8>>,
     space: Space,
     slots: HashMap<usize, Vec<u8>>,
+}
+
+struct Built {
+    made: Made,
+    has_variables: bool,
 }
 
 #[derive(Clone, Default)]
@@ -80,6 +87,7 @@ impl Runner {
             scratch: setup.scratch.into(),
             memories: vec![0; script.memories.len()],
             programs: script.programs.iter().map(|_| None).collect(),
+            changed_variables: None,
             kernels: vec![Kernel::default(); script.kernels.len()],
             samplers: vec![0; script.samplers.len()],
             lent: HashMap::new(),
@@ -238,7 +246,7 @@ impl Runner {
 impl Drop for Runner {
     fn drop(&mut self) {
         if self.queue != 0 {
-            self.resident = false;
+            (self.resident, self.changed_variables) = (false, None);
             let _ = self.finish().and_then(|()| self.release_all());
         }
         self.programs.clear();

@@ -4,6 +4,8 @@ mod expansion;
 mod hostile;
 mod includes;
 mod kernels;
+#[cfg(feature = "host")]
+mod state;
 
 use alloc::vec::Vec;
 

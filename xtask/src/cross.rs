@@ -1,27 +1,16 @@
 //! `cargo xtask cross`: builds every target, and tests what can run under QEMU and through adb.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::dist::{self, Target};
-use crate::setup::{self, Tools};
-use crate::{apt, workspace};
+use crate::test::Part;
+use crate::{setup, workspace};
 
 const FIRMWARE: &str = "thumbv7em-none-eabihf";
-const PACKAGES: &[&str] = &[
-    "adb",
-    "gcc",
-    "gcc-aarch64-linux-gnu",
-    "iproute2",
-    "libc6-dev",
-    "libc6-dev-arm64-cross",
-    "linux-libc-dev",
-    "opencl-c-headers",
-    "qemu-user-static",
-];
 
 #[derive(clap::Args, Default)]
 pub struct Options {
@@ -30,27 +19,29 @@ pub struct Options {
     arguments: Vec<OsString>,
 }
 
-/// Gets the packages, the standard libraries and the emulators. Returns the folder of the last.
-pub fn set_up(sh: &Shell) -> Result<PathBuf> {
-    ensure!(cfg!(target_arch = "x86_64"), "the cross tests need an x86-64 machine");
-    apt::install(sh, "the cross builds and their tests", PACKAGES)?;
+/// Gets Rust's standard library for each target: from rustup, but from its source on CI's machines,
+/// where rustup can fetch nothing.
+fn standard_libraries(sh: &Shell) -> Result<()> {
     let is_missing = |triple: &String| {
         let folder = cmd!(sh, "rustc --print target-libdir --target {triple}").read();
         !folder.is_ok_and(|folder| Path::new(&folder).is_dir())
     };
     let triples = Target::CROSS.map(Target::triple).into_iter().chain([FIRMWARE.into()]);
     let missing = &triples.filter(is_missing).collect::<Vec<_>>();
-    if !missing.is_empty() && cmd!(sh, "rustup --quiet target add {missing...}").run().is_err() {
-        let in_ci = sh.var("CI").is_ok_and(|value| value == "true");
-        ensure!(in_ci, "install Rust's standard library for {}", missing.join(", "));
-        cmd!(sh, ".ci/build-std {missing...}").run()?;
+    if missing.is_empty() {
+        return Ok(());
     }
-    setup::emulators(sh, &Tools::open(sh)?)
+    let in_ci = sh.var("CI").is_ok_and(|value| value == "true");
+    let installer = if in_ci { cmd!(sh, ".ci/build-std") } else { cmd!(sh, "rustup target add") };
+    Ok(installer.args(missing).run()?)
 }
 
 /// `host` is the host's binary, if that is already built.
 pub fn run(sh: &Shell, Options { arguments }: &Options, host: Option<&Path>) -> Result<()> {
-    let (tools, built) = (set_up(sh)?, workspace::target(sh)?);
+    ensure!(cfg!(target_arch = "x86_64"), "the cross tests need an x86-64 machine");
+    let tools = setup::for_parts(sh, &[Part::Cross])?.path("emulators");
+    standard_libraries(sh)?;
+    let built = workspace::target(sh)?;
     // This builds in a folder of its own, so it fills the gaps in the other builds.
     std::thread::scope(|scope| {
         let beside = scope.spawn(|| firmware(&built));

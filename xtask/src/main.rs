@@ -8,6 +8,7 @@ mod demo;
 mod deploy;
 mod dist;
 mod i915;
+mod lint;
 mod piglit;
 mod programs;
 mod setup;
@@ -16,7 +17,7 @@ mod workspace;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use xshell::Shell;
 
 /// Set-up, tests, demo and benchmarks for gputape.
@@ -34,7 +35,7 @@ enum Command {
     Deploy(deploy::Options),
     /// Build every target, and test them under QEMU and through adb. `test` does this too.
     Cross(cross::Options),
-    /// Install what the tests need, then run the lints, the tests and a part of piglit.
+    /// Run the lints and the tests, or some parts of them, after installing what they need.
     Test(test::Options),
     /// Only install what the tests need.
     Setup,
@@ -63,7 +64,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Deploy(options) => std::process::exit(deploy::run(&sh, &options).into()),
         Command::Cross(options) => cross::run(&sh, &options, None),
         Command::Test(options) => test::run(&sh, &options),
-        Command::Setup => setup::everything(&sh).map(drop),
+        Command::Setup => setup::for_parts(&sh, test::Part::value_variants()).map(drop),
         Command::Piglit(options) => piglit::run(&sh, &options),
         Command::Bench(options) => bench::run(&sh, &options),
     }

@@ -1,7 +1,7 @@
 //! Nothing is lost when the program, the recorder or the disk gives out.
 
 use crate::harness::{
-    Case, Fault, Lab, Outcome, Run, TAPE, compile, line_with, number, settings, texts,
+    Case, Fault, Lab, Outcome, Run, Skip, TAPE, compile, line_with, number, settings, texts,
 };
 use std::fs::File;
 use std::io::Write;
@@ -124,7 +124,7 @@ fn full_disk_cuts_the_tape_and_spares_the_program() {
         command
     };
     if on_small_disk("true").run().status != 0 {
-        return settings::say_skipped("cannot mount a tmpfs in a private namespace");
+        return Skip::Component.because("cannot mount a tmpfs in a private namespace");
     }
     let script = r#""$0" record -o disk/run.tape -- "$1"; status=$?
                     rm disk/filler; cp -r disk/. .; exit $status"#;

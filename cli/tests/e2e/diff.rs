@@ -1,7 +1,7 @@
 //! `diff`, and its reproducer.
 
 use crate::harness::{
-    Case, Driver, Lab, Outcome, Run, TAPE, assert_contains, list, number, settings, texts,
+    Case, Driver, Lab, Outcome, Run, Skip, TAPE, assert_contains, list, number, settings, texts,
 };
 use serde_json::{Value, json};
 use std::fs;
@@ -65,7 +65,7 @@ fn all_lists_each_faulty_kernel_and_none_that_only_passes_a_fault_on() {
 fn a_crash_a_hang_and_a_failed_build_are_findings() {
     let lab = Lab::with_tape("long_run");
     if lab.driver.is_unknown() {
-        return settings::say_skipped("a GPU is not made to crash or hang");
+        return Skip::Hardware.because("a GPU is not made to crash or hang");
     }
     let crashed = diff(&lab, &["--against-build-options", "-DFAULT=3", "--all", "-o", "repro"])
         .exits(1)
@@ -112,7 +112,7 @@ fn the_clfft_disagreement_between_two_pocls() {
     needs!("pocl-7");
     let mut lab = Lab::new();
     if lab.driver.is_unknown() {
-        return settings::say_skipped("it is about PoCL");
+        return Skip::Hardware.because("it is about PoCL");
     }
     let mut clfft = lab.command(settings::installed("clFFT-client"));
     lab.record(&[], clfft.args(["-c", "-x", "1024", "-p", "1"])).run().ok();

@@ -1,6 +1,6 @@
 //! Programs and surroundings that are out of the ordinary, and commands that are interrupted.
 
-use crate::harness::{Case, Lab, Run, TAPE, assert_contains, compile, number, settings};
+use crate::harness::{Case, Lab, Run, Skip, TAPE, assert_contains, compile, number, settings};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
@@ -42,7 +42,7 @@ fn is_root() -> bool {
     // SAFETY: no arguments.
     let is_root = unsafe { libc::geteuid() } == 0;
     if !is_root {
-        settings::say_skipped("only root can act as another user");
+        Skip::Component.because("only root can act as another user");
     }
     is_root
 }
@@ -149,7 +149,7 @@ fn a_buffer_of_more_than_4_gib() {
     let lab = Lab::new();
     let recorded = lab.record(&[], &lab.program("huge")).run();
     if recorded.status == 77 {
-        return settings::say_skipped(&recorded.stderr);
+        return Skip::Hardware.because(&recorded.stderr);
     }
     recorded.ok();
     assert!(number(&lab.info()["bytes"]) < 1 << 20);

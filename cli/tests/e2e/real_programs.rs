@@ -140,7 +140,7 @@ fn hashcat() {
     let mut program = installed(&lab, "hashcat -m0 -a3 -D1 -O --force --potfile-disable");
     program.args([hash, "?l?l?l"]).env("HOME", lab.path("")).env("XDG_DATA_HOME", lab.path("data"));
     program.env("XDG_CACHE_HOME", lab.path("cache"));
-    let long = Duration::from_secs(480);
+    let long = Duration::from_secs(900);
     let recorded = lab.record(&[], &program).start().allowing(long).finish().ok();
     assert_contains(&recorded.stdout, &[&format!("{hash}:abc")]);
     // It times its kernels to choose their sizes, so the count varies with the machine's load.

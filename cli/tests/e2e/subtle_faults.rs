@@ -1,6 +1,6 @@
 //! A race, an uninitialised element or a tolerance excuses only itself.
 
-use crate::harness::{Lab, Outcome, Run, TAPE, assert_contains, line_with, settings};
+use crate::harness::{Lab, Outcome, Run, Skip, TAPE, assert_contains, line_with};
 use std::fs;
 
 fn recorded(variant: &str) -> Lab {
@@ -68,7 +68,7 @@ fn the_reproducer_has_neither_sides_build_options() {
 fn a_launch_that_crashes_the_only_driver_is_cut_out_all_the_same() {
     let mut lab = Lab::with_tape("long_run");
     if lab.driver.is_unknown() {
-        return settings::say_skipped("a GPU is not made to crash");
+        return Skip::Hardware.because("a GPU is not made to crash");
     }
     lab.set("POCL_EXTRA_BUILD_FLAGS", "-DFAULT=3");
     let trimmed =

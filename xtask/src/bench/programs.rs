@@ -8,6 +8,7 @@ use xshell::cmd;
 
 use super::measure::Rig;
 use super::table::{Way, compare, ratio, target};
+use crate::test::Part;
 use crate::{setup, workspace};
 
 const PROGRAMS: [(&str, &str); 6] = [
@@ -30,7 +31,7 @@ pub fn run(rig: &Rig) -> Result<()> {
     if !rig.wants(model) && !PROGRAMS.iter().any(|(name, _)| rig.wants(&title(name))) {
         return Ok(());
     }
-    let python = setup::everything(sh)?.path("venv/bin/python");
+    let python = setup::for_parts(sh, &[Part::Real])?.path("venv/bin/python");
     let _variables = [sh.push_env("DEV", "CL"), sh.push_env("OPENCV_OPENCL_DEVICE", ":CPU:")];
     for (name, line) in PROGRAMS.iter().filter(|(name, _)| rig.wants(&title(name))) {
         let word = |word| if word == "python" { python.as_os_str() } else { OsStr::new(word) };

@@ -10,17 +10,6 @@ use crate::apt;
 
 const POCL_7: [&str; 2] = ["pocl-cpu=7.1", "pocl-core=7.1"];
 
-/// The conda project's own client on PyPI, for machines with no conda-like program.
-const RATTLER: &str = "py-rattler==0.28.0";
-const RATTLER_CREATE: &str = "\
-import asyncio, sys
-from rattler import VirtualPackage, install, solve
-async def create(prefix, *specs):
-    records = await solve(['conda-forge'], specs, virtual_packages=VirtualPackage.detect())
-    await install(records, prefix, show_progress=False)
-asyncio.run(create(*sys.argv[1:]))
-";
-
 /// Debian's PoCL (3.1 in Debian 12). Returns the folder for `OCL_ICD_VENDORS`.
 pub fn system_pocl(sh: &Shell, tools: &Tools) -> Result<PathBuf> {
     apt::install(sh, "an OpenCL driver", &["pocl-opencl-icd"])?;
@@ -35,7 +24,22 @@ pub fn system_pocl(sh: &Shell, tools: &Tools) -> Result<PathBuf> {
     Ok(tools.path("icd/pocl-3"))
 }
 
-pub fn oclgrind(sh: &Shell, tools: &Tools) -> Result<()> {
+/// The drivers that tapes are carried to, but for those that `GPUTAPE_SKIP` lists.
+pub fn others(sh: &Shell, tools: &Tools) -> Result<()> {
+    type Install = fn(&Shell, &Tools) -> Result<()>;
+    let all: [(_, Install); 3] = [("oclgrind", oclgrind), ("rusticl", rusticl), ("pocl-7", pocl_7)];
+    let skipped = sh.var("GPUTAPE_SKIP").unwrap_or_default();
+    for (name, install) in all {
+        if !skipped.split([',', ' ']).any(|item| item == name) {
+            install(sh, tools).with_context(|| {
+                format!("{name} is missing (GPUTAPE_SKIP={name} leaves out its tests)")
+            })?;
+        }
+    }
+    Ok(())
+}
+
+fn oclgrind(sh: &Shell, tools: &Tools) -> Result<()> {
     let library = apt::installed_file(sh, "oclgrind", "/liboclgrind-rt-icd.so")?;
     let tool = Tool {
         name: "oclgrind",
@@ -47,7 +51,7 @@ pub fn oclgrind(sh: &Shell, tools: &Tools) -> Result<()> {
 }
 
 /// Installing Mesa's package would add two platforms to every OpenCL program on the machine.
-pub fn rusticl(sh: &Shell, tools: &Tools) -> Result<()> {
+fn rusticl(sh: &Shell, tools: &Tools) -> Result<()> {
     let tool = Tool {
         name: "rusticl",
         description: "rusticl, unpacked from Debian's mesa-opencl-icd",
@@ -70,8 +74,7 @@ pub fn rusticl(sh: &Shell, tools: &Tools) -> Result<()> {
     apt::install_dependencies(sh, &deb)
 }
 
-/// Needs the Python environment, on a machine with no conda-like program.
-pub fn pocl_7(sh: &Shell, tools: &Tools) -> Result<()> {
+fn pocl_7(sh: &Shell, tools: &Tools) -> Result<()> {
     let tool = Tool {
         name: "pocl-7",
         description: &format!("{} from conda-forge", POCL_7.join(" ")),
@@ -80,16 +83,8 @@ pub fn pocl_7(sh: &Shell, tools: &Tools) -> Result<()> {
     };
     tools.provide(sh, tool, || {
         let prefix = tools.path("pocl-7");
-        let clients = ["micromamba", "mamba", "conda"];
-        if let Some(client) = clients.into_iter().find_map(apt::which) {
-            let channel = ["--override-channels", "-c", "conda-forge"];
-            cmd!(sh, "{client} create -qy -p {prefix} {channel...} {POCL_7...}").run()?;
-        } else {
-            eprintln!("There is no micromamba, mamba or conda: using {RATTLER} from PyPI");
-            let python = tools.path("venv/bin/python");
-            cmd!(sh, "{python} -m pip install -q {RATTLER}").run()?;
-            cmd!(sh, "{python} - {prefix} {POCL_7...}").stdin(RATTLER_CREATE).run()?;
-        }
+        let channel = ["--override-channels", "-c", "conda-forge"];
+        cmd!(sh, "micromamba create -qy -p {prefix} {channel...} {POCL_7...}").run()?;
         let library = sh.read_file(prefix.join("etc/OpenCL/vendors/pocl.icd"))?;
         register(sh, tools, "pocl-7", Path::new(library.trim()))
     })

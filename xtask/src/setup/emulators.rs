@@ -1,15 +1,13 @@
 //! adbd and QEMU's Arm boards. Installed, the first would start as a service with no authentication,
 //! and the second could replace the machine's other QEMU packages.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
 use super::cache::{Tool, Tools};
 use crate::apt;
 
-pub fn unpack(sh: &Shell, tools: &Tools) -> Result<PathBuf> {
+pub fn unpack(sh: &Shell, tools: &Tools) -> Result<()> {
     let tool = Tool {
         name: "emulators",
         description: "adbd and qemu-system-arm, unpacked from Debian",
@@ -26,6 +24,5 @@ pub fn unpack(sh: &Shell, tools: &Tools) -> Result<PathBuf> {
             cmd!(sh, "dpkg-deb --extract {deb} {root}").quiet().run()?;
         }
         Ok(())
-    })?;
-    Ok(root)
+    })
 }

@@ -5,7 +5,8 @@
 //!
 //! | path | holds |
 //! |---|---|
-//! | `venv/bin/python` | pyopencl, tinygrad with tinymesa, OpenCV and ruff |
+//! | `venv/bin/python` | pyopencl, tinygrad with tinymesa, OpenCV and Playwright |
+//! | `linters/bin/` | ruff and deno |
 //! | `icd/{pocl-3,pocl-7,oclgrind,rusticl}/` | one driver each, for `OCL_ICD_VENDORS` |
 //! | `bin/clang`, `bin/llvm-spirv` | a matching pair, for making SPIR-V |
 //! | `piglit/` | piglit's OpenCL part |
@@ -18,60 +19,66 @@ mod emulators;
 mod intel;
 mod programs;
 
-use anyhow::{Result, ensure};
+use std::collections::BTreeSet;
+
+use anyhow::Result;
 use xshell::Shell;
 
 pub use cache::Tools;
 pub use drivers::system_pocl;
-pub use emulators::unpack as emulators;
 pub use intel::drivers as intel;
 pub use programs::piglit;
 
 use crate::apt;
+use crate::test::Part;
 
-const PACKAGES: &[&str] = &[
-    "chromium",
-    "clblast-tests",
-    "clfft-client",
-    "clinfo",
-    "clpeak",
-    "ffmpeg",
-    "gcc",
-    "make",
-    "hashcat",
-    "libc6-dev",
-    "libdrm-dev",
-    "ocl-icd-opencl-dev",
-    "oclgrind",
-    "opencl-headers",
-    "openmpi-bin",
-    "pocl-opencl-icd",
-    "python3-venv",
-    "shellcheck",
-];
+/// What compiles and runs an OpenCL program.
+const OPENCL: &str = "gcc libc6-dev ocl-icd-opencl-dev opencl-headers pocl-opencl-icd";
 
-/// Gets every tool, and tells the commands that `sh` runs where they are and which are missing.
-pub fn everything(sh: &Shell) -> Result<Tools> {
-    apt::install(sh, "the tests", PACKAGES)?;
+/// The Debian packages that a part needs.
+fn packages(part: Part) -> &'static [&'static str] {
+    match part {
+        Part::Lint => &["python3-venv shellcheck"],
+        Part::Unit => &[OPENCL, "libdrm-dev"],
+        Part::E2e => &[
+            OPENCL,
+            "chromium clfft-client clinfo libdrm-dev make oclgrind openmpi-bin python3-venv",
+        ],
+        Part::Real => {
+            &[OPENCL, "clblast-tests clfft-client clinfo clpeak ffmpeg hashcat make python3-venv"]
+        }
+        Part::Cross => &[
+            "adb gcc gcc-aarch64-linux-gnu iproute2 libc6-dev libc6-dev-arm64-cross",
+            "linux-libc-dev opencl-c-headers qemu-user-static",
+        ],
+    }
+}
+
+/// Gets what the parts need, and tells the commands that `sh` runs where it is.
+pub fn for_parts(sh: &Shell, parts: &[Part]) -> Result<Tools> {
+    let lines = parts.iter().flat_map(|&part| packages(part));
+    let wanted = BTreeSet::from_iter(lines.flat_map(|line| line.split(' ')));
+    apt::install(sh, "the tests", &Vec::from_iter(wanted))?;
     let tools = Tools::open(sh)?;
-    programs::python(sh, &tools)?;
-    drivers::system_pocl(sh, &tools)?;
-    drivers::oclgrind(sh, &tools)?;
-    drivers::rusticl(sh, &tools)?;
-    programs::spirv_compiler(sh, &tools)?;
-    programs::piglit(sh, &tools)?;
-    intel(sh, &tools)?;
-    if let Err(error) = drivers::pocl_7(sh, &tools) {
-        let in_ci = sh.var("CI").is_ok_and(|value| value == "true");
-        ensure!(!in_ci, "CI needs PoCL 7.1 from conda-forge: {error:#}");
-        eprintln!("SKIPPING the PoCL 7.1 tests, as conda-forge did not supply it: {error:#}");
-        let skipped = match sh.var("GPUTAPE_SKIP") {
-            Ok(others) if !others.is_empty() => others + ",pocl-7",
-            _ => "pocl-7".to_owned(),
-        };
-        sh.set_var("GPUTAPE_SKIP", skipped);
+    for part in parts {
+        match part {
+            Part::Lint => programs::linters(sh, &tools)?,
+            Part::Unit => {}
+            Part::E2e => {
+                programs::python(sh, &tools)?;
+                programs::spirv_compiler(sh, &tools)?;
+                system_pocl(sh, &tools)?;
+                intel(sh, &tools)?;
+                drivers::others(sh, &tools)?;
+            }
+            Part::Real => {
+                programs::python(sh, &tools)?;
+                system_pocl(sh, &tools)?;
+                piglit(sh, &tools)?;
+            }
+            Part::Cross => emulators::unpack(sh, &tools)?,
+        }
     }
     sh.set_var("GPUTAPE_TEST_TOOLS", tools.root());
-    eprintln!("The test tools are in {}", tools.root().display());
     Ok(tools)
 }

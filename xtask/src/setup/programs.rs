@@ -9,8 +9,9 @@ use xshell::{Shell, cmd};
 use super::cache::{Tool, Tools};
 use crate::apt;
 
+const LINTERS: &[&str] = &["deno==2.9.8", "ruff==0.17.8"];
+
 const PYTHON_PACKAGES: &[&str] = &[
-    "deno==2.9.8",
     "mako==1.4.3",
     "numpy==2.4.6",
     "opencv-python-headless==5.1.0.95",
@@ -18,7 +19,6 @@ const PYTHON_PACKAGES: &[&str] = &[
     "playwright==1.66.1",
     "protobuf==7.37.1",
     "pyopencl==2026.1.5",
-    "ruff==0.17.8",
     "tinygrad==0.14.0",
     "tinymesa==25.2.7.2",
 ];
@@ -33,16 +33,20 @@ const PIGLIT_PARTS: &[&str] = &[
 ];
 
 pub fn python(sh: &Shell, tools: &Tools) -> Result<()> {
-    let tool = Tool {
-        name: "venv",
-        description: &format!("{} from PyPI", PYTHON_PACKAGES.join(" ")),
-        paths: &["venv"],
-        key_file: "venv/bin/python",
-    };
-    tools.provide(sh, tool, || {
-        let (venv, python) = (tools.path("venv"), tools.path("venv/bin/python"));
-        cmd!(sh, "python3 -m venv {venv}").run()?;
-        Ok(cmd!(sh, "{python} -m pip install -q {PYTHON_PACKAGES...}").run()?)
+    environment(sh, tools, "venv", PYTHON_PACKAGES)
+}
+
+pub fn linters(sh: &Shell, tools: &Tools) -> Result<()> {
+    environment(sh, tools, "linters", LINTERS)
+}
+
+fn environment(sh: &Shell, tools: &Tools, name: &str, packages: &[&str]) -> Result<()> {
+    let (description, key_file) =
+        (&format!("{} from PyPI", packages.join(" ")), &format!("{name}/bin/python"));
+    tools.provide(sh, Tool { name, description, paths: &[name], key_file }, || {
+        let (folder, python) = (tools.path(name), tools.path(key_file));
+        cmd!(sh, "python3 -m venv {folder}").run()?;
+        Ok(cmd!(sh, "{python} -m pip install -q {packages...}").run()?)
     })
 }
 

@@ -1,7 +1,7 @@
 //! A tiny program that is run bare, recorded, replayed without its files, and replayed on a faulty
 //! driver. Its tape is also trimmed, and exported as C.
 
-use super::{Driver, Fault, Lab, Run, TAPE, compile, settings};
+use super::{Driver, Fault, Lab, Run, Skip, TAPE, compile};
 use std::fs;
 use std::process::Command;
 
@@ -154,7 +154,7 @@ impl Case {
         let mut program = command();
         let bare = program.args(words).run();
         if bare.status == LACKS_FEATURE && self.driver.is_unknown() {
-            settings::say_skipped(&bare.stderr);
+            Skip::Hardware.because(&bare.stderr);
             return None;
         }
         let bare = bare.exits(self.status);
@@ -169,7 +169,7 @@ impl Case {
     fn set_up(&self) -> Option<Lab> {
         let drivers = [Some(self.driver), self.second_platform].into_iter().flatten();
         let layers = self.recording_layer.or(self.replay_layer).map(|_| "layers");
-        if drivers.clone().map(Driver::name).chain(layers).any(settings::skips) {
+        if drivers.clone().map(Driver::name).chain(layers).any(Skip::if_listed) {
             return None;
         }
         let mut lab = Lab::on(self.driver);

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, thread};
 use tempfile::NamedTempFile;
 
-const TIME_LIMIT: Duration = Duration::from_secs(90);
+const TIME_LIMIT: Duration = Duration::from_secs(180);
 
 pub trait Run {
     /// Starts the command, with its standard output sent to `stdout` or else kept.

@@ -1,5 +1,14 @@
 //! What the tests share.
 
+/// Leaves the test, aloud, if `GPUTAPE_SKIP` lists the component.
+macro_rules! needs {
+    ($component:expr) => {
+        if $crate::harness::Skip::if_listed($component) {
+            return;
+        }
+    };
+}
+
 mod case;
 mod child;
 pub mod compile;
@@ -7,11 +16,13 @@ mod driver;
 mod lab;
 mod plain;
 pub mod settings;
+mod skip;
 
 pub use case::Case;
 pub use child::{Outcome, Run, Running};
 pub use driver::{Driver, Fault};
 pub use lab::{Lab, TAPE};
+pub use skip::Skip;
 
 use serde_json::Value;
 
@@ -22,15 +33,6 @@ macro_rules! cases {
         fn $name() {
             $case.check();
         })*
-    };
-}
-
-/// Leaves the test, aloud, if `GPUTAPE_SKIP` lists the component.
-macro_rules! needs {
-    ($component:expr) => {
-        if $crate::harness::settings::skips($component) {
-            return;
-        }
     };
 }
 

@@ -11,9 +11,8 @@
 //! | `GPUTAPE_SKIP` | what this machine lacks: `pocl-7`, `oclgrind`, `rusticl`, `layers` |
 //! | `CC`, `CFLAGS`, `LDFLAGS` | how to compile the programs |
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::{env, fs, io, path, thread};
+use std::{env, fs, path, thread};
 
 fn path_from(variable: &str) -> Option<PathBuf> {
     let value = env::var_os(variable).filter(|value| !value.is_empty())?;
@@ -64,20 +63,4 @@ pub fn keep_folder() -> Option<PathBuf> {
 
 pub fn test_name() -> String {
     thread::current().name().unwrap_or("test").replace("::", "-")
-}
-
-/// Whether `GPUTAPE_SKIP` lists the component. If so, says that the test is skipped.
-pub fn skips(component: &str) -> bool {
-    let listed = env::var("GPUTAPE_SKIP").unwrap_or_default();
-    let skipped = listed.split([',', ' ']).any(|item| item == component);
-    if skipped {
-        say_skipped(&format!("GPUTAPE_SKIP lists {component}"));
-    }
-    skipped
-}
-
-/// Goes round the test runner, which would hide `eprintln!` in a test that passes.
-pub fn say_skipped(reason: &str) {
-    let line = format!("SKIPPED {}: {}\n", test_name(), reason.trim());
-    io::stderr().write_all(line.as_bytes()).unwrap();
 }

@@ -1,7 +1,7 @@
 //! IGT's traces, its replayer, and `--nop`.
 
 use super::rig::{self, HASWELL, Rig, SKYLAKE};
-use crate::harness::{Run, TAPE, assert_contains, line_with, list, number, settings};
+use crate::harness::{Run, Skip, TAPE, assert_contains, line_with, list, number};
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
@@ -163,9 +163,8 @@ fn nop_runs_files_side_by_side() {
 fn nop_runs_the_traces_of_igts_own_tracer() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data/igt");
     if !folder.is_dir() {
-        return settings::say_skipped(
-            "there is no ../shared/data/igt, which is not part of the project",
-        );
+        return Skip::OutsideFiles
+            .because("there is no ../shared/data/igt, which is not part of the project");
     }
     for (name, gpu, submissions) in [
         ("crocus-haswell", HASWELL, 12),

@@ -4,7 +4,7 @@
 macro_rules! needs_simulator {
     () => {
         if $crate::i915::rig::is_on_hardware() {
-            return $crate::harness::settings::say_skipped("it needs the simulator");
+            return $crate::harness::Skip::Hardware.because("it needs the simulator");
         }
     };
 }

@@ -1,7 +1,7 @@
 //! freedreno's `.rd` files, and thneed's dumps.
 
 use super::{lab, recorded, recorded_log};
-use crate::harness::{Lab, Run, TAPE, assert_contains, assert_printable, settings};
+use crate::harness::{Lab, Run, Skip, TAPE, assert_contains, assert_printable};
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -123,7 +123,7 @@ fn a_damaged_rd_file_is_read_as_far_as_it_goes() {
 fn captures() -> Option<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data/adreno");
     if !folder.is_dir() {
-        settings::say_skipped("there is no ../shared/data/adreno");
+        Skip::OutsideFiles.because("there is no ../shared/data/adreno");
     }
     folder.is_dir().then_some(folder)
 }

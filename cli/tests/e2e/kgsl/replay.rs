@@ -1,7 +1,7 @@
 //! Replays: what the device sees, loops, faults and refusals.
 
 use super::{client, lab, recorded, recorded_log, replayed, tinygrad};
-use crate::harness::{Lab, Run, TAPE, assert_contains, list, number, settings};
+use crate::harness::{Lab, Run, Skip, TAPE, assert_contains, list, number};
 use std::process::Command;
 
 /// A client, and how many submissions it makes.
@@ -114,7 +114,7 @@ fn an_address_that_the_replay_itself_uses_is_had_in_another_process() {
         fixed.arg("-R").arg(command.get_program()).args(command.get_args()).run()
     };
     if without_random_addresses(Command::new("true")).status != 0 {
-        return settings::say_skipped("this machine does not let setarch -R work");
+        return Skip::Component.because("this machine does not let setarch -R work");
     }
     without_random_addresses(lab.record(&[], &client(&lab, "habits beside_libraries"))).ok();
     let report = without_random_addresses(lab.replay(&["--json"])).ok().json();

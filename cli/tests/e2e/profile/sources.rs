@@ -2,7 +2,7 @@
 
 use super::{column, profile};
 use crate::harness::{
-    Driver, Lab, Run, TAPE, assert_contains, compile, line_with, list, number, settings,
+    Driver, Lab, Run, Skip, TAPE, assert_contains, compile, line_with, list, number, settings,
 };
 use crate::kgsl;
 use serde_json::json;
@@ -61,7 +61,7 @@ fn perf_events_see_the_threads_of_a_cpu_driver() {
     );
     let launch = &found["launches"][0];
     if let Some(reason) = launch["unavailable"]["cpu.task_clock"].as_str() {
-        return settings::say_skipped(reason);
+        return Skip::Component.because(reason);
     }
     // The kernel has 13 million dependent multiplications, none of them on the thread that waits.
     assert!(number(&launch["counters"]["cpu.task_clock"]) > 500_000, "{launch}");
@@ -120,7 +120,7 @@ fn passes_that_compute_other_results_are_named() {
 #[test]
 fn each_oa_metric_set_takes_a_pass() {
     if crate::i915::rig::is_on_hardware() {
-        return settings::say_skipped("it needs the simulator");
+        return Skip::Hardware.because("it needs the simulator");
     }
     let mut lab = crate::i915::rig::Rig::with_tape("cases softpin").lab;
     let found = profile(

@@ -10,7 +10,6 @@ mod info;
 mod injected;
 mod lines;
 pub mod memory;
-pub mod npy;
 mod output;
 mod ports;
 mod profile;

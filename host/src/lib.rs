@@ -2,7 +2,9 @@
 
 pub mod backends;
 mod import;
+pub mod npy;
 mod open;
+pub mod ports;
 mod scratch;
 
 pub use self::backends::{BACKENDS, Level, level_of};

@@ -29,6 +29,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
+use gputape_backend_opencl::script::Edits;
 use gputape_tape::{Tape, text};
 
 use self::metrics::{Expression, Metrics};
@@ -56,7 +57,8 @@ pub struct Options {
     pub device: Option<String>,
     /// Whether to replay the ioctls, where a tape has OpenCL launches too.
     pub ioctls: bool,
-    /// Names of kernels to measure, in which `*` and `?` are wildcards. With none, all are.
+    /// Names of kernels to measure, in which `*` and `?` are wildcards, or `kernel#N`, `program#N`
+    /// or `program#N:NAME`. With none, all are.
     pub kernels: Vec<String>,
     /// The launches, or submissions, to measure. All of them run.
     pub launches: Range<u64>,
@@ -72,6 +74,8 @@ pub struct Options {
     pub gputape: PathBuf,
     /// Where to keep working files, in place of the temporary folder.
     pub scratch: Option<PathBuf>,
+    #[doc(hidden)]
+    pub edits: Edits,
 }
 
 impl Default for Options {
@@ -87,6 +91,7 @@ impl Default for Options {
             timeout: Duration::from_secs(10),
             gputape: "gputape".into(),
             scratch: None,
+            edits: Edits::default(),
         }
     }
 }
@@ -144,7 +149,7 @@ impl Profiler {
                 names.push(name);
             }
         }
-        let work = Work::of(tape, options.ioctls).map_err(Error)?;
+        let work = Work::of(tape, &options).map_err(Error)?;
         let needed = known.counters_for(&names).map_err(Error)?;
         let (device, mut catalogue) =
             child::run(|| work.probe(&options, &needed)).map_err(Error)?;
@@ -206,7 +211,7 @@ impl Profiler {
                 };
                 let mut pass =
                     pass.map_err(|why| Error(format!("in pass {}, {why}", number + 1)))?;
-                pass.dispatches.retain(|it| job.chooses(it.launch, &it.kernel));
+                self.work.choose(&self.options, &mut pass.dispatches);
                 pass.dispatches.iter().for_each(|dispatch| observe(number, dispatch));
                 passes.push(pass);
             }
@@ -228,11 +233,15 @@ pub fn try_metrics(files: &[PathBuf], value: f64) -> Result<Vec<Value>, Error> {
     catalogue[counters.len()..].iter().map(evaluate).collect::<Result<_, _>>().map_err(Error)
 }
 
-/// Runs one pass in this process for a tool that is watching it, and leaves its results in `out`.
+/// Runs one pass in this process for a tool that is watching it, on the edits in `out`, and leaves its
+/// results there.
 #[doc(hidden)]
 pub fn watched_pass(tape: &Rc<Tape>, options: &Options, out: &Path) -> Result<(), Error> {
+    let edits = std::fs::read(out).map_err(|error| Error(text::cause(&error)))?;
+    let edits = postcard::from_bytes(&edits).map_err(|error| Error(error.to_string()))?;
+    let options = &Options { edits, ..options.clone() };
     let job = Job { options, counters: &[], progress: &|_, _| () };
-    let pass = Work::of(tape, false).and_then(|work| work.run(&job)).map_err(Error)?;
+    let pass = Work::of(tape, options).and_then(|work| work.run(&job)).map_err(Error)?;
     let bytes = postcard::to_stdvec(&pass).map_err(|error| Error(error.to_string()))?;
     std::fs::write(out, bytes).map_err(|error| Error(text::cause(&error)))
 }

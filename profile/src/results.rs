@@ -62,7 +62,8 @@ pub struct Dispatch {
     pub launch: u64,
     /// Its call's index in `gputape dump`.
     pub call: u64,
-    /// Safe to print. A submission has the name of its ioctl.
+    /// Safe to print. Where different kernels have one name, it is `program#N:NAME`, or else `kernel#N`.
+    /// A submission has the name of its ioctl.
     pub kernel: String,
     /// In a [`Profile`], one for each metric that was asked for, in that order.
     pub readings: Vec<Reading>,

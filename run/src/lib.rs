@@ -19,8 +19,8 @@
 
 #![warn(missing_docs)]
 
-use std::fmt;
-use std::path::Path;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -60,23 +60,32 @@ pub struct Port {
 }
 
 /// What went wrong, as a sentence for a person.
-#[derive(Debug)]
-pub struct Error(String);
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Error(Cause);
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
+#[derive(Debug, thiserror::Error)]
+enum Cause {
+    #[error(transparent)]
+    Open(#[from] gputape_host::OpenError),
+    #[error(transparent)]
+    Scratch(#[from] gputape_host::ScratchError),
+    #[error("{} was recorded with --calls-only, so it has no data", text::path(.0))]
+    NoData(PathBuf),
+    #[error("{} is incomplete: {problem}", text::path(.path))]
+    Incomplete { path: PathBuf, problem: String },
+    #[error(transparent)]
+    OpenCl(#[from] script::Error),
+    #[error("{0}")]
+    Kernel(String),
 }
 
-impl std::error::Error for Error {}
-
 fn from_script(error: script::Error) -> Error {
-    Error(error.to_string())
+    Error(error.into())
 }
 
 fn from_stop((Stop::Refused(cause) | Stop::Failed(cause)): Stop) -> Error {
-    Error(cause)
+    Error(Cause::Kernel(cause))
 }
 
 impl Model {
@@ -93,19 +102,16 @@ impl Model {
     }
 
     fn open(path: &Path, device: Option<&str>) -> Result<Model, Error> {
-        let tape = Rc::new(gputape_host::open(path).map_err(|error| Error(error.to_string()))?);
+        let tape = Rc::new(gputape_host::open(path).map_err(|error| Error(error.into()))?);
         if !tape.facts.has_contents() {
-            return Err(Error(format!(
-                "{} was recorded with --calls-only, so it has no data",
-                text::path(path)
-            )));
+            return Err(Error(Cause::NoData(path.into())));
         }
         let model = match gputape_host::level_of(&tape) {
             Level::Opencl => Model::opencl(&tape, device),
             Level::Kernel => Model::kernel(&tape, device),
         }?;
         match tape.problems().first() {
-            Some(problem) => Err(Error(format!("{} is incomplete: {problem}", text::path(path)))),
+            Some(problem) => Err(Error(Cause::Incomplete { path: path.into(), problem: problem.to_string() })),
             None => Ok(model),
         }
     }
@@ -113,7 +119,7 @@ impl Model {
     fn opencl(tape: &Rc<Tape>, device: Option<&str>) -> Result<Model, Error> {
         let script = Rc::new(lower::lower(tape).map_err(from_script)?);
         let scratch = script.has_headers().then(gputape_host::scratch).transpose();
-        let scratch = scratch.map_err(|error| Error(error.to_string()))?;
+        let scratch = scratch.map_err(|error| Error(error.into()))?;
         let scratch = scratch.as_ref().map_or("".as_ref(), |folder| folder.path());
         let setup = runner::Setup { device, scratch, profiling: false };
         let resident = runner::Runner::new(script.clone(), setup)
@@ -157,7 +163,7 @@ impl Model {
     pub fn set_input(&mut self, index: usize, bytes: &[u8]) -> Result<(), Error> {
         match &mut self.engine {
             Engine::OpenCl(resident) => resident.set_input(index, bytes).map_err(from_script),
-            Engine::Kernel(resident) => resident.set_input(index, bytes).map_err(Error),
+            Engine::Kernel(resident) => resident.set_input(index, bytes).map_err(|it| Error(Cause::Kernel(it))),
         }
     }
 
@@ -170,13 +176,24 @@ impl Model {
     }
 
     /// What the last run left in an output.
+    ///
+    /// It is an error if the output rests on something that the recorded program may have computed,
+    /// on the host, from a result that the new inputs have changed. The error names that call.
     pub fn output(&self, index: usize) -> Result<&[u8], Error> {
-        let bytes = match &self.engine {
-            Engine::OpenCl(resident) => resident.output(index),
-            Engine::Kernel(resident) => resident.output(index),
-        };
-        bytes.ok_or_else(|| {
-            Error(format!("there is no output {index}: the tape has {}", self.outputs.len()))
-        })
+        match &self.engine {
+            Engine::OpenCl(resident) => resident.output(index).map_err(from_script),
+            Engine::Kernel(resident) => resident.output(index).ok_or_else(|| {
+                let count = self.outputs.len();
+                from_script(script::Error::NoSuchPort { kind: "output", index, count })
+            }),
+        }
+    }
+
+    /// Takes your word that the program computed nothing in these calls from an earlier result, as
+    /// `gputape replay --independent` does. They then run as they were recorded.
+    pub fn assume_independent(&mut self, calls: Range<u64>) {
+        if let Engine::OpenCl(resident) = &mut self.engine {
+            resident.assume_independent(calls);
+        }
     }
 }

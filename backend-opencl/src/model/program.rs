@@ -30,6 +30,8 @@ pub struct Recipe {
     pub headers: Vec<File>,
     pub compiled_only: bool,
     pub constants: Vec<(u64, Vec<u8>)>,
+    /// The index of the call that built it.
+    pub built_by: u64,
     depth: usize,
     kernels: OnceCell<Rc<[source::Kernel]>>,
     order_matters: OnceCell<source::OrderMatters>,
@@ -84,6 +86,7 @@ impl Recipe {
             headers: Vec::new(),
             compiled_only: false,
             constants: Vec::new(),
+            built_by: 0,
             depth,
             kernels: OnceCell::new(),
             order_matters: OnceCell::new(),
@@ -106,7 +109,7 @@ impl Recipe {
             Code::Linked(parts) => parts.first().map_or(&[][..], |part| &part.options),
             _ => &self.options,
         };
-        Recipe { options: [more, options].concat(), ..Recipe::new(Code::Source(source.into())) }
+        Recipe { options: [more, options].concat(), built_by: self.built_by, ..Recipe::new(Code::Source(source.into())) }
     }
 
     /// The same with more options, or after a leading `=`, with those alone. A binary takes none.
@@ -179,6 +182,20 @@ impl Recipe {
         }
     }
 
+    /// The numbers in its text, each with whether it is in the options. `None` if it has no source.
+    pub fn numbers(&self) -> Option<Vec<(f64, bool)>> {
+        match &*self.code {
+            Code::Source(text) => {
+                let texts = self.headers.iter().map(|header| &header.text).chain([text]);
+                let written = texts.flat_map(|text| source::numbers(text)).map(|it| (it, false));
+                let defined = source::numbers_in_options(&self.options).into_iter();
+                Some(written.chain(defined.map(|it| (it, true))).collect())
+            }
+            Code::BuiltIn(_) => Some(Vec::new()),
+            _ => None,
+        }
+    }
+
     /// The kernels that its source declares.
     pub fn kernels(&self) -> &Rc<[source::Kernel]> {
         self.kernels.get_or_init(|| match &*self.code {
@@ -221,7 +238,7 @@ pub(super) fn new(model: &Model, call: &Call, contents: Contents) -> Program {
         }
         _ => Code::Il(bytes("il")),
     });
-    recipe.options = bytes("options");
+    (recipe.options, recipe.built_by) = (bytes("options"), call.index);
     Program { recipe: Rc::new(recipe).into(), staged: Default::default() }
 }
 
@@ -249,6 +266,7 @@ impl Call {
             headers: programs.zip(gputape_tape::text::words(&names)).filter_map(header).collect(),
             compiled_only: self.signature.id == Id::clCompileProgram,
             constants: before.constants.clone(),
+            built_by: self.index,
             depth: before.depth,
             kernels: OnceCell::new(),
             order_matters: OnceCell::new(),

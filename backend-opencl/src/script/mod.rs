@@ -11,6 +11,7 @@ mod choice;
 pub mod compare;
 pub mod diff;
 mod edit;
+mod feedback;
 pub mod lower;
 mod place;
 pub mod play;
@@ -19,7 +20,7 @@ pub mod runner;
 pub mod tape;
 pub mod trim;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::{Index, Range};
 use std::rc::Rc;
 
@@ -69,6 +70,8 @@ impl Index<MemoryId> for Script {
 #[derive(Clone)]
 pub struct Memory {
     pub name: Name,
+    /// The index of the call that made it.
+    pub made_by: u64,
     /// In bytes. An image's are packed.
     pub size: u64,
     /// Those of its `cl_mem_flags` that say what kernels may do.
@@ -109,6 +112,8 @@ pub struct Kernel {
     pub name: Rc<str>,
     /// The N of each `kernel#N` that it stands for.
     pub objects: BTreeSet<u64>,
+    /// For each value that was launched with, by its argument's index, the first call that set it.
+    pub first_set: HashMap<(usize, Rc<[u8]>), u64>,
     /// Empty if neither the driver nor the source gave them.
     pub parameters: Rc<[Parameter]>,
 }
@@ -315,6 +320,18 @@ pub enum Error {
         "{0} has program-scope variables, which this device cannot reset for a second run; run it once, or choose another with --device"
     )]
     CannotReset(Name),
+    #[error("there is no {kind} {index}: the tape has {count}")]
+    NoSuchPort { kind: &'static str, index: usize, count: usize },
+    #[error("input {index} takes {size} bytes, not {given}")]
+    InputSize { index: usize, size: u64, given: usize },
+    /// `result` is the call that read a result which new inputs have changed.
+    #[error(
+        "the program may have computed {what} at call {call} ({name}) from the result of call {result}, which has now changed; {}if it did not, say so with --independent {call}",
+        .input.map_or(String::new(), |input| format!("give those bytes too, as input {input}, or "))
+    )]
+    RestsOnHost { what: String, call: u64, name: &'static str, result: u64, input: Option<usize> },
+    #[error("output {index} cannot be computed: {cause}")]
+    Withheld { index: usize, cause: Box<Error> },
     #[error("{0}")]
     Other(String),
 }

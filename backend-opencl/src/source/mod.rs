@@ -14,7 +14,7 @@
 //!
 //! Text flows through `lines`, `token`, `preprocessor` (with `options`, `macros`, `expand` and
 //! `condition`), and ends in `includes` or in `kernels` (with `declarations` and `types`). On the
-//! host, `atomics` and `variables` ask two more questions of it.
+//! host, `atomics`, `numbers` and `variables` ask more questions of it.
 
 #[cfg(feature = "host")]
 mod atomics;
@@ -26,6 +26,8 @@ mod kernels;
 mod lines;
 mod loads;
 mod macros;
+#[cfg(feature = "host")]
+mod numbers;
 mod options;
 mod path;
 mod preprocessor;
@@ -43,6 +45,8 @@ pub use atomics::{Atomics, OrderMatters};
 pub use includes::{File, Include, Includes, find_includes};
 pub use kernels::{Kernel, Parameter, kernels};
 pub use loads::only_loads;
+#[cfg(feature = "host")]
+pub use numbers::{numbers, numbers_in_options};
 pub use redirect::redirect_includes;
 pub use types::Space;
 #[cfg(feature = "host")]

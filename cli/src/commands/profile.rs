@@ -44,7 +44,8 @@ pub struct Args {
     /// Which calls to replay [default: opencl, if the tape has any OpenCL commands]
     #[arg(long)]
     level: Option<Level>,
-    /// Measure only kernels with this name, in which * and ? are wildcards
+    /// Measure only kernels with this name, in which * and ? are wildcards; or kernel#N,
+    /// program#N or program#N:NAME
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     kernel: Vec<String>,
     /// Measure only launches, or submissions, A to B-1
@@ -68,6 +69,8 @@ pub struct Args {
     /// Internal: runs one pass in this process, for rocprofv3 to watch
     #[arg(long, hide = true)]
     watched_pass: Option<PathBuf>,
+    #[command(flatten)]
+    edits: replay::edits::Args,
 }
 
 fn parameter(text: &str) -> Result<(String, u32), String> {
@@ -115,6 +118,7 @@ impl Args {
         (options.ioctls, options.repeats) = (self.level == Some(Level::Kernel), self.repeat.into());
         (options.metric_files, options.trace_parameters) =
             (self.metrics.clone(), self.trace_param.clone());
+        options.edits = self.edits.to_edits();
         options.launches = self.launches.clone().unwrap_or(options.launches);
         options.timeout = self.timeout.unwrap_or(options.timeout);
         options.gputape = std::env::current_exe().unwrap_or(options.gputape);

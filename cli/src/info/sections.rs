@@ -149,7 +149,7 @@ fn process_row(process: &Process) -> String {
 }
 
 fn port_rows(ports: &[Port], verb: &str) -> Vec<String> {
-    ports.iter().enumerate().map(|(index, port)| port.to_text(index, verb)).collect()
+    ports.iter().enumerate().map(|(index, port)| crate::ports::to_text(port, index, verb)).collect()
 }
 
 fn leak_row(leak: &Leak) -> String {

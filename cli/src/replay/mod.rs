@@ -72,7 +72,7 @@ impl<'a> Request<'a> {
 
     /// The index and the bytes of each `--input`.
     fn read_inputs(&self, ports: &Ports) -> Result<Vec<(usize, Vec<u8>)>, String> {
-        self.inputs.iter().map(|input| input.read(ports)).collect()
+        crate::ports::read_inputs(self.inputs, ports).map_err(|error| error.to_string())
     }
 
     /// Where each `--output` goes.

@@ -1,6 +1,6 @@
 //! Kernels that share a name, and kernels that keep state of their own.
 
-use crate::harness::{Driver, Lab, Run, TAPE, assert_contains};
+use crate::harness::{Driver, Lab, Run, TAPE, assert_contains, list, texts};
 use std::fs;
 
 const ADDS: &str = "kernel void k(global uint *a) { a[get_global_id(0)] += 1; }";
@@ -45,4 +45,20 @@ fn each_run_of_a_loop_starts_with_fresh_variables() {
 fn a_loop_is_refused_where_variables_cannot_be_reset() {
     let refusal = Lab::with_tape("variables").replay(&["--loop", "2"]).run().exits(2);
     assert_contains(&refusal.stderr, &["program#1 has program-scope variables"]);
+}
+
+#[test]
+fn a_profile_tells_them_apart_and_takes_edits() {
+    let lab = Lab::with_tape("namesakes");
+    let profile = |options: &[&str]| lab.gputape(&["profile", TAPE]).args(options).run();
+    let kernels = |options: &[&str]| {
+        let report = profile(&[&["--json"], options].concat()).ok().json();
+        texts(list(&report["launches"]), "kernel").join(" ")
+    };
+    assert_eq!(kernels(&[]), "program#1:k program#2:k");
+    assert_eq!(kernels(&["--kernel", "kernel#2"]), "program#2:k");
+    assert_contains(&profile(&["--csv"]).ok().stdout, &["\n0,program#1:k,", "\n1,program#2:k,"]);
+    assert_contains(&profile(&["--local-size", "k=8"]).exits(2).stderr, &["program#1:k, program#2:k"]);
+    let too_large = profile(&["--local-size", "program#2=1000000"]).exits(2);
+    assert_contains(&too_large.stderr, &["launch 1", "CL_INVALID_WORK"]);
 }

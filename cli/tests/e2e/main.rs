@@ -22,6 +22,7 @@ mod files;
 mod forged;
 mod hard_cases;
 mod i915;
+mod inputs;
 mod interfaces;
 mod kernels;
 mod kgsl;

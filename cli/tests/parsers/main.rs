@@ -128,7 +128,7 @@ fn batch() {
 
 #[test]
 fn npy() {
-    try_changes(&[gputape_cli::npy::wrap(&[7; 24], None)], 20_000, change_bytes, checks::npy);
+    try_changes(&[gputape_host::npy::wrap(&[7; 24], None)], 20_000, change_bytes, checks::npy);
 }
 
 #[test]

@@ -43,15 +43,19 @@ pub struct Pass {
 }
 
 impl Work {
-    pub fn of(tape: &Rc<Tape>, ioctls: bool) -> Result<Work, String> {
-        if ioctls || gputape_host::level_of(tape) == Level::Kernel {
+    pub fn of(tape: &Rc<Tape>, options: &Options) -> Result<Work, String> {
+        let Options { ioctls, edits, .. } = options;
+        if *ioctls || gputape_host::level_of(tape) == Level::Kernel {
             match kernel::Work::of(tape)? {
+                Some(_) if !edits.is_empty() => return Err("only OpenCL kernels can be edited".into()),
                 Some(work) => return Ok(Work::Kernel(work)),
-                None if ioctls => return Err("the tape has no submissions to KGSL or i915".into()),
+                None if *ioctls => return Err("the tape has no submissions to KGSL or i915".into()),
                 None => {}
             }
         }
-        Ok(Work::OpenCl(lower::lower(tape).map_err(|error| error.to_string())?.into()))
+        let mut script = lower::lower(tape).map_err(|error| error.to_string())?;
+        script.edit(edits).map_err(|error| error.to_string())?;
+        Ok(Work::OpenCl(script.into()))
     }
 
     /// The device's name, and its counters with those of `wanted` that belong to a family.
@@ -75,14 +79,19 @@ impl Work {
             Work::Kernel(work) => work.run(job),
         }
     }
-}
 
-impl Job<'_> {
-    pub fn chooses(&self, launch: u64, kernel: &str) -> bool {
-        let Options { kernels, launches, .. } = self.options;
-        launches.contains(&launch)
-            && (kernels.is_empty()
-                || kernels.iter().any(|glob| WildMatch::new(glob).matches(kernel)))
+    /// Keeps the dispatches that the options choose, and tells kernels of one name apart.
+    pub fn choose(&self, options: &Options, dispatches: &mut Vec<Dispatch>) {
+        if let Work::OpenCl(script) = self {
+            let mut labels = opencl::chosen(script, options);
+            dispatches.retain_mut(|it| labels.remove(&it.launch).map(|label| it.kernel = label).is_some());
+            return;
+        }
+        let globs: Vec<_> = options.kernels.iter().map(|glob| WildMatch::new(glob)).collect();
+        dispatches.retain(|it| {
+            options.launches.contains(&it.launch)
+                && (globs.is_empty() || globs.iter().any(|glob| glob.matches(&it.kernel)))
+        });
     }
 }
 

@@ -5,12 +5,12 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use gputape_backend_opencl::api::Id;
-use gputape_backend_opencl::api::ask::{self, Api, Question, input, output};
+use gputape_backend_opencl::api::ask::{self, Api, Question, input};
 use gputape_backend_opencl::api::info::{CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_START};
 use gputape_backend_opencl::script::play::Results;
-use gputape_backend_opencl::script::runner::{Runner, Setup, Way, filled_with};
+use gputape_backend_opencl::script::runner::{Runner, Setup};
 use gputape_backend_opencl::script::{
-    Action, Argument, Command, Error, Kind, Launch, Place, Script,
+    Action, Argument, Command, Error, KernelChoice, Kind, Launch, Script, Step,
 };
 
 use super::{Job, Pass, digest, nanoseconds};
@@ -35,6 +35,17 @@ pub fn with_runner<R>(
     done.map_err(|error| error.to_string())
 }
 
+/// The number of each launch that the options choose, and what tells its kernel from the others.
+pub fn chosen(script: &Script, options: &Options) -> HashMap<u64, String> {
+    let choice = |text: &String| text.parse().unwrap_or(KernelChoice::Named(text.clone()));
+    let choices: Vec<_> = options.kernels.iter().map(choice).collect();
+    let kernels = script.kernels_chosen(&choices).unwrap_or_default();
+    let launches = script.launches().filter(|launch| kernels.contains(&launch.kernel));
+    let launches = launches.filter(|launch| options.launches.contains(&launch.number));
+    let labels = script.kernel_labels();
+    launches.map(|launch| (launch.number, labels[launch.kernel].clone())).collect()
+}
+
 pub fn run(script: &Rc<Script>, job: &Job) -> Result<Pass, String> {
     // Some sources must be in place before the driver starts.
     let mut samplers = Samplers::new(job);
@@ -44,7 +55,7 @@ pub fn run(script: &Rc<Script>, job: &Job) -> Result<Pass, String> {
         samplers.attach(&Target::OpenCl(runner));
         let (results, pass, events) =
             (Results::new(script, None), Pass::default(), VecDeque::new());
-        let mut run = Run { runner, job, samplers, results, pass, events };
+        let mut run = Run { runner, job, samplers, results, chosen: chosen(script, job.options), pass, events };
         for (index, step) in script.steps.iter().enumerate() {
             (job.progress)(step.call, kinds.get(step.name).copied().unwrap_or(0));
             run.step(script, index)?;
@@ -65,11 +76,32 @@ enum Timed {
     Other,
 }
 
+impl Timed {
+    fn of(script: &Script, step: &Step) -> Timed {
+        match &step.action {
+            Action::Command(command) => {
+                let kind = if step.name.contains("Fill") { "fill" } else { "copy" };
+                Timed::Transfer(kind, size_of_command(script, command))
+            }
+            Action::Write(place, _) | Action::Patch { place, .. } => {
+                Timed::Transfer("write", place.size())
+            }
+            // The others are not the program's own.
+            Action::Read(read) if read.slot.is_none() && !read.silent => {
+                Timed::Transfer("read", read.place.size())
+            }
+            _ => Timed::Other,
+        }
+    }
+}
+
 struct Run<'a> {
     runner: &'a mut Runner,
     job: &'a Job<'a>,
     samplers: Samplers,
     results: Results<'a>,
+    /// The numbers of the launches to measure.
+    chosen: HashMap<u64, String>,
     pass: Pass,
     /// Each with its call, oldest first.
     events: VecDeque<(u64, u64, Timed)>,
@@ -77,38 +109,12 @@ struct Run<'a> {
 
 impl Run<'_> {
     fn step(&mut self, script: &Script, index: usize) -> Result<(), Error> {
-        let (step, mut event, mut read) = (&script.steps[index], 0, None);
-        let timed = match &step.action {
-            Action::Launch(launch) => self.launch(script, launch, step.call, &mut event),
-            Action::Command(command) => {
-                let kind = if step.name.contains("Fill") { "fill" } else { "copy" };
-                let timed = Timed::Transfer(kind, size_of_command(script, command));
-                self.runner.command(command, Some(&mut event)).map(|()| timed)
-            }
-            Action::Write(place, blob) => {
-                let bytes = blob.read(script.tape.contents()).map_err(Error::from);
-                bytes.and_then(|bytes| self.write(*place, bytes, &mut event))
-            }
-            Action::Patch { place, before, after, contested } => {
-                let bytes = self.runner.patched(*place, [before, after], *contested);
-                bytes.and_then(|bytes| self.write(*place, bytes, &mut event))
-            }
-            // A silent read is not the program's.
-            Action::Read(it) if it.slot.is_none() && !it.silent => {
-                let bytes = read.insert(filled_with(it.place.size(), 0)?);
-                let (address, event) = (output(&mut bytes[..]), Some(&mut event));
-                // SAFETY: it blocks, and the bytes have the place's size.
-                let done =
-                    unsafe { self.runner.transfer(it.place, address, Way::Read, true, event) };
-                self.runner.to_recorded(it.place, bytes);
-                done.map(|()| Timed::Transfer("read", it.place.size()))
-            }
-            _ => {
-                read = self.runner.step(index)?;
-                Ok(Timed::Other)
-            }
+        let (step, mut event) = (&script.steps[index], 0);
+        let chosen = step.launch().filter(|it| self.chosen.contains_key(&it.number));
+        let (timed, read) = match chosen {
+            Some(launch) => (self.measure(index, launch, step.call, &mut event)?, None),
+            None => (Timed::of(script, step), self.runner.step_with_event(index, Some(&mut event))?),
         };
-        let timed = timed.map_err(|error| self.runner.explain(index, error))?;
         self.events.extend((event != 0).then_some((event, step.call, timed)));
         let Some(bytes) = read else { return Ok(()) };
         self.pass.results += 1;
@@ -116,32 +122,23 @@ impl Run<'_> {
         self.results.see(index, &bytes)
     }
 
-    fn write(&mut self, place: Place, bytes: Vec<u8>, event: &mut u64) -> Result<Timed, Error> {
-        self.runner.write_with_event(place, bytes, Some(event))?;
-        Ok(Timed::Transfer("write", place.size()))
-    }
-
-    fn launch(
+    fn measure(
         &mut self,
-        script: &Script,
+        index: usize,
         launch: &Launch,
         call: u64,
         event: &mut u64,
     ) -> Result<Timed, Error> {
-        let kernel = &script.kernels[launch.kernel].name;
-        if !self.job.chooses(launch.number, kernel) {
-            return self.runner.launch(launch, Some(event)).map(|()| Timed::Other);
-        }
         let mut readings = Vec::new();
         if self.samplers.is_empty() && !self.job.counters.iter().any(|it| it.name == WALL_TIME) {
-            self.runner.launch(launch, Some(event))?;
+            self.runner.step_with_event(index, Some(event))?;
         } else {
             // Counters see all that the device does, so the launch runs alone.
-            self.runner.prepare(launch)?;
+            self.runner.prepare(launch).map_err(|error| self.runner.explain(index, error))?;
             self.runner.finish()?;
             self.samplers.begin();
             let start = Instant::now();
-            self.runner.launch(launch, Some(event))?;
+            self.runner.step_with_event(index, Some(event))?;
             self.runner.finish()?;
             let wall = start.elapsed().as_nanos() as u64;
             readings = self.samplers.end();
@@ -150,7 +147,7 @@ impl Run<'_> {
         let items = launch.global.iter().take(launch.dimensions).map(|&size| size as f64).product();
         readings.push(Reading::new(WORK_ITEMS, Value::Number(items)));
         let (launch, kernel, time) =
-            (launch.number, kernel.to_string(), nanoseconds(DEVICE_TIME, Err(NO_TIMES)));
+            (launch.number, self.runner.script.kernels[launch.kernel].name.to_string(), nanoseconds(DEVICE_TIME, Err(NO_TIMES)));
         self.pass.dispatches.push(Dispatch { launch, call, kernel, readings, time });
         Ok(Timed::Dispatch(self.pass.dispatches.len() - 1))
     }

@@ -81,6 +81,8 @@ type Seen = BTreeMap<u64, (String, BTreeMap<String, Value>)>;
 pub fn run(tape: &Path, job: &Job) -> Result<Pass, String> {
     let folder = job.options.new_scratch().map_err(|error| error.to_string())?;
     let (out, own) = (folder.path().join("out"), folder.path().join("pass"));
+    let edits = postcard::to_stdvec(&job.options.edits).map_err(|error| error.to_string())?;
+    fs::write(&own, edits).map_err(|error| text::cause(&error))?;
     let mut command = Command::new(program().ok_or("rocprofv3 has gone")?);
     if job.counters[0].name == THREAD_TRACE {
         // Without a range, it traces only the first launch of each kernel.

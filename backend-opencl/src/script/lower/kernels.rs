@@ -22,6 +22,8 @@ type Known = (usize, Rc<[bool]>);
 struct Set {
     /// An argument that a script cannot have is what it is instead.
     arguments: BTreeMap<u64, Result<Argument, &'static str>>,
+    /// The values that were set since its last launch: each argument's index, and the call.
+    new_values: BTreeMap<usize, (Rc<[u8]>, u64)>,
     /// What `clSetKernelExecInfo` lets it reach: some allocations, or with `None`, all.
     indirect: Option<Option<Vec<MemoryId>>>,
     /// Those of its last launch.
@@ -103,7 +105,11 @@ impl Lowering<'_> {
             }
             None => Err("has an argument that the tape lacks"),
         };
-        self.kernels.of(call, kernel).arguments.insert(call.words[1], argument);
+        let set = self.kernels.of(call, kernel);
+        if let Ok(Argument::Bytes(bytes)) = &argument {
+            set.new_values.insert(call.words[1] as usize, (bytes.clone(), call.index));
+        }
+        set.arguments.insert(call.words[1], argument);
     }
 
     fn kernel(&mut self, object: &Object) -> Option<Known> {
@@ -117,8 +123,8 @@ impl Lowering<'_> {
             let parameters: Rc<[_]> = kernel.parameters().into();
             let loaded =
                 parameters.iter().map(|parameter| recipe.only_loads(&parameter.name)).collect();
-            let objects = BTreeSet::new();
-            script.kernels.push(Kernel { program, name: kernel.name(), objects, parameters });
+            let (objects, first_set) = Default::default();
+            script.kernels.push(Kernel { program, name: kernel.name(), objects, first_set, parameters });
             (script.kernels.len() - 1, loaded)
         });
         script.kernels[known.0].objects.insert(object.name.id);
@@ -132,6 +138,9 @@ impl Lowering<'_> {
         let (kernel, loaded) =
             self.kernel(object).ok_or(self.not_plain("launches a kernel that has no program"))?;
         let mut set = std::mem::take(self.kernels.of(call, object));
+        for (index, (bytes, call)) in std::mem::take(&mut set.new_values) {
+            self.script.kernels[kernel].first_set.entry((index, bytes)).or_insert(call);
+        }
         let given = set.arguments.iter().zip(0..).map(|((&index, argument), expected)| {
             match index == expected {
                 true => argument.clone(),

@@ -96,12 +96,12 @@ pub fn play(mut runner: Runner, options: &Options, progress: Progress) -> Result
             times.push(resident.timed_run(progress)?);
             resident.reads().try_for_each(|(index, bytes)| see(index, bytes))?;
         }
-        outputs.extend(
-            options
-                .outputs
-                .iter()
-                .map(|&index| resident.output(index).unwrap_or_default().to_vec()),
-        );
+        for &index in options.outputs {
+            outputs.push(resident.output(index)?.to_vec());
+        }
+        if outputs.is_empty() {
+            resident.check_complete()?;
+        }
         runner = resident.into_runner();
     } else {
         for _ in 0..options.runs {
@@ -124,9 +124,6 @@ pub fn play(mut runner: Runner, options: &Options, progress: Progress) -> Result
         })?;
     }
     results.add_to(&mut report);
-    if !is_checked && script.steps.iter().any(|step| matches!(step.action, Action::Patch { .. })) {
-        report.remarks.push("the program wrote over results through a map or a host pointer; only the words that this changed when it was recorded are written, so the outputs may be wrong".into());
-    }
     if !is_checked {
         report.remarks.push("with new inputs, no result is checked against the tape".into());
     }

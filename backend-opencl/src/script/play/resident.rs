@@ -3,46 +3,46 @@
 //! Only steps that pass bytes through the host, from a map or from an unfinished read, still do.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::rc::Rc;
 use std::time::Instant;
 
 use gputape_tape::Ranges;
 
-use super::Progress;
-use crate::api::ask::output;
 use crate::api::info::CL_DEVICE_GLOBAL_MEM_SIZE;
+use crate::script::feedback::{self, Feedback};
 use crate::script::ports::Ports;
-use crate::script::runner::{Runner, Way, filled_with};
-use crate::script::{Access, Action, Error, Kind, MemoryId, Script};
+use crate::script::runner::{Runner, Staged};
+use crate::script::{Access, Action, Error, Kind, MemoryId, Script, Step};
 
 /// More than this of uploads and results is not held in memory unless the user asks for it.
 const MAX_HOST_BYTES: u64 = 2 << 30;
 
 pub struct Resident {
-    /// First, so that it waits for the device before the buffers go.
+    /// First, so that it waits for the device before the staged bytes go.
     runner: Runner,
     pub ports: Ports,
     script: Rc<Script>,
-    buffers: Vec<Buffer>,
+    /// What each step uploads or reads back.
+    staged: Vec<Staged>,
     /// The index of the first launch, or 0.
     first_launch: usize,
     /// The objects that start blank, and that some step writes.
     blanks: Vec<MemoryId>,
-    /// The steps that a run must repeat, because the bytes that they leave do not last.
-    repeated: Vec<usize>,
-    /// The other uploads that the device does not have yet.
-    stale: Vec<usize>,
+    /// Whether a run must repeat each step, because the bytes that it leaves do not last.
+    is_repeated: Vec<bool>,
+    /// Whether each step is an upload that the device does not have yet.
+    is_stale: Vec<bool>,
+    /// Whether the user has given each step's bytes.
+    is_given: Vec<bool>,
+    /// Whether each step is given, or the user has said that it rests on no result.
+    is_trusted: Vec<bool>,
+    /// The number of steps whose results later work may rest on.
+    horizon: usize,
+    /// Known once a run on the recorded inputs has shown what those results are.
+    feedback: Option<Feedback>,
+    has_inputs: bool,
     has_run: bool,
-    has_pointers: bool,
-}
-
-/// What a step uploads or reads back.
-#[derive(Default)]
-struct Buffer {
-    bytes: Vec<u8>,
-    /// Whether an upload's bytes are there, and whether their pointers are this process's.
-    is_loaded: bool,
-    is_real: bool,
 }
 
 impl Resident {
@@ -69,38 +69,26 @@ impl Resident {
         let script = runner.script.clone();
         runner.resident = true;
         runner.build_all()?;
-        let mut buffers = Vec::new();
-        for (index, step) in script.steps.iter().enumerate() {
-            let bytes = match &step.action {
-                Action::Write(_, bytes) => bytes
-                    .read(script.tape.contents())
-                    .map_err(|missing| runner.explain(index, missing.into()))?,
-                Action::Read(read) => filled_with(read.place.size(), 0)?,
-                _ => Vec::new(),
-            };
-            buffers.push(Buffer {
-                is_loaded: matches!(step.action, Action::Write(..)),
-                bytes,
-                is_real: false,
-            });
-        }
+        let count = script.steps.len();
         let blanks = script.steps.iter().filter_map(|step| match step.action {
             Action::Create { memory, blank: true } => Some(memory),
             _ => None,
         });
-        let has_pointers =
-            script.memories.iter().any(|memory| matches!(memory.kind, Kind::Svm { .. }));
         Ok(Resident {
             ports: Ports::of(&script),
+            staged: (0..count).map(|index| runner.stage(index)).collect::<Result<_, _>>()?,
             first_launch: script.steps.iter().position(|step| step.launch().is_some()).unwrap_or(0),
             blanks: blanks.collect(),
-            repeated: repeated(&script, has_pointers),
-            stale: Vec::with_capacity(buffers.len()),
+            is_repeated: repeated(&script),
+            is_stale: vec![true; count],
+            is_given: vec![false; count],
+            is_trusted: vec![false; count],
+            horizon: feedback::horizon(&script),
+            feedback: None,
+            has_inputs: false,
             has_run: false,
-            has_pointers,
             runner,
             script,
-            buffers,
         })
     }
 
@@ -108,75 +96,94 @@ impl Resident {
         self.runner
     }
 
+    /// Gives an input new bytes for every later run.
     pub fn set_input(&mut self, index: usize, bytes: &[u8]) -> Result<(), Error> {
         let count = self.ports.inputs.len();
-        let port = self.ports.inputs.get(index).ok_or_else(|| {
-            Error::Other(format!("there is no input {index}: the tape has {count}"))
-        })?;
-        if bytes.len() as u64 != port.place.size() {
-            return Err(Error::Other(format!(
-                "input {index} takes {} bytes, not {}",
-                port.place.size(),
-                bytes.len()
-            )));
+        let port =
+            self.ports.inputs.get(index).ok_or(Error::NoSuchPort { kind: "input", index, count })?;
+        let (step, size) = (port.step, port.place.size());
+        if bytes.len() as u64 != size {
+            return Err(Error::InputSize { index, size, given: bytes.len() });
         }
-        let buffer = &mut self.buffers[port.step];
-        buffer.bytes.clear();
-        buffer.bytes.extend_from_slice(bytes);
-        (buffer.is_loaded, buffer.is_real) = (true, false);
-        if self.repeated.binary_search(&port.step).is_err() && !self.stale.contains(&port.step) {
-            self.stale.push(port.step);
-        }
+        self.staged[step].load(bytes);
+        (self.is_stale[step], self.is_given[step], self.has_inputs) = (true, true, true);
+        self.trust(step);
         Ok(())
     }
 
-    /// What the last run read back.
-    pub fn output(&self, index: usize) -> Option<&[u8]> {
-        Some(&self.buffers[self.ports.outputs.get(index)?.step].bytes)
+    /// Takes the user's word that the program computed nothing in these calls from a result.
+    pub fn assume_independent(&mut self, calls: Range<u64>) {
+        let script = self.script.clone();
+        let steps = script.steps.iter().enumerate().filter(|(_, step)| calls.contains(&step.call));
+        steps.for_each(|(index, _)| self.trust(index));
+    }
+
+    fn trust(&mut self, index: usize) {
+        self.is_trusted[index] = true;
+        self.feedback.iter_mut().for_each(|feedback| feedback.trust(index));
+    }
+
+    /// What the last run read back. It is refused if it rests on something that the program may have
+    /// computed from a result that the new inputs have changed.
+    pub fn output(&self, index: usize) -> Result<&[u8], Error> {
+        let count = self.ports.outputs.len();
+        let port = self.ports.outputs.get(index);
+        let step = port.ok_or(Error::NoSuchPort { kind: "output", index, count })?.step;
+        match self.refusal(step) {
+            Some(cause) => Err(Error::Withheld { index, cause: cause.into() }),
+            None => Ok(&self.staged[step].bytes),
+        }
+    }
+
+    /// Fails if the last run left out a launch, for the same reason.
+    pub fn check_complete(&self) -> Result<(), Error> {
+        let launches = self.script.steps.iter().enumerate().filter(|it| it.1.launch().is_some());
+        launches.filter_map(|(index, _)| self.refusal(index)).next().map_or(Ok(()), Err)
+    }
+
+    fn refusal(&self, index: usize) -> Option<Error> {
+        let input = |step| self.ports.inputs.iter().position(|port| port.step == step);
+        Some(self.feedback.as_ref()?.doubt(index)?.explain(&self.script, input))
     }
 
     /// The index and the bytes of each read of the last run.
     pub fn reads(&self) -> impl Iterator<Item = (usize, &[u8])> {
-        let all = self.script.steps.iter().zip(&self.buffers).enumerate();
+        let all = self.script.steps.iter().zip(&self.staged).enumerate();
         all.filter(|(_, (step, _))| matches!(step.action, Action::Read(_)))
-            .map(|(index, (_, buffer))| (index, &buffer.bytes[..]))
+            .map(|(index, (_, staged))| (index, &staged.bytes[..]))
     }
 
-    /// Does the least that gives the outputs: it uploads nothing that is still there, and waits once.
+    /// Does the least that gives the outputs: it uploads nothing that is still there, and waits only
+    /// at the end and for results that later work may rest on.
     pub fn run(&mut self) -> Result<(), Error> {
-        self.runner.reset_variables()?;
-        let outcome = match self.has_run {
-            false => (0..self.script.steps.len()).try_for_each(|index| self.step(index)),
-            true => (0..self.stale.len() + self.repeated.len()).try_for_each(|at| {
-                self.step(if at < self.stale.len() {
-                    self.stale[at]
-                } else {
-                    self.repeated[at - self.stale.len()]
-                })
-            }),
-        };
+        // A later run then has nothing left to allocate.
+        self.learn_feedback(&mut |_| ())?;
+        self.start()?;
+        let outcome = (0..self.script.steps.len()).try_for_each(|index| self.step(index, false));
         self.end(outcome)
     }
 
-    /// Restores memory, and then runs the script as it stands. Returns the nanoseconds from its first
-    /// launch to its end.
-    pub fn timed_run(&mut self, progress: Progress) -> Result<u64, Error> {
-        self.runner.reset_variables()?;
+    /// Restores memory, and then runs the script as it stands. `progress` hears which step is about
+    /// to run. Returns the nanoseconds from its first launch to its end.
+    pub fn timed_run(&mut self, progress: &mut dyn FnMut(usize)) -> Result<u64, Error> {
+        if self.has_inputs {
+            self.learn_feedback(progress)?;
+        }
+        self.whole_run(progress)
+    }
+
+    fn whole_run(&mut self, progress: &mut dyn FnMut(usize)) -> Result<u64, Error> {
+        self.start()?;
         let mut time = 0;
         let mut run = || {
-            self.blanks
-                .iter()
-                .filter(|_| self.has_run)
-                .try_for_each(|&memory| self.runner.clear(memory))?;
-            for index in 0..self.first_launch {
+            self.clear_blanks()?;
+            let mut start = Instant::now();
+            for index in 0..self.script.steps.len() {
+                if index == self.first_launch {
+                    start = self.runner.finish().map(|()| Instant::now())?;
+                }
                 progress(index);
-                self.step(index)?;
-            }
-            self.runner.finish()?;
-            let start = Instant::now();
-            for index in self.first_launch..self.script.steps.len() {
-                progress(index);
-                self.step(index)?;
+                self.step(index, true)?;
             }
             self.runner.finish().map(|()| time = start.elapsed().as_nanos() as u64)
         };
@@ -184,49 +191,94 @@ impl Resident {
         self.end(outcome).map(|()| time)
     }
 
-    /// Whatever happened, the device must be done with the buffers before anyone touches them.
+    /// Runs on the recorded inputs, because a tape may have only the hashes of its results.
+    fn learn_feedback(&mut self, progress: &mut dyn FnMut(usize)) -> Result<(), Error> {
+        if self.horizon == 0 || self.feedback.is_some() {
+            return Ok(());
+        }
+        let given = (0..self.staged.len()).filter(|&index| self.is_given[index]);
+        let recorded = given.map(|index| Ok((index, self.runner.stage(index)?)));
+        let mut others = recorded.collect::<Result<Vec<_>, Error>>()?;
+        let mut swap = |staged: &mut [Staged]| {
+            others.iter_mut().for_each(|(index, other)| std::mem::swap(&mut staged[*index], other))
+        };
+        swap(&mut self.staged);
+        let outcome = self.whole_run(progress);
+        swap(&mut self.staged);
+        outcome?;
+        let mut usual = vec![None; self.staged.len()];
+        for (index, bytes) in self.reads().filter(|read| read.0 < self.horizon) {
+            usual[index] = Some(bytes.to_vec());
+        }
+        let mut has_variables = vec![false; self.script.programs.len()];
+        for program in self.script.launches().map(|it| self.script.kernels[it.kernel].program) {
+            has_variables[program] = self.runner.has_variables(program)?;
+        }
+        let mut feedback = Feedback::new(&self.script, usual, &has_variables)?;
+        (0..self.staged.len()).filter(|&it| self.is_trusted[it]).for_each(|it| feedback.trust(it));
+        self.feedback = Some(feedback);
+        // What a kernel leaves unwritten must not be the recorded answer either.
+        self.is_stale.fill(true);
+        self.clear_blanks()
+    }
+
+    fn clear_blanks(&mut self) -> Result<(), Error> {
+        self.blanks.iter().filter(|_| self.has_run).try_for_each(|&id| self.runner.clear(id))
+    }
+
+    fn start(&mut self) -> Result<(), Error> {
+        self.feedback.iter_mut().for_each(Feedback::start_run);
+        self.runner.reset_variables()
+    }
+
+    /// Whatever happened, the device must be done with the staged bytes before anyone touches them.
     fn end(&mut self, outcome: Result<(), Error>) -> Result<(), Error> {
         let finished = self.runner.finish();
         outcome.and(finished)?;
         self.has_run = true;
-        self.stale.clear();
+        self.is_stale.fill(false);
         Ok(())
     }
 
     #[inline]
-    fn step(&mut self, index: usize) -> Result<(), Error> {
-        let (runner, buffer) = (&mut self.runner, &mut self.buffers[index]);
-        let done = match &self.script.steps[index].action {
-            Action::Launch(launch) => runner.launch(launch, None),
-            Action::Finish => runner.finish(),
-            Action::Write(place, _) | Action::Patch { place, .. } if buffer.is_loaded => {
-                if !std::mem::replace(&mut buffer.is_real, true) {
-                    runner.to_real(*place, &mut buffer.bytes);
-                }
-                // SAFETY: the buffer has the place's size, and `end` waits before it can change.
-                unsafe {
-                    runner.transfer(*place, output(&mut buffer.bytes[..]), Way::Write, false, None)
-                }
-            }
-            // SAFETY: as above.
-            Action::Read(read) if read.slot.is_none() && !self.has_pointers => unsafe {
-                runner.transfer(read.place, output(&mut buffer.bytes[..]), Way::Read, false, None)
-            },
-            _ => {
-                if let Some(bytes) = runner.step(index)? {
-                    buffer.bytes = bytes;
-                }
-                return Ok(());
-            }
+    fn step(&mut self, index: usize, always: bool) -> Result<(), Error> {
+        let is_needed = always || self.is_repeated[index] || self.is_stale[index];
+        let (runner, staged) = (&mut self.runner, &mut self.staged);
+        let Some(feedback) = self.feedback.as_mut().filter(|_| self.has_inputs) else {
+            // SAFETY: `end` waits before the bytes can change.
+            return if is_needed { unsafe { runner.enqueue(index, &mut staged[index]) } } else { Ok(()) };
         };
-        done.map_err(|error| runner.explain(index, error))
+        let action = &self.script.steps[index].action;
+        let is_copy = feedback.is_copy(index);
+        // A kernel could run out of bounds, or for ever, on values that do not belong together.
+        let is_work = matches!(action, Action::Launch(_) | Action::Command(_));
+        if !feedback.admit(index, staged) && is_work {
+            return Ok(());
+        }
+        if is_copy {
+            if let Action::Patch { place, .. } = action {
+                staged[index].load(&runner.read(*place)?);
+            }
+            staged[index].reload();
+            feedback.pass_on(index, staged);
+        }
+        if is_needed || is_copy || feedback.watches(index) {
+            // SAFETY: as above, and a watched read is waited for before its bytes are looked at.
+            unsafe { runner.enqueue(index, &mut staged[index]) }?;
+        }
+        if feedback.watches(index) {
+            runner.finish()?;
+            feedback.see(index, &staged[index].bytes);
+        }
+        Ok(())
     }
 }
 
 /// The steps that matter once a first run has been made. An upload does not, if nothing else writes
 /// those bytes.
-fn repeated(script: &Script, has_pointers: bool) -> Vec<usize> {
-    let span = |step: &crate::script::Step, memory: MemoryId| match step.action {
+fn repeated(script: &Script) -> Vec<bool> {
+    let has_pointers = script.memories.iter().any(|it| matches!(it.kind, Kind::Svm { .. }));
+    let span = |step: &Step, memory: MemoryId| match step.action {
         Action::Write(place, _) => place.span(&script[memory]).0,
         _ => script[memory].span.clone(),
     };
@@ -243,7 +295,7 @@ fn repeated(script: &Script, has_pointers: bool) -> Vec<usize> {
             written.add(span);
         }
     }
-    let is_needed = |step: &crate::script::Step| match &step.action {
+    let is_needed = |step: &Step| match &step.action {
         Action::Write(place, _) => {
             again
                 .get(&script[place.memory].root)
@@ -255,5 +307,5 @@ fn repeated(script: &Script, has_pointers: bool) -> Vec<usize> {
         Action::Finish => false,
         _ => true,
     };
-    (0..script.steps.len()).filter(|&index| is_needed(&script.steps[index])).collect()
+    script.steps.iter().map(is_needed).collect()
 }

@@ -2,15 +2,15 @@
 
 mod kernels;
 mod memory;
+mod step;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use gputape_tape::Contents;
-
 pub use self::memory::{Way, filled_with};
-use super::{Action, Argument, Blob, Error, MemoryId, Place, Script};
+pub use self::step::Staged;
+use super::{Argument, Error, MemoryId, Script};
 use crate::api::Id;
 use crate::api::ask::{Api, input, output};
 use crate::api::names::*;
@@ -163,84 +163,6 @@ impl Runner {
         unsafe { self.call(Id::clFinish, &[self.queue]) }
     }
 
-    /// Runs step `index`. A read blocks, and returns its bytes.
-    pub fn step(&mut self, index: usize) -> Result<Option<Vec<u8>>, Error> {
-        let script = self.script.clone();
-        let step = &script.steps[index];
-        self.perform(&step.action, script.tape.contents())
-            .map_err(|error| self.explain(index, error))
-    }
-
-    /// Adds to an error which step it is about.
-    pub fn explain(&self, index: usize, error: Error) -> Error {
-        let step = &self.script.steps[index];
-        let place = match step.launch() {
-            Some(launch) => format!(
-                "launch {} of kernel {} (call {})",
-                launch.number, self.script.kernels[launch.kernel].name, step.call
-            ),
-            None => format!("call {} ({})", step.call, step.name),
-        };
-        match error {
-            Error::Status { what, status, log } => {
-                Error::Status { what: format!("in {place}, {what}"), status, log }
-            }
-            Error::Missing(missing) => Error::Other(format!("{place} cannot be run: {missing}")),
-            other => other,
-        }
-    }
-
-    /// What an [`Action::Patch`] writes.
-    pub fn patched(
-        &self,
-        place: Place,
-        [before, after]: [&Blob; 2],
-        contested: bool,
-    ) -> Result<Vec<u8>, Error> {
-        let contents = self.script.tape.contents();
-        let (mut bytes, before, after) =
-            (self.read(place)?, before.read(contents)?, after.read(contents)?);
-        for ((ours, before), after) in
-            bytes.chunks_mut(4).zip(before.chunks(4)).zip(after.chunks(4))
-        {
-            if before != after && (!contested || ours == before) {
-                ours.copy_from_slice(after);
-            }
-        }
-        Ok(bytes)
-    }
-
-    fn perform(&mut self, action: &Action, contents: Contents) -> Result<Option<Vec<u8>>, Error> {
-        match action {
-            Action::Create { memory, blank } => self.create(*memory, *blank)?,
-            Action::Release(memory) => self.release(*memory)?,
-            Action::Write(place, bytes) => self.write(*place, bytes.read(contents)?)?,
-            Action::Patch { place, before, after, contested } => {
-                self.write(*place, self.patched(*place, [before, after], *contested)?)?;
-            }
-            Action::Read(read) => {
-                let bytes = self.read(read.place)?;
-                self.slots.extend(read.slot.map(|slot| (slot, bytes.clone())));
-                return Ok(Some(bytes));
-            }
-            Action::Forward { slot, offset, place, last } => {
-                let kept = self
-                    .slots
-                    .get(slot)
-                    .and_then(|bytes| bytes.get(*offset as usize..)?.get(..place.size() as usize));
-                if let Some(bytes) = kept {
-                    self.write(*place, bytes.to_vec())?;
-                }
-                if *last {
-                    self.slots.remove(slot);
-                }
-            }
-            Action::Command(command) => self.command(command, None)?,
-            Action::Launch(launch) => self.launch(launch, None)?,
-            Action::Finish => self.finish()?,
-        }
-        Ok(None)
-    }
 }
 
 impl Drop for Runner {

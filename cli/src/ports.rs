@@ -13,30 +13,29 @@ use serde_json::{Value, json};
 
 use crate::output::{Destination, Template, cannot_write};
 
-    pub fn to_json(port: &Port, index: usize) -> Value {
-        let (kernel, parameter) = port.kernel.clone().unzip();
-        json!({
-            "index": index, "object": port.object, "bytes": port.size, "type": port.element.map(Element::name),
-            "call": port.call, "kernel": kernel, "parameter": parameter.filter(|name| !name.is_empty()),
-        })
-    }
+pub fn to_json(port: &Port, index: usize) -> Value {
+    let (kernel, parameter) = port.kernel.clone().unzip();
+    json!({
+        "index": index, "object": port.object, "bytes": port.size, "type": port.element.map(Element::name),
+        "call": port.call, "kernel": kernel, "parameter": parameter.filter(|name| !name.is_empty()),
+    })
+}
 
-    /// `verb` joins it to its kernel.
-    pub fn to_text(port: &Port, index: usize, verb: &str) -> String {
-        let size =
-            match port.element.filter(|element| port.size.is_multiple_of(element.size as u64)) {
-                Some(element) => format!("{}[{}]", element.name(), port.size / element.size as u64),
-                None => text::count(port.size, "byte"),
-            };
-        let call = port.call.map_or(String::new(), |call| format!(" at call {call}"));
-        let kernel = port.kernel.as_ref().map_or(String::new(), |(kernel, parameter)| {
-            match parameter.as_str() {
-                "" => format!(", {verb} {kernel}"),
-                _ => format!(", {verb} {kernel} ({parameter})"),
-            }
-        });
-        format!("{index:>4}  {size} in {}{call}{kernel}", port.object)
-    }
+/// `verb` joins it to its kernel.
+pub fn to_text(port: &Port, index: usize, verb: &str) -> String {
+    let size = match port.element.filter(|element| port.size.is_multiple_of(element.size as u64)) {
+        Some(element) => format!("{}[{}]", element.name(), port.size / element.size as u64),
+        None => text::count(port.size, "byte"),
+    };
+    let call = port.call.map_or(String::new(), |call| format!(" at call {call}"));
+    let kernel = port.kernel.as_ref().map_or(String::new(), |(kernel, parameter)| match parameter
+        .as_str()
+    {
+        "" => format!(", {verb} {kernel}"),
+        _ => format!(", {verb} {kernel} ({parameter})"),
+    });
+    format!("{index:>4}  {size} in {}{call}{kernel}", port.object)
+}
 
 /// `N=FILE`
 #[derive(Clone)]
@@ -61,7 +60,10 @@ pub fn split_at_equals(given: &OsStr) -> Option<(String, PathBuf)> {
 }
 
 /// The bytes for each `--input`.
-pub fn read_inputs(inputs: &[Binding], ports: &Ports) -> Result<Vec<(usize, Vec<u8>)>, gputape_host::ports::Error> {
+pub fn read_inputs(
+    inputs: &[Binding],
+    ports: &Ports,
+) -> Result<Vec<(usize, Vec<u8>)>, gputape_host::ports::Error> {
     ports.read_inputs(inputs.iter().map(|input| (input.index, &*input.file)))
 }
 

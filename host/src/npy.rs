@@ -54,10 +54,8 @@ pub fn unwrap(file: Vec<u8>, element: Option<Element>) -> Result<Vec<u8>, Error>
         header.split_once(&format!("'{key}':{open}"))?.1.split_once(close).map(|parts| parts.0)
     };
     let descr = value("descr", "'", '\'').ok_or(Error::Compound)?;
-    let sides = value("shape", "(", ')')
-        .ok_or(Error::Header)?
-        .split(',')
-        .filter(|side| !side.is_empty());
+    let sides =
+        value("shape", "(", ')').ok_or(Error::Header)?.split(',').filter(|side| !side.is_empty());
     let sides = sides
         .map(|side| side.trim_end_matches('L').parse::<u64>().ok())
         .collect::<Option<Vec<_>>>()
@@ -65,8 +63,7 @@ pub fn unwrap(file: Vec<u8>, element: Option<Element>) -> Result<Vec<u8>, Error>
     let given = descr.trim_start_matches(['<', '|', '=', '>']);
     let size =
         given.strip_prefix(['f', 'i', 'u', 'b', 'c']).and_then(|size| size.parse::<u64>().ok());
-    let size =
-        size.ok_or_else(|| Error::NotNumbers(descr.into()))?;
+    let size = size.ok_or_else(|| Error::NotNumbers(descr.into()))?;
     if descr.starts_with('>') && size > 1 {
         return Err(Error::BigEndian);
     }
@@ -123,7 +120,10 @@ mod tests {
     #[test]
     fn only_bytes_stand_for_another_type() {
         let takes = |descr: &str, wanted: &str| {
-            let mut file = wrap(&[0; 8], Element::parse(if descr.ends_with('1') { "uchar" } else { "int" }).map(|it| it.0));
+            let mut file = wrap(
+                &[0; 8],
+                Element::parse(if descr.ends_with('1') { "uchar" } else { "int" }).map(|it| it.0),
+            );
             file[22..24].copy_from_slice(descr.as_bytes());
             unwrap(file, Element::parse(wanted).map(|it| it.0)).is_ok()
         };

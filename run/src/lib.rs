@@ -111,7 +111,9 @@ impl Model {
             Level::Kernel => Model::kernel(&tape, device),
         }?;
         match tape.problems().first() {
-            Some(problem) => Err(Error(Cause::Incomplete { path: path.into(), problem: problem.to_string() })),
+            Some(problem) => {
+                Err(Error(Cause::Incomplete { path: path.into(), problem: problem.to_string() }))
+            }
             None => Ok(model),
         }
     }
@@ -163,7 +165,9 @@ impl Model {
     pub fn set_input(&mut self, index: usize, bytes: &[u8]) -> Result<(), Error> {
         match &mut self.engine {
             Engine::OpenCl(resident) => resident.set_input(index, bytes).map_err(from_script),
-            Engine::Kernel(resident) => resident.set_input(index, bytes).map_err(|it| Error(Cause::Kernel(it))),
+            Engine::Kernel(resident) => {
+                resident.set_input(index, bytes).map_err(|it| Error(Cause::Kernel(it)))
+            }
         }
     }
 

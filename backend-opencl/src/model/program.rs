@@ -109,7 +109,11 @@ impl Recipe {
             Code::Linked(parts) => parts.first().map_or(&[][..], |part| &part.options),
             _ => &self.options,
         };
-        Recipe { options: [more, options].concat(), built_by: self.built_by, ..Recipe::new(Code::Source(source.into())) }
+        Recipe {
+            options: [more, options].concat(),
+            built_by: self.built_by,
+            ..Recipe::new(Code::Source(source.into()))
+        }
     }
 
     /// The same with more options, or after a leading `=`, with those alone. A binary takes none.

@@ -31,7 +31,8 @@ impl Stages {
 
 #[test]
 fn a_result_that_was_uploaded_unchanged_is_passed_on() {
-    for variant in ["nothing", "copy", "write", "slice", "join", "map", "map-part", "host-pointer"] {
+    for variant in ["nothing", "copy", "write", "slice", "join", "map", "map-part", "host-pointer"]
+    {
         let stages = Stages::new(variant);
         stages.replay(0, &["--loop", "2"]).ok();
         assert_eq!(stages.file("out.bin"), stages.file("expected.bin"), "{variant}");

@@ -58,7 +58,10 @@ fn a_profile_tells_them_apart_and_takes_edits() {
     assert_eq!(kernels(&[]), "program#1:k program#2:k");
     assert_eq!(kernels(&["--kernel", "kernel#2"]), "program#2:k");
     assert_contains(&profile(&["--csv"]).ok().stdout, &["\n0,program#1:k,", "\n1,program#2:k,"]);
-    assert_contains(&profile(&["--local-size", "k=8"]).exits(2).stderr, &["program#1:k, program#2:k"]);
+    assert_contains(
+        &profile(&["--local-size", "k=8"]).exits(2).stderr,
+        &["program#1:k, program#2:k"],
+    );
     let too_large = profile(&["--local-size", "program#2=1000000"]).exits(2);
     assert_contains(&too_large.stderr, &["launch 1", "CL_INVALID_WORK"]);
 }

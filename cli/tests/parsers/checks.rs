@@ -8,9 +8,9 @@ use std::path::Path;
 
 use gputape_backend_i915::batch::Walk;
 use gputape_backend_kgsl::pm4;
-use gputape_host::npy;
 use gputape_core::chunk::{ChunkHeader, ChunkKind};
 use gputape_core::ring;
+use gputape_host::npy;
 use gputape_profile::Value;
 use gputape_runtime::shared::{self, Folder, Heading, LaneFile};
 use gputape_tape::Tape;

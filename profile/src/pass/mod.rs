@@ -47,7 +47,9 @@ impl Work {
         let Options { ioctls, edits, .. } = options;
         if *ioctls || gputape_host::level_of(tape) == Level::Kernel {
             match kernel::Work::of(tape)? {
-                Some(_) if !edits.is_empty() => return Err("only OpenCL kernels can be edited".into()),
+                Some(_) if !edits.is_empty() => {
+                    return Err("only OpenCL kernels can be edited".into());
+                }
                 Some(work) => return Ok(Work::Kernel(work)),
                 None if *ioctls => return Err("the tape has no submissions to KGSL or i915".into()),
                 None => {}
@@ -84,7 +86,9 @@ impl Work {
     pub fn choose(&self, options: &Options, dispatches: &mut Vec<Dispatch>) {
         if let Work::OpenCl(script) = self {
             let mut labels = opencl::chosen(script, options);
-            dispatches.retain_mut(|it| labels.remove(&it.launch).map(|label| it.kernel = label).is_some());
+            dispatches.retain_mut(|it| {
+                labels.remove(&it.launch).map(|label| it.kernel = label).is_some()
+            });
             return;
         }
         let globs: Vec<_> = options.kernels.iter().map(|glob| WildMatch::new(glob)).collect();

@@ -55,7 +55,15 @@ pub fn run(script: &Rc<Script>, job: &Job) -> Result<Pass, String> {
         samplers.attach(&Target::OpenCl(runner));
         let (results, pass, events) =
             (Results::new(script, None), Pass::default(), VecDeque::new());
-        let mut run = Run { runner, job, samplers, results, chosen: chosen(script, job.options), pass, events };
+        let mut run = Run {
+            runner,
+            job,
+            samplers,
+            results,
+            chosen: chosen(script, job.options),
+            pass,
+            events,
+        };
         for (index, step) in script.steps.iter().enumerate() {
             (job.progress)(step.call, kinds.get(step.name).copied().unwrap_or(0));
             run.step(script, index)?;
@@ -113,7 +121,9 @@ impl Run<'_> {
         let chosen = step.launch().filter(|it| self.chosen.contains_key(&it.number));
         let (timed, read) = match chosen {
             Some(launch) => (self.measure(index, launch, step.call, &mut event)?, None),
-            None => (Timed::of(script, step), self.runner.step_with_event(index, Some(&mut event))?),
+            None => {
+                (Timed::of(script, step), self.runner.step_with_event(index, Some(&mut event))?)
+            }
         };
         self.events.extend((event != 0).then_some((event, step.call, timed)));
         let Some(bytes) = read else { return Ok(()) };
@@ -146,8 +156,11 @@ impl Run<'_> {
         }
         let items = launch.global.iter().take(launch.dimensions).map(|&size| size as f64).product();
         readings.push(Reading::new(WORK_ITEMS, Value::Number(items)));
-        let (launch, kernel, time) =
-            (launch.number, self.runner.script.kernels[launch.kernel].name.to_string(), nanoseconds(DEVICE_TIME, Err(NO_TIMES)));
+        let (launch, kernel, time) = (
+            launch.number,
+            self.runner.script.kernels[launch.kernel].name.to_string(),
+            nanoseconds(DEVICE_TIME, Err(NO_TIMES)),
+        );
         self.pass.dispatches.push(Dispatch { launch, call, kernel, readings, time });
         Ok(Timed::Dispatch(self.pass.dispatches.len() - 1))
     }

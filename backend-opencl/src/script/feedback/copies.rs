@@ -142,7 +142,9 @@ impl<'a> Index<'a> {
     /// Cuts `part` of the upload of step `at` into copies of earlier results, if all of it is such.
     fn cover(&mut self, at: usize, bytes: &[u8], part: Range<usize>) -> Option<Vec<Piece>> {
         for step in std::mem::replace(&mut self.indexed, at)..at {
-            for (offset, window) in self.result(step).windows(WINDOW).enumerate().step_by(self.stride) {
+            for (offset, window) in
+                self.result(step).windows(WINDOW).enumerate().step_by(self.stride)
+            {
                 let places = self.windows.entry(window).or_default();
                 places.extend((places.len() <= MAX_SOURCES).then_some((step, offset)));
             }
@@ -187,11 +189,15 @@ impl<'a> Index<'a> {
         let length = |(step, offset): (usize, usize)| {
             let (ours, theirs) = (&bytes[start..], &self.result(step)[offset..]);
             // The first bytes of the next number are often the same by chance.
-            ours.iter().zip(theirs).position(|(a, b)| a != b).map_or(ours.len().min(theirs.len()), |it| it / 4 * 4)
+            ours.iter()
+                .zip(theirs)
+                .position(|(a, b)| a != b)
+                .map_or(ours.len().min(theirs.len()), |it| it / 4 * 4)
         };
         let lengths: Vec<_> = candidates.into_iter().rev().map(|it| (length(it), it)).collect();
         let most = lengths.iter().map(|it| it.0).max().filter(|&most| most >= WINDOW)?;
         let sources = lengths.iter().filter(|it| it.0 == most).map(|it| it.1).collect();
-        Some(Piece { range: start..start + most, sources }).filter(|it| !is_blank(&bytes[it.range.clone()]))
+        Some(Piece { range: start..start + most, sources })
+            .filter(|it| !is_blank(&bytes[it.range.clone()]))
     }
 }

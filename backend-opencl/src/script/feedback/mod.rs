@@ -23,6 +23,13 @@ pub struct Doubt {
     step: usize,
     what: What,
     result: usize,
+    /// It is new data, or a number that the result holds, and not merely a number that is new.
+    is_likely: bool,
+}
+
+/// The doubt that a message should name: the first that is likely, or else the first.
+fn gravest(doubts: impl IntoIterator<Item = Option<Doubt>>) -> Option<Doubt> {
+    doubts.into_iter().flatten().min_by_key(|doubt| (!doubt.is_likely, doubt.step))
 }
 
 #[derive(Clone, Copy)]
@@ -138,12 +145,12 @@ impl Feedback {
 
     /// Notes that a step is about to run. Returns whether it rests on nothing that is in doubt.
     pub fn admit(&mut self, index: usize, staged: &[Staged]) -> bool {
-        let inherited = self.reaches[index].iter().filter(|it| !it.replaces).find_map(|reach| {
+        let inherited = self.reaches[index].iter().filter(|it| !it.replaces).map(|reach| {
             let (span, doubt) = self.by_root[reach.root].as_ref()?;
             (span.start < reach.span.end && reach.span.start < span.end).then_some(*doubt)
         });
         let sent = self.senders[index].and_then(|read| self.by_step[read]);
-        let doubt = inherited.or(sent).or_else(|| self.own_doubt(index, staged));
+        let doubt = gravest(inherited.chain([sent, self.own_doubt(index, staged)]));
         self.by_step[index] = doubt;
         self.mark(index, doubt);
         doubt.is_none()
@@ -151,34 +158,37 @@ impl Feedback {
 
     fn own_doubt(&self, step: usize, staged: &[Staged]) -> Option<Doubt> {
         let (first, needs) = (self.first_changed?, &self.needs[step]);
-        let doubt = |result, what| Doubt { step, what, result };
+        let doubt = |result, what| Doubt { step, what, result, is_likely: true };
         let copied = needs.pieces.iter().find_map(|piece| {
             let steps = || piece.sources.iter().map(|source| source.0);
             let changed = steps().find(|&source| self.changed[source])?;
             // Of several that were equal when it was recorded, nobody knows which was copied.
-            let agree =
-                (1..piece.sources.len()).all(|it| piece.bytes(it, staged) == piece.bytes(0, staged));
+            let agree = (1..piece.sources.len())
+                .all(|it| piece.bytes(it, staged) == piece.bytes(0, staged));
             let inherited = steps().find_map(|source| self.by_step[source]);
             inherited.or((!agree).then(|| doubt(changed, What::Bytes)))
         });
         let echo = needs.echoes.iter().find(|echo| self.changed[echo.0]);
         let new = needs.shown.filter(|shown| shown.0 > first);
-        copied
-            .or(echo.map(|&(read, what)| doubt(read, what)))
-            .or(new.map(|(_, what)| doubt(first, what)))
+        copied.or(echo.map(|&(read, what)| doubt(read, what))).or(new.map(|(_, what)| Doubt {
+            is_likely: matches!(what, What::Bytes),
+            ..doubt(first, what)
+        }))
     }
 
     /// Records whether what a step writes is in doubt.
     fn mark(&mut self, index: usize, doubt: Option<Doubt>) {
-        for Reach { root, span, replaces, .. } in self.reaches[index].iter().filter(|it| it.writes) {
+        for Reach { root, span, replaces, .. } in self.reaches[index].iter().filter(|it| it.writes)
+        {
             self.by_root[*root] = match (self.by_root[*root].take(), doubt) {
                 (Some((old, first)), Some(_)) => {
-                    Some((old.start.min(span.start)..old.end.max(span.end), first))
+                    let both = old.start.min(span.start)..old.end.max(span.end);
+                    gravest([Some(first), doubt]).map(|doubt| (both, doubt))
                 }
                 (None, Some(doubt)) => Some((span.clone(), doubt)),
-                (old, None) => {
-                    old.filter(|(old, _)| !(*replaces && span.start <= old.start && old.end <= span.end))
-                }
+                (old, None) => old.filter(|(old, _)| {
+                    !(*replaces && span.start <= old.start && old.end <= span.end)
+                }),
             };
         }
     }
@@ -189,7 +199,7 @@ impl Feedback {
         if self.by_step[index].is_some() || usual != bytes {
             self.changed[index] = true;
             self.first_changed.get_or_insert(index);
-            let doubt = Doubt { step: index, what: What::Repeats, result: index };
+            let doubt = Doubt { step: index, what: What::Repeats, result: index, is_likely: true };
             self.needs[index].round.clone().for_each(|step| self.mark(step, Some(doubt)));
         }
     }
@@ -224,17 +234,18 @@ impl Doubt {
 }
 
 fn reaches(script: &Script, step: &Step, has_variables: &[bool]) -> Vec<Reach> {
-    let (place, is_upload) = match &step.action {
+    let (place, replaces) = match &step.action {
         Action::Write(place, _) | Action::Forward { place, .. } => (Some(place), true),
         Action::Patch { place, .. } => (Some(place), false),
         Action::Read(read) => (Some(&read.place), false),
+        Action::Command(command) => (None, values::covers_target(script, command)),
         _ => (None, false),
     };
     let memories = step.uses().into_iter().map(|used| {
         let memory = &script[used.memory];
-        let (span, is_dense) = place.map_or((memory.span.clone(), false), |it| it.span(memory));
+        let (span, is_dense) = place.map_or((memory.span.clone(), true), |it| it.span(memory));
         let writes = used.access == Access::Writes;
-        Reach { root: memory.root.0, span, writes, replaces: is_upload && is_dense }
+        Reach { root: memory.root.0, span, writes, replaces: replaces && writes && is_dense }
     });
     let program = step.launch().map(|launch| script.kernels[launch.kernel].program);
     let variables = program.filter(|&program| has_variables[program]).map(|program| Reach {

@@ -102,15 +102,18 @@ impl<'a> Shown<'a> {
         for kernel in &script.kernels {
             for ((index, bytes), &call) in &kernel.first_set {
                 let (step, integer) = (shown.step_of(call), integer(kernel, *index, bytes));
-                let first = shown.arguments.entry((parameter_key(kernel, *index), bytes)).or_insert(step);
+                let first =
+                    shown.arguments.entry((parameter_key(kernel, *index), bytes)).or_insert(step);
                 *first = step.min(*first);
                 shown.add(integer, step);
-                shown.in_any.extend(integer.filter(|&it| it > COMMON).map(|it| (it, None)));
+                shown.in_any.extend(Some((number(bytes), None)).filter(|it| it.0 > COMMON));
             }
         }
         for (at, step) in script.steps.iter().enumerate() {
             let sizes = match &step.action {
-                Action::Launch(launch) => launch.global.into_iter().chain([items(launch)]).collect(),
+                Action::Launch(launch) => {
+                    launch.global.into_iter().chain([items(launch)]).collect()
+                }
                 Action::Write(place, _) => shown.counts(place.memory, place.size()),
                 Action::Read(read) => shown.counts(read.place.memory, read.place.size()),
                 Action::Command(command) => operands(command).map(|operand| operand.0).collect(),
@@ -176,13 +179,15 @@ impl<'a> Shown<'a> {
                 }
                 _ => continue,
             };
-            let same = self.arguments.get(&(parameter_key(kernel, index), bytes)).map_or(at, |it| *it);
+            let same =
+                self.arguments.get(&(parameter_key(kernel, index), bytes)).map_or(at, |it| *it);
             let integer = integer(kernel, index, bytes).filter(|&integer| integer > COMMON);
-            // An integer that a result holds may have been taken from there.
-            let held = integer.and_then(|integer| *self.in_any.get(&integer)?);
+            // A number that a result holds may have been taken from there.
+            let held = self.in_any.get(&number(bytes)).copied().flatten();
             needs.echoes.extend(held.filter(|&read| read < same).map(|read| (read, what)));
             needs.since(integer.map_or(same, |integer| self.first(integer).min(same)), what);
-            let set = kernel.first_set.get(&(index, bytes.clone())).map_or(at, |&it| self.step_of(it));
+            let set =
+                kernel.first_set.get(&(index, bytes.clone())).map_or(at, |&it| self.step_of(it));
             let reads = numbers(bytes).filter_map(|number| self.in_few.get(&number));
             needs.echoes.extend(reads.filter(|&&read| read < set).map(|&read| (read, what)));
         }
@@ -201,7 +206,9 @@ impl<'a> Shown<'a> {
     }
 
     fn command(&self, command: &Command, at: usize, needs: &mut Needs) {
-        for (number, what) in operands(command).filter(|operand| operand.0 > 1) {
+        let is_whole = covers_target(self.script, command);
+        let matters = |&(number, what): &_| number > 1 && !(is_whole && matches!(what, What::Size));
+        for (number, what) in operands(command).filter(matters) {
             needs.since(self.first(number).min(at), what);
             self.echo([number], what, needs);
         }
@@ -233,6 +240,17 @@ impl<'a> Shown<'a> {
 
 fn items(launch: &Launch) -> u64 {
     launch.global.into_iter().take(launch.dimensions).fold(1, u64::saturating_mul)
+}
+
+/// Whether a fill or a copy writes all of its target, and reads all of any source.
+pub(super) fn covers_target(script: &Script, command: &Command) -> bool {
+    let params = command.id.signature().params[1..].iter().zip(&command.operands);
+    let size = params.clone().find(|(param, _)| matches!(param.name, "size" | "cb"));
+    let Some((_, Argument::Word(size))) = size else { return false };
+    params.into_iter().all(|(_, operand)| match operand {
+        Argument::Memory(id) | Argument::Pointer(id, _) => script[*id].size == *size,
+        _ => true,
+    })
 }
 
 /// The numbers in a copy or a fill.

@@ -124,7 +124,13 @@ impl Lowering<'_> {
             let loaded =
                 parameters.iter().map(|parameter| recipe.only_loads(&parameter.name)).collect();
             let (objects, first_set) = Default::default();
-            script.kernels.push(Kernel { program, name: kernel.name(), objects, first_set, parameters });
+            script.kernels.push(Kernel {
+                program,
+                name: kernel.name(),
+                objects,
+                first_set,
+                parameters,
+            });
             (script.kernels.len() - 1, loaded)
         });
         script.kernels[known.0].objects.insert(object.name.id);

@@ -142,8 +142,7 @@ impl Lowering<'_> {
         let misalignment =
             Some(call.with_role(Role::Host) % ALIGNMENT).filter(|&offset| offset != 0 && is_lent);
         let (name, made_by) = (object.name, call.index);
-        let memory =
-            Memory { name, made_by, size, flags, kind, misalignment, parent, root, span };
+        let memory = Memory { name, made_by, size, flags, kind, misalignment, parent, root, span };
         let place = Place::whole(id, &memory);
         self.script.memories.push(memory);
         self.objects.memories.insert(object.serial, id);

@@ -99,8 +99,11 @@ impl Resident {
     /// Gives an input new bytes for every later run.
     pub fn set_input(&mut self, index: usize, bytes: &[u8]) -> Result<(), Error> {
         let count = self.ports.inputs.len();
-        let port =
-            self.ports.inputs.get(index).ok_or(Error::NoSuchPort { kind: "input", index, count })?;
+        let port = self.ports.inputs.get(index).ok_or(Error::NoSuchPort {
+            kind: "input",
+            index,
+            count,
+        })?;
         let (step, size) = (port.step, port.place.size());
         if bytes.len() as u64 != size {
             return Err(Error::InputSize { index, size, given: bytes.len() });
@@ -246,7 +249,11 @@ impl Resident {
         let (runner, staged) = (&mut self.runner, &mut self.staged);
         let Some(feedback) = self.feedback.as_mut().filter(|_| self.has_inputs) else {
             // SAFETY: `end` waits before the bytes can change.
-            return if is_needed { unsafe { runner.enqueue(index, &mut staged[index]) } } else { Ok(()) };
+            return if is_needed {
+                unsafe { runner.enqueue(index, &mut staged[index]) }
+            } else {
+                Ok(())
+            };
         };
         let action = &self.script.steps[index].action;
         let is_copy = feedback.is_copy(index);

@@ -162,7 +162,6 @@ impl Runner {
         // SAFETY: the queue is live.
         unsafe { self.call(Id::clFinish, &[self.queue]) }
     }
-
 }
 
 impl Drop for Runner {

@@ -50,7 +50,9 @@ impl Runner {
     /// Loads what a step uploads, or makes room for what it reads.
     pub fn stage(&self, index: usize) -> Result<Staged, Error> {
         let (bytes, is_loaded) = match &self.script.steps[index].action {
-            Action::Write(_, blob) => (blob.read(self.script.tape.contents()).map_err(Error::from), true),
+            Action::Write(_, blob) => {
+                (blob.read(self.script.tape.contents()).map_err(Error::from), true)
+            }
             Action::Read(read) => (filled_with(read.place.size(), 0), false),
             _ => (Ok(Vec::new()), false),
         };
@@ -88,9 +90,12 @@ impl Runner {
         match &script.steps[index].action {
             Action::Create { memory, blank } => self.create(*memory, *blank),
             Action::Release(memory) => self.release(*memory),
-            Action::Patch { place, before, after, contested } if !staged.is_loaded => {
-                self.write_with_event(*place, self.patched(*place, [before, after], *contested)?, event)
-            }
+            Action::Patch { place, before, after, contested } if !staged.is_loaded => self
+                .write_with_event(
+                    *place,
+                    self.patched(*place, [before, after], *contested)?,
+                    event,
+                ),
             Action::Write(place, _) | Action::Patch { place, .. } => {
                 if !std::mem::replace(&mut staged.is_real, true) {
                     self.to_real(*place, &mut staged.bytes);

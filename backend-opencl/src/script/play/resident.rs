@@ -248,12 +248,11 @@ impl Resident {
         let is_needed = always || self.is_repeated[index] || self.is_stale[index];
         let (runner, staged) = (&mut self.runner, &mut self.staged);
         let Some(feedback) = self.feedback.as_mut().filter(|_| self.has_inputs) else {
-            // SAFETY: `end` waits before the bytes can change.
-            return if is_needed {
-                unsafe { runner.enqueue(index, &mut staged[index]) }
-            } else {
-                Ok(())
-            };
+            if is_needed {
+                // SAFETY: `end` waits before the bytes can change.
+                unsafe { runner.enqueue(index, &mut staged[index]) }?;
+            }
+            return Ok(());
         };
         let action = &self.script.steps[index].action;
         let is_copy = feedback.is_copy(index);

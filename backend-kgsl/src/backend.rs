@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use gputape_ioctl::host::replay::{Player, Stop};
-use gputape_ioctl::host::{Backend, Decoded, Import, Reader, Scene};
+use gputape_ioctl::host::{Backend, Decoded, FormatError, Import, Reader, Scene};
 use gputape_tape::{Call, Contents, Record};
 
 use crate::formats::rd;
@@ -46,10 +46,8 @@ impl Backend for Kgsl {
         rd::recognise(head).then_some(import)
     }
 
-    fn reader(&self, registers: Option<&Path>) -> Result<Box<dyn Reader>, String> {
-        let registers =
-            registers.map_or_else(|| Ok(Registers::default()), Registers::from_folder)?;
-        Ok(Box::new(Disassembler { model: Model::default(), registers }))
+    fn reader(&self) -> Box<dyn Reader> {
+        Box::<Disassembler>::default()
     }
 
     fn player(&self, device: Option<&str>) -> Result<Box<dyn Player>, Stop> {
@@ -57,12 +55,18 @@ impl Backend for Kgsl {
     }
 }
 
+#[derive(Default)]
 struct Disassembler {
     model: Model,
     registers: Registers,
 }
 
 impl Reader for Disassembler {
+    fn learn_registers(&mut self, folder: &Path) -> Result<(), FormatError> {
+        self.registers = Registers::from_folder(folder)?;
+        Ok(())
+    }
+
     fn enter(&mut self, _: &Rc<Call>, _: &Scene, _: Contents) {}
 
     fn exit(&mut self, _: &Rc<Call>, _: &Scene, _: Contents) {}

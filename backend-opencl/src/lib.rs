@@ -1,8 +1,8 @@
 //! gputape's OpenCL backend. Internal: it may change at any time.
 //!
 //! [`api`] describes OpenCL in one table. [`capture`] runs inside the program and needs no `std`.
-//! [`source`] reads OpenCL C. The `host` feature adds what reads a tape: `model`, `summary`,
-//! `export`, `replay` and `script`.
+//! [`source`] reads OpenCL C. The `host` feature adds what reads a tape: `model`, `kernels`,
+//! `summary`, `export`, `replay` and `script`.
 
 #![cfg_attr(not(any(feature = "host", test)), no_std)]
 
@@ -14,6 +14,8 @@ pub mod source;
 
 #[cfg(feature = "host")]
 pub mod export;
+#[cfg(feature = "host")]
+pub mod kernels;
 #[cfg(feature = "host")]
 pub mod model;
 #[cfg(feature = "host")]

@@ -4,18 +4,20 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
 use gputape_core::record::Data;
-use gputape_tape::{Shown, Tape};
+use gputape_tape::{Record, Shown, Tape};
 
 use crate::api::geometry::Arguments;
 use crate::api::schema::{ERROR, RESULT};
 use crate::api::{Class, Op, Role};
-use crate::model::{self, Call, Event, Model, Object};
+use crate::kernels::{self, Kernels};
+use crate::model::{self, Call, Model, Object};
 
 #[derive(Default)]
 pub struct Summary {
     pub launches: u64,
-    /// The launches of each kernel that the program made, by name.
-    pub kernels: BTreeMap<Rc<str>, u64>,
+    kernels: Kernels,
+    /// By the index of each kernel.
+    launches_of: HashMap<usize, u64>,
     pub devices: Vec<Device>,
     pub memory: Memory,
     /// The count and the first call of each function's failures with each status.
@@ -28,6 +30,15 @@ pub struct Summary {
     /// The size of each live object that owns its bytes.
     sizes: HashMap<u64, u64>,
     live_bytes: u64,
+}
+
+pub struct KernelRow {
+    pub name: Rc<str>,
+    /// What tells it from other kernels of that name.
+    pub label: String,
+    /// The N of each `program#N` that has it. They all have the same source and options.
+    pub programs: Vec<u64>,
+    pub launches: u64,
 }
 
 pub struct Device {
@@ -67,10 +78,16 @@ impl Summary {
         Summary { queries: Some(Vec::new()), ..Summary::default() }
     }
 
-    pub fn see(&mut self, tape: &Tape, model: &Model, event: &Event) {
-        match event {
-            Event::Exit(call) => self.call(tape, model, call),
-            Event::Described(_, _, object) if object.class == Class::Device => {
+    /// Takes in a note, and the object that it describes, if any.
+    pub fn note(
+        &mut self,
+        tape: &Tape,
+        model: &Model,
+        record: &Record,
+        about: Option<&Rc<Object>>,
+    ) {
+        match about {
+            Some(object) if object.class == Class::Device => {
                 let properties =
                     model.view(&tape.schema, tape.contents(), object.process, None, |viewer| {
                         let answers =
@@ -86,22 +103,35 @@ impl Summary {
                     });
                 self.devices.push(Device { object: object.clone(), used: false, properties });
             }
-            Event::Described(_, _, object) => {
-                if let Some(kernel) = object.kernel() {
-                    self.kernels.entry(kernel.name()).or_default();
-                }
-            }
-            Event::Note(_, record)
-                if record.kind.name == RESULT.name && record.data(1) != Data::Null =>
-            {
+            Some(object) => _ = self.kernels.index(object),
+            None if record.kind.name == RESULT.name && record.data(1) != Data::Null => {
                 self.memory.results += 1;
                 self.memory.read_back = self.memory.read_back.saturating_add(record.data(1).len());
             }
-            _ => {}
+            None => {}
         }
     }
 
-    fn call(&mut self, tape: &Tape, model: &Model, call: &Call) {
+    /// Each kernel that the program made, in the order of their names.
+    pub fn kernels(&self) -> Vec<KernelRow> {
+        let (list, mut rows) = (&self.kernels.list, BTreeMap::new());
+        for (index, (kernel, label)) in list.iter().zip(kernels::labels(list)).enumerate() {
+            let name = kernel.name.clone();
+            let key = (name.clone(), label.clone());
+            let row = rows.entry(key).or_insert(KernelRow {
+                name,
+                label,
+                programs: Vec::new(),
+                launches: 0,
+            });
+            row.programs.push(kernel.program);
+            row.launches += self.launches_of.get(&index).unwrap_or(&0);
+        }
+        rows.into_values().collect()
+    }
+
+    /// Takes in a call that has returned.
+    pub fn exit(&mut self, tape: &Tape, model: &Model, call: &Call) {
         let line = || model.line(&tape.schema, tape.contents(), call, true);
         if let Some(status @ ..0) = call.status() {
             let name = model.view(&tape.schema, tape.contents(), 0, None, |viewer| {
@@ -116,9 +146,11 @@ impl Summary {
             }
             return;
         }
-        for name in call.launches() {
+        for kernel in call.launched() {
             self.launches += 1;
-            *self.kernels.entry(name).or_default() += 1;
+            if let Some(index) = self.kernels.index(&kernel) {
+                *self.launches_of.entry(index).or_default() += 1;
+            }
         }
         self.memory.uploaded = self.memory.uploaded.saturating_add(call.contents().len());
         for object in call.created() {

@@ -8,24 +8,22 @@ mod diff;
 mod filter;
 mod info;
 mod injected;
-mod lines;
 pub mod memory;
 mod output;
 mod ports;
 mod profile;
 mod reading;
 mod replay;
-mod report;
 mod session;
 #[cfg(target_env = "musl")]
 mod simulator;
 mod terminal;
-mod trace;
 
 use std::ffi::OsString;
 use std::io;
 
 use clap::{Parser, Subcommand};
+use gputape_host::{lines, trace};
 
 use crate::commands::*;
 

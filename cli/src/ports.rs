@@ -1,4 +1,4 @@
-//! A tape's inputs and outputs: how `info` lists them, and the files that `replay` takes for them.
+//! The files that `replay` takes for a tape's inputs and outputs.
 
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
@@ -7,35 +7,10 @@ use std::path::{Path, PathBuf};
 
 use gputape_backend_opencl::model::Element;
 use gputape_host::npy;
-pub use gputape_host::ports::{Port, Ports};
+pub use gputape_host::ports::Ports;
 use gputape_tape::text;
-use serde_json::{Value, json};
 
 use crate::output::{Destination, Template, cannot_write};
-
-pub fn to_json(port: &Port, index: usize) -> Value {
-    let (kernel, parameter) = port.kernel.clone().unzip();
-    json!({
-        "index": index, "object": port.object, "bytes": port.size, "type": port.element.map(Element::name),
-        "call": port.call, "kernel": kernel, "parameter": parameter.filter(|name| !name.is_empty()),
-    })
-}
-
-/// `verb` joins it to its kernel.
-pub fn to_text(port: &Port, index: usize, verb: &str) -> String {
-    let size = match port.element.filter(|element| port.size.is_multiple_of(element.size as u64)) {
-        Some(element) => format!("{}[{}]", element.name(), port.size / element.size as u64),
-        None => text::count(port.size, "byte"),
-    };
-    let call = port.call.map_or(String::new(), |call| format!(" at call {call}"));
-    let kernel = port.kernel.as_ref().map_or(String::new(), |(kernel, parameter)| match parameter
-        .as_str()
-    {
-        "" => format!(", {verb} {kernel}"),
-        _ => format!(", {verb} {kernel} ({parameter})"),
-    });
-    format!("{index:>4}  {size} in {}{call}{kernel}", port.object)
-}
 
 /// `N=FILE`
 #[derive(Clone)]

@@ -4,39 +4,11 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 use std::time::{Duration, Instant};
 
-use anstream::{AutoStream, ColorChoice};
-use anstyle::{AnsiColor, Style};
+pub use gputape_host::paint::*;
 use indicatif::{ProgressBar, ProgressStyle};
-
-pub const BOLD: Style = Style::new().bold();
-pub const DIM: Style = Style::new().dimmed();
-pub const GOOD: Style = AnsiColor::Green.on_default();
-pub const BAD: Style = AnsiColor::Red.on_default().bold();
-pub const WARNING: Style = AnsiColor::Yellow.on_default();
 
 /// Quick work shows no bar.
 const BAR_AFTER: Duration = Duration::from_millis(500);
-
-/// Whether a stream gets colour: it is a terminal, and `NO_COLOR` and its kin allow it.
-#[derive(Clone, Copy, Default)]
-pub struct Paint(bool);
-
-impl Paint {
-    pub const NONE: Paint = Paint(false);
-
-    pub fn stdout() -> Paint {
-        Paint(AutoStream::choice(&io::stdout()) != ColorChoice::Never)
-    }
-
-    pub fn stderr() -> Paint {
-        Paint(AutoStream::choice(&io::stderr()) != ColorChoice::Never)
-    }
-
-    pub fn with(self, style: Style, text: impl Display) -> impl Display {
-        let style = if self.0 { style } else { Style::new() };
-        std::fmt::from_fn(move |f| write!(f, "{style}{text}{style:#}"))
-    }
-}
 
 pub fn stdout() -> impl Write {
     BufWriter::with_capacity(64 << 10, io::stdout().lock())
@@ -102,6 +74,11 @@ impl Progress {
         });
         bar.set_length(total);
         bar.set_position(done);
+    }
+
+    /// For a library to report to.
+    pub fn listener(mut self) -> impl FnMut(u64, u64) {
+        move |done, total| self.set(done, total)
     }
 
     /// Takes the bar away until the next [`Progress::set`], so that a line can be printed.

@@ -57,6 +57,9 @@ impl ChunkKind {
     pub const INDEX: Self = Self(6);
     /// The last chunk of a finished tape.
     pub const END: Self = Self(7);
+    /// How many launches there are in each span that a reader may pass over.
+    #[doc(hidden)]
+    pub const LAUNCHES: Self = Self(9);
 }
 
 /// How a chunk's payload is compressed.

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use flate2::bufread::MultiGzDecoder;
 use gputape_core::chunk::FileHeader;
+use gputape_ioctl::host::FormatError;
 use gputape_tape::{Builder, Error, Tape, text};
 
 use crate::{BACKENDS, ScratchError, backends};
@@ -28,7 +29,7 @@ pub enum Cause {
     #[error("it is gzipped, and damaged: {}", text::cause(.0))]
     Gzip(io::Error),
     #[error("{0}")]
-    Format(String),
+    Format(FormatError),
     #[error("it must be converted, and gputape {0}")]
     Scratch(ScratchError),
 }

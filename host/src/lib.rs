@@ -1,12 +1,24 @@
 //! Opens, runs and judges tapes. It never prints. Internal: it may change at any time.
 
 pub mod backends;
+mod event;
+pub mod export;
+pub mod filter;
 mod import;
+pub mod info;
+pub mod lines;
 pub mod npy;
 mod open;
+pub mod paint;
 pub mod ports;
+pub mod readers;
+pub mod report;
 mod scratch;
+pub mod trace;
+mod walk;
 
 pub use self::backends::{BACKENDS, Level, level_of};
+pub use self::event::{Call, Event, Note};
 pub use self::open::{OpenError, open, unfinished_recordings};
 pub use self::scratch::{ScratchError, scratch, scratch_in};
+pub use self::walk::{Decoder, Names, Progress, Walk, walk, walk_to};

@@ -8,21 +8,27 @@ pub enum Weight {
     /// It may make, change or end an object, so every reader needs it.
     Lasting,
     Passing,
-    /// The entry of a call that only makes an event, which needs counting.
-    MakesEvent,
+    /// The entry of a command. A reader need only count its event and its launch.
+    Command {
+        makes_event: bool,
+        is_launch: bool,
+    },
 }
 
-/// Calls that a reader has passed over, and the events that they made.
+/// Calls that a reader has passed over, and the events and launches that they made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
     pub calls: u64,
     pub events: u64,
+    /// This is 0 unless the tape [counts launches](crate::Tape::counts_launches).
+    pub launches: u64,
 }
 
 impl std::ops::AddAssign for Tally {
     fn add_assign(&mut self, other: Tally) {
         self.calls += other.calls;
         self.events += other.events;
+        self.launches += other.launches;
     }
 }
 
@@ -45,8 +51,14 @@ impl Tally {
         Some(Tally {
             calls: Self::calls_in(header)?,
             events: (header.key[1] >> 32).checked_sub(1)?,
+            launches: 0,
         })
     }
+}
+
+/// What names a span in a [`ChunkKind::LAUNCHES`], wherever in the file the span lies.
+pub(crate) fn span_name(header: &ChunkHeader) -> [u64; 2] {
+    [header.ticket, u64::from(header.lane) << 32 | u64::from(positions(header)[0])]
 }
 
 /// Where a span starts and ends in its ring.

@@ -121,7 +121,7 @@ impl Lane {
         self.records.extend(first.into_iter().take_while(|record| record.phase != Phase::Entry));
         let mut sum = self.passed.map_or(Tally::default(), |passed| passed.0);
         while let Some(tally) = self.passing(places) {
-            sum += tally;
+            sum += Tally { launches: tape.launches_in(&places[self.next].entry.header), ..tally };
             self.next += 1;
         }
         let header = &places[self.next].entry.header;

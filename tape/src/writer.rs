@@ -15,6 +15,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use crate::contents::Blocks;
 use crate::file::{self, Entry, Source};
+use crate::tally::span_name;
 use crate::{Tally, Weight, codec, deltas};
 
 /// A reader holds one chunk of each lane in memory, so chunks stay about this small.
@@ -38,6 +39,8 @@ pub struct Writer {
     reserved: u64,
     entries: Vec<Entry>,
     blocks: HashMap<Hash, Entry>,
+    /// The payload of the [`ChunkKind::LAUNCHES`], once there is a span that a reader may pass over.
+    launches: Option<Vec<[u64; 3]>>,
     /// Chunks made since the last [`Writer::flush`].
     pending: Vec<u8>,
     scratch: Vec<u8>,
@@ -66,6 +69,7 @@ impl Writer {
             reserved: RESERVE_LEN,
             entries,
             blocks: HashMap::new(),
+            launches: None,
             pending: Vec::new(),
             scratch: Vec::new(),
             hurried: false,
@@ -157,7 +161,10 @@ impl Writer {
             } else {
                 let weight = see(&record, bytes);
                 tally.calls += u64::from(record.phase == Phase::Entry);
-                tally.events += u64::from(weight == Weight::MakesEvent);
+                if let Weight::Command { makes_event, is_launch } = weight {
+                    tally.events += u64::from(makes_event);
+                    tally.launches += u64::from(is_launch);
+                }
                 is_passing &= weight != Weight::Lasting;
                 records.push(bytes);
             }
@@ -167,6 +174,11 @@ impl Writer {
             let mut header = ChunkHeader::for_span(lane, position, &span[..covered]);
             header.kind = ChunkKind::RECORDS;
             tally.mark(&mut header, is_passing);
+            if is_passing && tally.calls != 0 {
+                let [ticket, place] = span_name(&header);
+                let counted = (tally.launches != 0).then_some([ticket, place, tally.launches]);
+                self.launches.get_or_insert_default().extend(counted);
+            }
             match (records.len, records.finish()) {
                 (..=deltas::MAX_LEN, raw) => self.compressed(header, Codec::DELTAS_LZ4, &raw),
                 (len, raw) => self.chunk(header, &deltas::decode(&raw, len)?),
@@ -231,6 +243,11 @@ impl Writer {
     /// Flushes, and ends the tape. Returns its size.
     pub fn finish(&mut self) -> io::Result<u64> {
         self.flush()?;
+        if let Some(launches) = self.launches.take() {
+            self.add(ChunkKind::LAUNCHES, launches.as_bytes());
+            // If there is no room for it, a reader counts the launches itself.
+            let _ = self.flush();
+        }
         let mut end = ChunkHeader::new(ChunkKind::END);
         if self.entries.as_bytes().len() <= file::MAX_INDEX_LEN {
             let index = self.entries.as_bytes().to_vec();

@@ -20,7 +20,7 @@ pub fn run(sh: &Shell, tools: &Tools) -> Result<()> {
 
 /// The report's scripts share one scope, so they are checked as one file, as the page has them.
 fn lint_page(sh: &Shell, tools: &Tools) -> Result<()> {
-    let page = sh.current_dir().join("cli/src/report/page");
+    let page = sh.current_dir().join("host/src/report/page");
     let mut script = String::from(
         "// @ts-check\n/// <reference lib=\"dom\" />\n/// <reference path=\"./data.d.ts\" />\n",
     );

@@ -5,7 +5,7 @@ pub mod model;
 mod reader;
 pub mod submission;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use gputape_ioctl::host::replay::{Player, Stop};
 use gputape_ioctl::host::{self, Backend, Import, Reader};
@@ -44,8 +44,8 @@ impl Backend for I915 {
         igt::recognise(head)
     }
 
-    fn reader(&self, _: Option<&Path>) -> Result<Box<dyn Reader>, String> {
-        Ok(Box::new(model::Model::default()))
+    fn reader(&self) -> Box<dyn Reader> {
+        Box::<model::Model>::default()
     }
 
     fn player(&self, device: Option<&str>) -> Result<Box<dyn Player>, Stop> {

@@ -16,8 +16,16 @@ use crate::host::submission::Submission;
 use crate::host::{Done, I915, contexts};
 use crate::uapi::*;
 
+#[derive(Debug, thiserror::Error)]
+pub enum ConvertError {
+    #[error("a submission cannot be read: {0}")]
+    Submission(&'static str),
+    #[error("it has no calls to an i915 device")]
+    NoCalls,
+}
+
 /// The trace, and each thing that the tape has and the format cannot hold.
-pub fn convert(tape: &Tape) -> Result<(Trace, Vec<&'static str>), String> {
+pub fn convert(tape: &Tape) -> Result<(Trace, Vec<&'static str>), ConvertError> {
     let mut export = Export::default();
     for step in tape.consistent_timeline() {
         match step {
@@ -25,9 +33,7 @@ pub fn convert(tape: &Tape) -> Result<(Trace, Vec<&'static str>), String> {
             gputape_tape::Step::Enter(call) => {
                 if I915.submissions(&call) != 0 {
                     let submission = Submission::read(&call, tape.contents());
-                    export.submit(
-                        &submission.map_err(|why| format!("a submission cannot be read: {why}"))?,
-                    );
+                    export.submit(&submission.map_err(ConvertError::Submission)?);
                 }
                 export.call(&call, tape, Export::enter);
                 export.model.see_entry(&call, tape.contents());
@@ -40,7 +46,7 @@ pub fn convert(tape: &Tape) -> Result<(Trace, Vec<&'static str>), String> {
         }
     }
     if export.files.is_empty() {
-        return Err("it has no calls to an i915 device".into());
+        return Err(ConvertError::NoCalls);
     }
     if tape.facts.has_contents() {
         export.lost.insert("buffer contents and results");

@@ -5,7 +5,7 @@ use std::io::{BufRead, ErrorKind};
 
 use gputape_core::builtin;
 use gputape_core::record::{Data, Value};
-use gputape_ioctl::host::Import;
+use gputape_ioctl::host::{FormatError, Import};
 use gputape_ioctl::{PAGE, kinds as shared};
 use gputape_tape::{Builder, text};
 use zerocopy::IntoBytes;
@@ -17,32 +17,40 @@ use crate::uapi::*;
 /// Hours of a busy program.
 const MAX_RECORDS: usize = 50_000_000;
 
+#[derive(Debug, thiserror::Error)]
+enum Refusal {
+    #[error("it is an IGT trace of version {0}, and only version {VERSION} is known")]
+    Version(u32),
+    #[error("it is an IGT trace that ends within its header")]
+    CutInHeader,
+    #[error("it is an IGT trace that needs more memory than this machine gives")]
+    OutOfMemory,
+    #[error("it is an IGT trace of over {MAX_RECORDS} records")]
+    TooLong,
+}
+
 pub fn recognise(head: &[u8]) -> Option<Import> {
     let import = Import { format: "an IGT trace", options: builtin::CALLS_ONLY, convert };
     head.starts_with(MAGIC.as_bytes()).then_some(import)
 }
 
-fn convert(input: &mut dyn BufRead, builder: &mut Builder) -> Result<Vec<String>, String> {
+fn convert(input: &mut dyn BufRead, builder: &mut Builder) -> Result<Vec<String>, FormatError> {
     match trace::value::<[u32; 2]>(input) {
         Ok([_, VERSION]) => {}
-        Ok([_, other]) => {
-            return Err(format!(
-                "it is an IGT trace of version {other}, and only version 1 is known"
-            ));
-        }
-        Err(_) => return Err("it is an IGT trace that ends within its header".into()),
+        Ok([_, other]) => return Err(Refusal::Version(other).into()),
+        Err(_) => return Err(Refusal::CutInHeader.into()),
     }
     // It is read several times, and is smallest as it is.
     let mut bytes = Vec::new();
     let unread = input.read_to_end(&mut bytes).err();
     if unread.as_ref().is_some_and(|error| error.kind() == ErrorKind::OutOfMemory) {
-        return Err("it is an IGT trace that needs more memory than this machine gives".into());
+        return Err(Refusal::OutOfMemory.into());
     }
     let (mut rest, mut count) = (&bytes[..], 0);
     let error = loop {
         match Step::read(&mut rest) {
             Ok(Some(_)) if count == MAX_RECORDS => {
-                return Err(format!("it is an IGT trace of over {MAX_RECORDS} records"));
+                return Err(Refusal::TooLong.into());
             }
             Ok(Some(_)) => count += 1,
             end => break unread.or(end.err()),

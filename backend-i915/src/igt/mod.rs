@@ -5,6 +5,6 @@ mod import;
 pub mod nop;
 mod trace;
 
-pub use self::export::convert;
+pub use self::export::{ConvertError, convert};
 pub(crate) use self::import::recognise;
 pub use self::trace::Trace;

@@ -1,9 +1,10 @@
 //! The names of registers.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use gputape_tape::Shown;
+use gputape_tape::text;
 
 use super::compute_registers::COMPUTE;
 use super::walk::Fields;
@@ -17,6 +18,14 @@ pub(super) struct Register {
     pub name: String,
     /// Each field's name, and its lowest and highest bit.
     pub fields: Vec<(String, u32, u32)>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RegistersError {
+    #[error("cannot read {}: {}", text::path(.0), .1)]
+    Unreadable(PathBuf, xml::Error),
+    #[error("{} has no a2xx.xml to a6xx.xml: give Mesa's src/freedreno/registers", text::path(.0))]
+    NoFiles(PathBuf),
 }
 
 impl Default for Registers {
@@ -36,7 +45,7 @@ impl Default for Registers {
 
 impl Registers {
     /// Adds what Mesa's XML files say, from its `src/freedreno/registers` or the `adreno` in that.
-    pub fn from_folder(folder: &Path) -> Result<Self, String> {
+    pub fn from_folder(folder: &Path) -> Result<Self, RegistersError> {
         let mut all = Registers::default();
         let mut found = false;
         for generation in Generation::ALL {
@@ -45,15 +54,12 @@ impl Registers {
                 let places = [folder.join(&file), folder.join("adreno").join(&file)];
                 let Some(path) = places.into_iter().find(|path| path.exists()) else { continue };
                 let registers = xml::read(&path, generation)
-                    .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+                    .map_err(|cause| RegistersError::Unreadable(path, cause))?;
                 all.0.extend(registers.into_iter().map(|(at, found)| ((generation.0, at), found)));
                 found = true;
             }
         }
-        found.then_some(all).ok_or_else(|| {
-            let folder = folder.display();
-            format!("{folder} has no a2xx.xml to a6xx.xml: give Mesa's src/freedreno/registers")
-        })
+        found.then_some(all).ok_or_else(|| RegistersError::NoFiles(folder.into()))
     }
 
     pub(super) fn name(&self, generation: Generation, offset: u32) -> String {

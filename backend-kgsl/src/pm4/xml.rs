@@ -1,7 +1,6 @@
 //! Reads the registers in one of Mesa's XML files.
 
 use std::collections::HashMap;
-use std::error::Error;
 use std::path::Path;
 
 use roxmltree::{Document, Node};
@@ -13,6 +12,16 @@ use super::registers::Register;
 const OFFSETS: u32 = 1 << 19;
 const DEEPEST: usize = 8;
 
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{}", gputape_tape::text::cause(.0))]
+    Io(#[from] std::io::Error),
+    #[error("{}", gputape_tape::text::escape(.0.to_string()))]
+    Xml(#[from] roxmltree::Error),
+    #[error("it describes more registers than a GPU can have")]
+    TooManyRegisters,
+}
+
 struct Reader<'a> {
     generation: Generation,
     bitsets: HashMap<&'a str, Node<'a, 'a>>,
@@ -21,7 +30,7 @@ struct Reader<'a> {
     steps_left: u32,
 }
 
-pub fn read(path: &Path, generation: Generation) -> Result<HashMap<u32, Register>, Box<dyn Error>> {
+pub fn read(path: &Path, generation: Generation) -> Result<HashMap<u32, Register>, Error> {
     let text = std::fs::read_to_string(path)?;
     let document = Document::parse(&text)?;
     let tagged = |tag| document.descendants().filter(move |node| node.has_tag_name(tag));
@@ -34,7 +43,7 @@ pub fn read(path: &Path, generation: Generation) -> Result<HashMap<u32, Register
         }
     }
     match reader.steps_left {
-        0 => Err("it describes more registers than a GPU can have".into()),
+        0 => Err(Error::TooManyRegisters),
         _ => Ok(reader.registers),
     }
 }

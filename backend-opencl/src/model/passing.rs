@@ -28,15 +28,14 @@ pub fn weigh(record: &Record) -> Option<Weight> {
         Op::Read(_) | Op::Write(_) | Op::Map(_) | Op::Unmap | Op::SvmCopy => {
             command(signature, record)
         }
-        Op::Command | Op::Launch | Op::Commands if !signature.is_deferred() => {
-            command(signature, record)
-        }
+        // How many launches `Op::Commands` makes depends on its command buffer, so it must be read.
+        Op::Command | Op::Launch if !signature.is_deferred() => command(signature, record),
         _ if signature.id == Id::clFlush => Weight::Passing,
         _ => Weight::Lasting,
     })
 }
 
-/// Events are counted at entries, so a command that fails must be read.
+/// Events and launches are counted at entries, so a command that fails must be read.
 fn command(signature: &Signature, record: &Record) -> Weight {
     let words = record.payload.as_chunks::<8>().0;
     let is_set = |word: Option<&[u8; 8]>| word.is_some_and(|word| *word != [0; 8]);
@@ -46,9 +45,9 @@ fn command(signature: &Signature, record: &Record) -> Weight {
     }
     // Only words follow the event among the parameters.
     let from_end = signature.params.iter().rev().position(|param| param.role == Role::NewEvent);
-    match is_set(from_end.and_then(|from_end| words.iter().nth_back(from_end))) {
-        true => Weight::MakesEvent,
-        false => Weight::Passing,
+    Weight::Command {
+        makes_event: is_set(from_end.and_then(|from_end| words.iter().nth_back(from_end))),
+        is_launch: signature.op == Op::Launch,
     }
 }
 
@@ -56,6 +55,7 @@ impl Model {
     /// Counts calls that were passed over. Any handle of an event may have been used again in them.
     pub fn pass_over(&mut self, tally: Tally) {
         self.calls += tally.calls;
+        self.launches += tally.launches;
         let events = self.ids.entry(Class::Event.name()).or_default();
         *events += tally.events;
         self.doubtful_events = *events;

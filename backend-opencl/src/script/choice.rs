@@ -8,6 +8,7 @@ use gputape_tape::text;
 use wildmatch::WildMatch;
 
 use super::{Error, Script};
+use crate::kernels::{self, Identity};
 
 /// Lists in messages stop after this many.
 const MAX_LISTED: usize = 10;
@@ -38,6 +39,23 @@ impl FromStr for KernelChoice {
                 None => KernelChoice::Program(number(rest)?, None),
             }),
             Some(_) => Err(BadKernelChoice),
+        }
+    }
+}
+
+impl KernelChoice {
+    /// `has_object` says whether `kernel#N` is one of the kernel's objects.
+    pub fn matches(
+        &self,
+        program: Option<u64>,
+        name: &str,
+        has_object: impl Fn(u64) -> bool,
+    ) -> bool {
+        let is_named = |glob: &String| WildMatch::new(glob).matches(name);
+        match self {
+            KernelChoice::Named(glob) => is_named(glob),
+            KernelChoice::Program(id, glob) => program == Some(*id) && glob.iter().all(is_named),
+            KernelChoice::Object(id) => has_object(*id),
         }
     }
 }
@@ -85,41 +103,19 @@ impl Script {
 
     /// For each kernel, the shortest [`KernelChoice`] that tells it from the others.
     pub fn kernel_labels(&self) -> Vec<String> {
-        let mut labels: Vec<_> =
-            self.kernels.iter().map(|kernel| kernel.name.to_string()).collect();
-        let groups = self.by_name(0..self.kernels.len()).into_values();
-        for group in groups.filter(|group| !self.are_alike(group)) {
-            let mut by_program = BTreeMap::<u64, Vec<usize>>::new();
-            for index in group {
-                let program = &self.programs[self.kernels[index].program];
-                by_program.entry(program.name.id).or_default().push(index);
-            }
-            for (program, builds) in by_program {
-                // A program can be built again with other options.
-                let is_enough = self.are_alike(&builds);
-                for index in builds {
-                    labels[index] = match self.kernels[index].objects.first() {
-                        Some(object) if !is_enough => format!("kernel#{object}"),
-                        _ => format!("program#{program}:{}", labels[index]),
-                    };
-                }
-            }
-        }
-        labels
+        let identity = |kernel: &super::Kernel| {
+            let program = &self.programs[kernel.program];
+            let (name, object) = (kernel.name.clone(), kernel.objects.first().copied());
+            Identity { name, program: program.name.id, object, recipe: program.recipe.original() }
+        };
+        kernels::labels(&Vec::from_iter(self.kernels.iter().map(identity)))
     }
 
     fn matching(&self, choice: &KernelChoice) -> Vec<usize> {
-        let (program, name, object) = match choice {
-            KernelChoice::Named(name) => (None, Some(name), None),
-            KernelChoice::Program(id, name) => (Some(*id), name.as_ref(), None),
-            KernelChoice::Object(id) => (None, None, Some(id)),
-        };
-        let glob = name.map(|name| WildMatch::new(name));
         let matches = |&index: &usize| {
             let kernel = &self.kernels[index];
-            program.is_none_or(|id| self.programs[kernel.program].name.id == id)
-                && glob.as_ref().is_none_or(|glob| glob.matches(&kernel.name))
-                && object.is_none_or(|id| kernel.objects.contains(id))
+            let program = self.programs[kernel.program].name.id;
+            choice.matches(Some(program), &kernel.name, |id| kernel.objects.contains(&id))
         };
         (0..self.kernels.len()).filter(matches).collect()
     }

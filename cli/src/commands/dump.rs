@@ -1,25 +1,24 @@
 //! `gputape dump`: prints a tape, one call a line.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use gputape_backend_opencl::model::Event;
-use gputape_core::schema::Kind;
+use gputape_host::filter::Filter;
+use gputape_host::readers::Readers;
+use gputape_host::{Call, Event, lines};
 use gputape_ioctl::host::Decoded;
 use gputape_tape::{Line, Origin, Record, Shown, Tape, text};
 use serde_json::{Value, json};
 
-use crate::backends::Readers;
-use crate::filter::Filter;
-use crate::lines::{self, AnyCall};
-use crate::reading;
 use crate::terminal::{self, DIM, Paint, Progress};
+use crate::{filter, reading};
 
 /// Print a tape, one call a line
 ///
 /// The columns are the call's number, its start and its duration in seconds, and its thread. A call
-/// that was made inside another, such as an ioctl within an OpenCL call, is set in.
+/// that was made inside another, such as an ioctl within an OpenCL call, is set in. A launch or a
+/// submission ends with its own number, which other commands know it by.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -42,8 +41,10 @@ pub struct Args {
     #[arg(long)]
     notes: bool,
     #[command(flatten)]
-    filter: Filter,
+    filter: filter::Args,
 }
+
+const CANNOT_WRITE: &str = "cannot write the dump";
 
 /// Gives the lines of a call's command streams to a printer.
 type Disassemble<'a> = &'a mut dyn FnMut(&mut dyn FnMut(Decoded));
@@ -51,19 +52,31 @@ type Disassemble<'a> = &'a mut dyn FnMut(&mut dyn FnMut(Decoded));
 /// Where a line stands in the recording.
 struct Place<'a> {
     /// `None` for a note.
-    index: Option<u64>,
+    call: Option<&'a Call>,
     origin: Origin,
-    depth: usize,
     entry: &'a Record,
-    exit: Option<&'a Record>,
+}
+
+impl Place<'_> {
+    fn depth(&self) -> usize {
+        self.call.map_or(0, |call| call.raw.depth)
+    }
+
+    /// When it started and how long it took, in nanoseconds.
+    fn times(&self, tape: &Tape) -> (u64, Option<u64>) {
+        let start = tape.facts.nanoseconds(self.entry.stamp.time);
+        let exit = self.call.and_then(|call| call.raw.exit());
+        (start, exit.map(|exit| tape.facts.nanoseconds(exit.stamp.time).saturating_sub(start)))
+    }
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let tape = reading::open(&args.file)?;
-    let mut kernel =
-        args.disasm.then(|| Readers::new(args.registers.as_deref(), true)).transpose()?;
-    let mut has_streams = false;
-    let (mut out, paint, filter) = (terminal::stdout(), Paint::stdout(), &args.filter);
+    let (tape, filter) = (reading::open(&args.file)?, Filter::from(args.filter));
+    let mut readers = args.disasm.then(Readers::with_contents);
+    if let Some((readers, folder)) = readers.as_mut().zip(args.registers.as_deref()) {
+        readers.learn_registers(folder).map_err(anyhow::Error::from_boxed)?;
+    }
+    let (mut out, paint) = (terminal::stdout(), Paint::stdout());
     let mut print = |place: Place, line: &Line, disassemble: Disassemble| {
         if args.json {
             return write_json(&mut out, to_json(&tape, &place, line), disassemble);
@@ -76,84 +89,49 @@ pub fn run(args: Args) -> Result<u8> {
         });
         written
     };
-    // On a terminal, or in a pager, the lines themselves show the progress.
-    let to_file = std::fs::metadata("/proc/self/fd/1").is_ok_and(|out| out.is_file())
-        && !io::stdout().is_terminal();
-    let mut next_index = 0;
-    let timeline = match &filter.range {
-        Some(calls) if !args.disasm => reading::way_to(&tape, calls)?,
-        _ => tape.timeline(),
+    let mut walk = match &filter.calls {
+        Some(calls) if !args.disasm => gputape_host::walk_to(&tape, calls),
+        _ => gputape_host::walk(&tape),
     };
-    reading::walk_along(
-        &tape,
-        timeline,
-        to_file.then(|| Progress::new("dumping")),
-        |model, event| {
-            let (schema, contents) = (&tape.schema, tape.contents());
-            if let Some(kernel) = &mut kernel {
-                kernel.see(&event, contents);
+    // On a terminal, or in a pager, the lines themselves show the progress.
+    if std::fs::metadata("/proc/self/fd/1").is_ok_and(|out| out.is_file()) {
+        walk = walk.reporting(Progress::new("dumping").listener());
+    }
+    let (mut next_index, mut has_streams) = (0, false);
+    while !filter.is_past(next_index)
+        && let Some(event) = walk.next()
+    {
+        readers.iter_mut().for_each(|readers| readers.see(&event, tape.contents()));
+        let (call, origin, entry) = match &event {
+            Event::Enter(call) => (Some(call), call.raw.origin, &call.raw.entry),
+            // Another tracer's notes are what it came to say.
+            Event::Note(note) if args.notes || note.is_from_another_tracer() => {
+                (None, note.origin, &note.record)
             }
-            let note = match &event {
-                Event::Enter(_) | Event::OtherEnter(..) => None,
-                Event::Note(origin, record) | Event::Described(origin, record, _) => {
-                    Some((*origin, record))
-                }
-                Event::Callback(callback) => Some((callback.origin, &callback.entry)),
-                _ => return Ok(true),
-            };
-            if let Some((origin, record)) = note {
-                // Another tracer's notes are what it came to say.
-                if (args.notes || record.kind.id >= Kind::FIRST_USER_ID)
-                    && filter.admits(next_index, origin, record)
-                {
-                    let line = model.view(schema, contents, origin.process, None, |viewer| {
-                        viewer.line(record, None)
-                    });
-                    if filter.admits_line(&line) {
-                        print(
-                            Place { index: None, origin, depth: 0, entry: record, exit: None },
-                            &line,
-                            &mut |_| (),
-                        )?;
-                    }
-                }
-            } else if let Some(call) = AnyCall::of(&event) {
-                next_index = call.index + 1;
-                if let Some(line) = call.chosen(filter, model, schema, contents) {
-                    let raw = call.raw;
-                    print(
-                        Place {
-                            index: Some(call.index),
-                            origin: raw.origin,
-                            depth: raw.depth,
-                            entry: &raw.entry,
-                            exit: raw.exit(),
-                        },
-                        &line,
-                        &mut |out| {
-                            has_streams |= kernel
-                                .as_mut()
-                                .is_some_and(|kernel| kernel.disassemble(raw, contents, out));
-                        },
-                    )?;
-                }
+            Event::Callback(callback) if args.notes => (None, callback.origin, &callback.entry),
+            _ => continue,
+        };
+        let line = match call {
+            Some(call) => filter.call(call, walk.names()),
+            None => filter.record(next_index, origin, entry, walk.names()),
+        };
+        next_index = call.map_or(next_index, |call| call.index + 1);
+        let Some(line) = line else { continue };
+        print(Place { call, origin, entry }, &line, &mut |out| {
+            if let Some((readers, call)) = readers.as_mut().zip(call) {
+                has_streams |= readers.disassemble(call, tape.contents(), out);
             }
-            Ok(!filter.is_past(next_index))
-        },
-    )
-    .and_then(|_| Ok(out.flush()?))
-    .context("cannot write the dump")?;
+        })
+        .context(CANNOT_WRITE)?;
+    }
+    drop(walk);
+    out.flush().context(CANNOT_WRITE)?;
+    readers.iter().flat_map(|readers| &readers.remarks).for_each(terminal::warn);
     if args.disasm && !has_streams {
         terminal::remark("none of these calls submits a command stream, so --disasm adds nothing");
     }
     reading::warn_of_problems(&tape, &args.file);
     Ok(0)
-}
-
-/// When it started and how long it took, in nanoseconds.
-fn times(tape: &Tape, place: &Place) -> (u64, Option<u64>) {
-    let start = tape.facts.nanoseconds(place.entry.stamp.time);
-    (start, place.exit.map(|exit| tape.facts.nanoseconds(exit.stamp.time).saturating_sub(start)))
 }
 
 fn write_text(
@@ -163,11 +141,11 @@ fn write_text(
     line: &Line,
     paint: Paint,
 ) -> io::Result<()> {
-    let (start, duration) = times(tape, place);
+    let (start, duration) = place.times(tape);
     let seconds = |nanoseconds: u64| {
         format!("{}.{:06}", nanoseconds / 1_000_000_000, nanoseconds / 1000 % 1_000_000)
     };
-    let index = place.index.map_or("-".into(), |index| index.to_string());
+    let index = place.call.map_or("-".into(), |call| call.index.to_string());
     let columns = format_args!(
         "{:>10} {:>9} {:>7}",
         seconds(start),
@@ -179,10 +157,12 @@ fn write_text(
         "{index:<6} {} {:indent$}",
         paint.with(DIM, columns),
         "",
-        indent = place.depth.min(32)
+        indent = place.depth().min(32)
     )?;
-    match place.index {
-        Some(_) => writeln!(out, "{}", lines::finished(line, paint)),
+    match place.call {
+        Some(call) => {
+            writeln!(out, "{}{}", lines::finished(line, paint), lines::numbers(call, paint))
+        }
         None => writeln!(out, "{}", lines::call(line, paint)),
     }
 }
@@ -208,9 +188,11 @@ fn write_json(out: &mut impl Write, call: Value, disassemble: Disassemble) -> io
 }
 
 fn to_json(tape: &Tape, place: &Place, line: &Line) -> Value {
-    let (start, duration) = times(tape, place);
+    let (start, duration) = place.times(tape);
+    let launches = place.call.map_or(0..0, |call| call.launches.clone());
     let mut value = json!({
-        "index": place.index,
+        "index": place.call.map(|call| call.index),
+        "launch": (!launches.is_empty()).then_some(launches.start),
         "name": line.name,
         "pid": place.origin.pid,
         "tid": place.origin.tid,
@@ -219,8 +201,11 @@ fn to_json(tape: &Tape, place: &Place, line: &Line) -> Value {
         "status": line.status,
         "time_ns": start,
         "duration_ns": duration,
-        "depth": place.depth,
+        "depth": place.depth(),
     });
+    if launches.end - launches.start > 1 {
+        value["launches"] = launches.collect();
+    }
     if !line.kernels.is_empty() {
         value["kernels"] = line.kernels.iter().map(|name| &**name).collect();
     }

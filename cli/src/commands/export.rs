@@ -1,22 +1,19 @@
 //! `gputape export`: writes a tape in another form.
 
-use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::fs::File;
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::{Context, Result, anyhow, bail};
-use flate2::Compression;
-use flate2::write::GzEncoder;
-use gputape_backend_kgsl::formats::{Exported, rd, thneed};
-use gputape_backend_opencl::export;
+use anyhow::{Context, Result, bail};
 use gputape_backend_opencl::script::{self, lower};
+use gputape_host::export::{self, Exported};
+use gputape_host::report::Measured;
 use gputape_tape::{Tape, text};
 
 use crate::output::{Destination, Template, cannot_write, fill_folder};
-use crate::report::Measured;
-use crate::{reading, terminal, trace};
+use crate::reading;
+use crate::terminal::{self, Progress};
 
 /// Write a tape in another form
 #[derive(clap::Args)]
@@ -70,17 +67,24 @@ pub fn run(args: Args) -> Result<u8> {
 
 fn export(args: &Args, tape: Rc<Tape>) -> Result<u8> {
     let out = Template::new(&args.output).expand(std::process::id());
-    let written = match args.to {
-        Format::C => c(&tape, &args.file, &out)?,
-        Format::Perfetto => perfetto(&tape, args.profile.as_deref(), &out)?,
-        Format::Sources => sources(&tape, &out)?,
-        Format::Igt => igt(&tape, &args.file, &out)?,
-        Format::Rd => submissions(rd(&tape, &out)?),
-        Format::ThneedDump => submissions(fill_folder(&out, |new| {
-            let create = |name: &str| File::create(new.join(name)).map(BufWriter::new);
-            Ok(thneed::write(&tape, args.per_run, create)?)
-        })?),
+    let Exported { what: written, remarks } = match args.to {
+        Format::C => Exported { what: c(&tape, &args.file, &out)?, remarks: Vec::new() },
+        Format::Perfetto => {
+            let profile = args.profile.as_deref().map(Measured::read).transpose()?;
+            let progress = &mut Progress::new("reading").listener();
+            to_file(args, &out, |file| export::perfetto(&tape, profile.as_ref(), file, progress))?
+        }
+        Format::Sources => fill_folder(&out, |new| Ok(export::sources(&tape, new)?))?,
+        Format::Igt => to_file(args, &out, |file| export::igt(&tape, file))?,
+        Format::Rd => {
+            let is_gzipped = out.extension().is_some_and(|extension| extension == "gz");
+            to_file(args, &out, |file| export::rd(&tape, file, is_gzipped))?
+        }
+        Format::ThneedDump => {
+            fill_folder(&out, |new| Ok(export::thneed(&tape, args.per_run, new)?))?
+        }
     };
+    remarks.iter().for_each(terminal::warn);
     reading::warn_of_problems(&tape, &args.file);
     terminal::remark(format_args!("wrote {written} to {}", text::path(&out)));
     Ok(0)
@@ -99,76 +103,17 @@ fn c(tape: &Rc<Tape>, file: &Path, out: &Path) -> Result<String> {
     Ok(format!("a C program of {}", text::count(script.launches().count() as u64, "launch")))
 }
 
-fn perfetto(tape: &Tape, profile: Option<&Path>, out: &Path) -> Result<String> {
-    let measured = profile.map(Measured::read).transpose()?;
-    let written = Destination::sparing_tapes(out.into())?.replace(|file| {
-        let mut file = BufWriter::new(file);
-        let written = trace::perfetto::write(tape, measured.as_ref(), &mut file);
-        file.flush().and(written.map_err(std::io::Error::other))
-    });
-    let (calls, commands) = written.with_context(|| cannot_write(out))?;
-    Ok(match commands {
-        0 => format!(
-            "{}, with no device times (see `record --device-times`),",
-            text::count(calls, "call")
-        ),
-        _ => format!(
-            "{} and {}",
-            text::count(calls, "call"),
-            text::count(commands, "device command")
-        ),
-    })
-}
-
-fn sources(tape: &Tape, out: &Path) -> Result<String> {
-    let programs = fill_folder(out, |new| {
-        export::sources(tape, |path, bytes| {
-            let path = new.join(path);
-            path.parent()
-                .map_or(Ok(()), fs::create_dir_all)
-                .and_then(|()| fs::write(path, bytes))
-                .map_err(anyhow::Error::from)
-        })
+fn to_file(
+    args: &Args,
+    out: &Path,
+    write: impl FnOnce(File) -> Result<Exported, export::Error>,
+) -> Result<Exported> {
+    let destination = Destination::sparing_tapes(out.into())?;
+    let draft = destination.draft().with_context(|| cannot_write(out))?;
+    let exported = write(draft.as_file().try_clone()?).map_err(|error| match error {
+        export::Error::Io(_) => anyhow::Error::new(error).context(cannot_write(out)),
+        _ => anyhow::Error::new(error).context(format!("cannot export {}", text::path(&args.file))),
     })?;
-    Ok(text::count(programs as u64, "program"))
-}
-
-fn igt(tape: &Tape, file: &Path, out: &Path) -> Result<String> {
-    let converted = gputape_backend_i915::igt::convert(tape);
-    let (trace, lost) =
-        converted.map_err(|why| anyhow!("cannot export {}: {why}", text::path(file)))?;
-    let written = Destination::sparing_tapes(out.into())?.replace(|file| {
-        let mut file = BufWriter::new(file);
-        trace.write(&mut file).and_then(|()| file.flush())
-    });
-    written.with_context(|| cannot_write(out))?;
-    if !lost.is_empty() {
-        terminal::remark(format_args!("an IGT trace cannot hold {}", lost.join("; ")));
-    }
-    if trace.is_empty() {
-        terminal::warn("the trace has no records, which IGT's replayer takes for a failure");
-    }
-    Ok(text::count(trace.submissions(), "submission"))
-}
-
-fn rd(tape: &Tape, out: &Path) -> Result<Exported> {
-    let written = Destination::sparing_tapes(out.into())?.replace(|file| {
-        let mut file = BufWriter::with_capacity(1 << 20, file);
-        let written = if out.extension().is_some_and(|extension| extension == "gz") {
-            let mut packer = GzEncoder::new(&mut file, Compression::fast());
-            rd::write(tape, &mut packer).and_then(|written| packer.finish().and(Ok(written)))
-        } else {
-            rd::write(tape, &mut file)
-        };
-        file.flush().and(written)
-    });
-    written.with_context(|| cannot_write(out))
-}
-
-fn submissions(Exported { submissions, buffers, missing }: Exported) -> String {
-    let buffers = text::count(buffers, "command buffer");
-    if missing != 0 {
-        terminal::warn(format_args!("the contents of {missing} of the {buffers} are missing"));
-    }
-    format!("{} with {buffers}", text::count(submissions, "submission"))
+    destination.accept(draft.path()).with_context(|| cannot_write(out))?;
+    Ok(exported)
 }

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
+use gputape_host::info::Info;
 use gputape_tape::text;
 
-use crate::info::Info;
-use crate::{reading, terminal};
+use crate::reading;
+use crate::terminal::{self, Progress};
 
 /// Summarise a tape: processes, devices, kernels, memory, errors, leaks and unfinished calls
 #[derive(clap::Args)]
@@ -26,12 +27,13 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<u8> {
     let tape = Rc::new(reading::open(&args.file)?);
-    let info = Info::gather(&tape, args.json)?;
+    let info = Info::gather(&tape, args.json, &mut Progress::new("reading").listener());
+    let ports = info.ports(&tape);
     let mut out = terminal::stdout();
     let written = if args.json {
-        writeln!(out, "{}", text::json(format!("{:#}", info.to_json(&tape))))
+        writeln!(out, "{}", text::json(format!("{:#}", info.to_json(&tape, &ports))))
     } else {
-        info.write_text(&mut out, &tape, &args.file)
+        crate::info::write_text(&info, &ports, &mut out, &tape, &args.file)
     };
     written.and_then(|()| out.flush()).context("cannot write the summary")?;
     Ok(0)

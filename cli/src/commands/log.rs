@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::ValueHint;
 
-use crate::filter::Filter;
+use crate::filter;
 use crate::session::Session;
 use crate::session::live::Live;
 
@@ -36,7 +36,7 @@ pub struct Args {
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM", value_hint = ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
     #[command(flatten)]
-    filter: Filter,
+    filter: filter::Args,
 }
 
 pub fn run(args: Args) -> Result<u8> {
@@ -44,7 +44,7 @@ pub fn run(args: Args) -> Result<u8> {
         command: args.command,
         options: gputape_core::builtin::CALLS_ONLY,
         tape: None,
-        live: Some(Live::new(args.output, args.filter, args.ids)?),
+        live: Some(Live::new(args.output, args.filter.into(), args.ids)?),
         patience: (args.wait_ms != 0).then(|| Duration::from_millis(args.wait_ms)),
         window: None,
         quiet: true,

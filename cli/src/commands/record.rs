@@ -5,12 +5,13 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::Context;
 use anyhow::Result;
 use clap::ValueHint;
 use gputape_core::builtin;
+use gputape_host::filter::Filter;
 use gputape_runtime::window::Window;
 
-use crate::filter::Filter;
 use crate::output::Template;
 use crate::session::Session;
 use crate::session::live::Live;
@@ -66,10 +67,10 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-fn window(text: &str) -> Result<Range<u64>, String> {
+fn window(text: &str) -> Result<Range<u64>> {
     Some(crate::filter::range(text)?)
         .filter(|range| !range.is_empty())
-        .ok_or("it holds no launch: A..B ends before B".into())
+        .context("it holds no launch: A..B ends before B")
 }
 
 pub fn run(args: Args) -> Result<u8> {

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
+use gputape_host::report::{Differences, Measured, Page};
 use gputape_tape::text;
 
 use crate::output::{Destination, Template, cannot_write, is_same_file};
-use crate::report::{Differences, Measured, Page};
-use crate::{reading, terminal};
+use crate::reading;
+use crate::terminal::{self, Progress};
 
 /// Write one HTML page about a tape, which needs no network
 ///
@@ -44,7 +45,14 @@ pub fn run(args: Args) -> Result<u8> {
     let destination = Destination::sparing_tapes(out.clone())?;
     let measured = args.profile.as_deref().map(Measured::read).transpose()?;
     let differences = args.diff.as_deref().map(Differences::read).transpose()?;
-    let page = Page::of(&tape, &args.file, measured, differences)?;
+    let page = Page::of(
+        &tape,
+        &args.file,
+        measured,
+        differences,
+        &mut Progress::new("reading").listener(),
+    )?;
+    page.remarks.iter().for_each(terminal::warn);
     let written = destination.replace(|file| {
         let mut file = BufWriter::new(file);
         page.write(&mut file).and_then(|()| file.flush())

@@ -85,7 +85,7 @@ impl<'a> Summary<'a> {
         }
         let mut recorded = Vec::new();
         if tape.facts.options & builtin::DEVICE_TIMES != 0 {
-            let queues = trace::walk(tape, |_, _| Ok(()))?;
+            let queues = trace::queues(tape, &mut |_, _| ());
             recorded.extend(
                 queues.iter().flat_map(|it| &it.commands).map(|it| (it.call, it.span.clone())),
             );

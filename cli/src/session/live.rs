@@ -8,13 +8,10 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use gputape_backend_opencl::api::Class;
-use gputape_backend_opencl::api::info::{CL_PLATFORM_NAME, CL_PLATFORM_VERSION};
-use gputape_backend_opencl::model::{Event, Model};
+use gputape_host::filter::Filter;
+use gputape_host::{Call, Decoder, Event, lines};
 use gputape_tape::{Origin, Recorder, Schema, text};
 
-use crate::filter::Filter;
-use crate::lines::{self, AnyCall};
 use crate::output::{self, Destination, Template, cannot_write};
 use crate::terminal::{BOLD, DIM, Paint};
 
@@ -28,7 +25,7 @@ pub struct Live {
     filter: Filter,
     show_threads: bool,
     schema: Schema,
-    model: Model,
+    decoder: Decoder,
     out: Output,
 }
 
@@ -56,7 +53,7 @@ impl Live {
             .filter(|name| !name.is_empty());
         let name = name.map(|name| Template::new(name).per_rank());
         let stream = name.as_ref().map(open_early).transpose()?.flatten();
-        let schema = Schema::parse(crate::backends::schema().as_bytes());
+        let schema = Schema::parse(gputape_host::backends::schema().as_bytes());
         let paint = if name.is_some() { Paint::default() } else { Paint::stderr() };
         let out = Output {
             name,
@@ -69,7 +66,7 @@ impl Live {
             error: None,
             closed: false,
         };
-        Ok(Live { filter, show_threads, model: Model::new(&schema), schema, out })
+        Ok(Live { filter, show_threads, decoder: Decoder::new(&schema), schema, out })
     }
 
     pub fn name(&self) -> Option<&Template> {
@@ -86,34 +83,15 @@ impl Live {
 
     /// Prints the calls that have finished since the last time.
     pub fn print(&mut self, recorder: &mut Recorder) {
-        let paint = self.out.paint;
         while let Some(step) = recorder.step() {
-            match self.model.step(step, recorder.contents()) {
-                Some(Event::Described(origin, _, platform))
-                    if platform.class == Class::Platform =>
-                {
-                    let [version, name] = [CL_PLATFORM_VERSION, CL_PLATFORM_NAME].map(|param| {
-                        text::escape(platform.answers().map_or(&[][..], |all| all.text(param)))
-                    });
-                    self.out.line(
-                        origin.pid,
-                        paint.with(
-                            BOLD,
-                            format_args!(
-                                "OpenCL calls of process {} on {name}: {version}",
-                                origin.pid
-                            ),
-                        ),
-                    );
+            match self.decoder.step(step, recorder.contents()) {
+                Some(Event::Note(note)) => {
+                    let Some([name, version]) = note.platform() else { continue };
+                    let pid = note.origin.pid;
+                    let heading = format!("OpenCL calls of process {pid} on {name}: {version}");
+                    self.out.line(pid, self.out.paint.with(BOLD, heading));
                 }
-                Some(event @ (Event::Exit(_) | Event::OtherExit(..))) => {
-                    let Some(call) = AnyCall::of(&event) else { continue };
-                    if let Some(line) =
-                        call.chosen(&self.filter, &self.model, &self.schema, recorder.contents())
-                    {
-                        self.say(call.raw.origin, lines::finished(&line, paint));
-                    }
-                }
+                Some(Event::Exit(call)) => self.print_if_chosen(recorder, &call),
                 _ => {}
             }
         }
@@ -122,11 +100,9 @@ impl Live {
 
     /// Prints open calls, whatever the filters say: a hang is never what the user meant to hide.
     pub fn print_waiting(&mut self, recorder: &Recorder, tickets: &HashSet<u64>) {
-        for event in self.model.open_calls().collect::<Vec<_>>() {
-            if let Some(call) =
-                AnyCall::of(&event).filter(|call| tickets.contains(&call.raw.ticket()))
-            {
-                let line = call.waiting(&self.model, &self.schema, recorder.contents());
+        for call in self.decoder.open_calls() {
+            if tickets.contains(&call.raw.ticket()) {
+                let line = self.decoder.names(&self.schema, recorder.contents()).waiting(&call);
                 self.say(call.raw.origin, lines::waiting(&line, self.out.paint));
             }
         }
@@ -135,17 +111,17 @@ impl Live {
 
     /// Prints the calls that are still open when the recording has ended.
     pub fn print_unfinished(&mut self, recorder: &Recorder) {
-        let events: Vec<_> = self.model.open_calls().collect();
-        let mut calls: Vec<_> = events.iter().filter_map(AnyCall::of).collect();
+        let mut calls = self.decoder.open_calls();
         calls.sort_by_key(|call| call.index);
-        for call in calls {
-            if let Some(line) =
-                call.chosen(&self.filter, &self.model, &self.schema, recorder.contents())
-            {
-                self.say(call.raw.origin, lines::finished(&line, self.out.paint));
-            }
-        }
+        calls.iter().for_each(|call| self.print_if_chosen(recorder, call));
         self.out.flush();
+    }
+
+    fn print_if_chosen(&mut self, recorder: &Recorder, call: &Call) {
+        let names = self.decoder.names(&self.schema, recorder.contents());
+        if let Some(line) = self.filter.call(call, names) {
+            self.say(call.raw.origin, lines::finished(&line, self.out.paint));
+        }
     }
 
     fn say(&mut self, origin: Origin, line: impl Display) {

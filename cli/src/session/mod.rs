@@ -63,7 +63,7 @@ impl Session {
             .transpose()?;
         let libc = program::Program::inspect(&self.command[0]).libc(&self.command[0])?;
         let library = crate::injected::extract(libc)?;
-        let schema = crate::backends::schema();
+        let schema = gputape_host::backends::schema();
         let command: Vec<u8> = self
             .command
             .iter()

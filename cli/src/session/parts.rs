@@ -40,7 +40,7 @@ impl Parts {
             // The error of `tempfile` names a path that the user never chose.
             let parts = parts.map_err(|error| io::Error::from(error.kind()))?;
             let mut recorder = Recorder::start(parts.path(), heading)?;
-            recorder.weigh = crate::backends::weigh;
+            recorder.weigh = gputape_host::backends::weigh;
             Ok::<_, io::Error>((Parts(parts), recorder))
         };
         let cannot_map = |error: &io::Error| {

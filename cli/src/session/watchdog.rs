@@ -7,12 +7,10 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use gputape_backend_opencl::api::schema::CALLBACK;
-use gputape_backend_opencl::model::Event;
+use gputape_host::{Event, lines};
 use gputape_tape::{Recorder, Tape};
 
 use super::live::Live;
-use crate::lines::{self, AnyCall};
-use crate::reading;
 use crate::terminal::{self, Paint};
 
 pub struct Watchdog {
@@ -77,19 +75,17 @@ impl Watchdog {
 fn describe(parts: &Path, mut tickets: HashSet<u64>) -> Instant {
     let start = Instant::now();
     if let Ok(tape) = Tape::open(parts) {
-        let _ = reading::walk(&tape, None, |model, event| {
-            let call = AnyCall::of(&event).filter(|call| {
-                matches!(event, Event::Enter(_) | Event::OtherEnter(..))
-                    && tickets.remove(&call.raw.ticket())
-            });
-            if let Some(call) = call.filter(|call| call.raw.exit().is_none()) {
-                terminal::remark(lines::waiting(
-                    &call.waiting(model, &tape.schema, tape.contents()),
-                    Paint::stderr(),
-                ));
+        let mut walk = gputape_host::walk(&tape);
+        while !tickets.is_empty()
+            && let Some(event) = walk.next()
+        {
+            if let Event::Enter(call) = event
+                && tickets.remove(&call.raw.ticket())
+                && call.raw.exit().is_none()
+            {
+                terminal::remark(lines::waiting(&walk.names().waiting(&call), Paint::stderr()));
             }
-            Ok(!tickets.is_empty())
-        });
+        }
     }
     Instant::now() + start.elapsed() * 9
 }

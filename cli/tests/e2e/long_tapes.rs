@@ -1,6 +1,7 @@
 //! `dump --range` passes over the chunks that it does not need, and prints the same.
 
 use crate::harness::{Lab, Run, TAPE};
+use gputape_core::chunk::{ChunkHeader, ChunkKind, FileHeader};
 use std::fs;
 
 fn dump(lab: &Lab, options: &[&str]) -> (Vec<String>, String) {
@@ -18,6 +19,24 @@ fn a_late_range_has_the_lines_of_the_whole_dump() {
             assert_eq!(part, whole[start..start + 200], "{program}");
         }
     }
+}
+
+/// The first release wrote no counts, and nor does a recorder that is killed.
+#[test]
+fn launches_keep_their_numbers_in_a_packed_tape_and_in_one_with_no_counts() {
+    let lab = Lab::with_tape("steady");
+    let (whole, _) = dump(&lab, &[]);
+    let (range, late) = (format!("{}..", whole.len() - 200), &whole[whole.len() - 200..]);
+    assert!(late.iter().any(|line| line.ends_with("[launch 5999]")));
+    let (recorded, mut at) = (fs::read(lab.path(TAPE)).unwrap(), size_of::<FileHeader>());
+    lab.gputape(&["pack", TAPE, "-o", TAPE]).run().ok();
+    assert_eq!(dump(&lab, &["--range", &range]).0, late);
+    let header = |at| ChunkHeader::parse(&recorded[at..]).unwrap();
+    while header(at).kind != ChunkKind::LAUNCHES {
+        at += header(at).total_len();
+    }
+    fs::write(lab.path(TAPE), &recorded[..at]).unwrap();
+    assert_eq!(dump(&lab, &["--range", &range]).0, late);
 }
 
 #[test]

@@ -29,6 +29,7 @@ mod kgsl;
 mod kills;
 mod log;
 mod long_tapes;
+mod numbers;
 mod profile;
 mod real_programs;
 mod record;

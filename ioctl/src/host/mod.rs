@@ -35,11 +35,13 @@ pub trait Backend: Sync {
     fn submissions(&self, call: &Call) -> u64;
     /// What it can import a file as, going by the first 4 KiB, after any gzip has been undone.
     fn recognise(&self, head: &[u8]) -> Option<Import>;
-    /// `registers` is the folder that `--registers` names.
-    fn reader(&self, registers: Option<&Path>) -> Result<Box<dyn Reader>, String>;
+    fn reader(&self) -> Box<dyn Reader>;
     /// `device` is what `--device` says. The player opens nothing yet.
     fn player(&self, device: Option<&str>) -> Result<Box<dyn Player>, Stop>;
 }
+
+/// Why a file of another tool cannot be read. Each backend has its own types for that.
+pub type FormatError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Another tool's format, which becomes a tape before any command reads it.
 pub struct Import {
@@ -49,11 +51,15 @@ pub struct Import {
     pub options: u64,
     /// Returns remarks for the user. Damage after a good start is no error: it ends the tape with a
     /// [`builtin::UNRECORDED`](gputape_core::builtin::UNRECORDED) note.
-    pub convert: fn(&mut dyn BufRead, &mut Builder) -> Result<Vec<String>, String>,
+    pub convert: fn(&mut dyn BufRead, &mut Builder) -> Result<Vec<String>, FormatError>,
 }
 
 /// Follows one backend's records, and the shared ones, for `dump` and `info`.
 pub trait Reader {
+    /// Takes more names of registers from the folder that `--registers` names, if it has a use for them.
+    fn learn_registers(&mut self, _folder: &Path) -> Result<(), FormatError> {
+        Ok(())
+    }
     /// On a tape, a call's exit is known at its entry.
     fn enter(&mut self, call: &Rc<Call>, scene: &Scene, contents: Contents);
     fn exit(&mut self, call: &Rc<Call>, scene: &Scene, contents: Contents);

@@ -3,15 +3,16 @@
 mod open;
 mod pack;
 
-use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use gputape_core::chunk::ChunkKind;
+use gputape_core::chunk::{ChunkHeader, ChunkKind};
 use gputape_core::content::Hash;
 
 use crate::blocks::{BlockIndex, Location};
 use crate::contents::{Blocks, Contents};
 use crate::file::{self, Entry, Source};
+use crate::tally::span_name;
 use crate::{Facts, Limit, Record, Schema, Timeline};
 
 /// Enough for the way from the root to a leaf, in two trees.
@@ -36,10 +37,12 @@ pub struct Tape {
     recording: u64,
     /// The first is the tape's own file. Any others are what a recording left in its folder.
     sources: Vec<Source>,
-    /// The chunks of schemas and facts.
+    /// The chunks of schemas, facts and counts of launches.
     heading: Vec<Place>,
     pub(crate) lanes: BTreeMap<u32, Vec<Place>>,
     blocks: BlockIndex,
+    /// How many launches each span has, read when it is first needed.
+    launches: OnceCell<Option<HashMap<[u64; 2], u32>>>,
     /// The last blocks read that may list hashes, which the next read is likely to need again.
     last_lists: RefCell<Vec<(Hash, Vec<u8>)>>,
     problems: RefCell<BTreeSet<String>>,
@@ -100,6 +103,31 @@ impl Tape {
     /// such. That reader must count what [`Timeline::passed_over`] gives.
     pub fn timeline_for(&self, call: u64) -> Option<Timeline<'_>> {
         Timeline::new(self, None).hurrying_to(call)
+    }
+
+    /// Whether [`Timeline::passed_over`] counts launches. Only a recorder that finishes a tape writes
+    /// their counts, and the first release wrote none.
+    pub fn counts_launches(&self) -> bool {
+        self.launch_counts().is_some()
+    }
+
+    pub(crate) fn launches_in(&self, span: &ChunkHeader) -> u64 {
+        self.launch_counts()
+            .and_then(|all| all.get(&span_name(span)))
+            .map_or(0, |&count| count.into())
+    }
+
+    fn launch_counts(&self) -> Option<&HashMap<[u64; 2], u32>> {
+        let read = || {
+            let is_counts = |place: &&Place| place.entry.header.kind == ChunkKind::LAUNCHES;
+            let bytes = self.read(self.heading.iter().find(is_counts)?)?;
+            let rows = bytes.as_chunks::<24>().0.iter().map(|&row| zerocopy::transmute!(row));
+            Some(
+                rows.map(|[ticket, place, count]: [u64; 3]| ([ticket, place], count as u32))
+                    .collect(),
+            )
+        };
+        self.launches.get_or_init(read).as_ref()
     }
 
     /// Every call and note, as far as no lane lacks a record that another's may depend on. That is all of it,

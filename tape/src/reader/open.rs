@@ -59,6 +59,7 @@ impl Tape {
             heading: Vec::new(),
             lanes: BTreeMap::new(),
             blocks: BlockIndex::default(),
+            launches: Default::default(),
             last_lists: RefCell::default(),
             problems: RefCell::default(),
             damaged: false.into(),
@@ -121,7 +122,9 @@ impl Tape {
         let listing = file::list(&source, start, &mut |entry| {
             let (place, header) = (Place { source: index, entry }, entry.header);
             match header.kind {
-                ChunkKind::SCHEMA | ChunkKind::FACTS => self.heading.push(place),
+                ChunkKind::SCHEMA | ChunkKind::FACTS | ChunkKind::LAUNCHES => {
+                    self.heading.push(place)
+                }
                 ChunkKind::BLOCK if index == 0 => {
                     self.blocks.add(Hash(header.key), Location::Chunk(entry.offset))
                 }

@@ -16,7 +16,9 @@ impl Tape {
     pub fn pack(&self, file: File) -> io::Result<u64> {
         let mut writer = Writer::create(file, self.recording)?;
         for place in &self.heading {
-            writer.add(place.entry.header.kind, &self.read(place).unwrap_or_default());
+            if let Some(payload) = self.read(place) {
+                writer.add(place.entry.header.kind, &payload);
+            }
         }
         let horizon = |ticket| {
             self.facts.clock.map(|[_, last]| shared::horizon_fact(last, ticket)).unwrap_or_default()

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use gputape_core::builtin;
 use gputape_core::record::Value;
+use gputape_ioctl::host::FormatError;
 use gputape_ioctl::{By, PAGE, kinds as shared};
 use gputape_tape::{Builder, Ranges};
 use zerocopy::IntoBytes;
@@ -36,6 +37,31 @@ pub fn recognise(mut head: &[u8]) -> bool {
     has_text
 }
 
+/// What is wrong with a section.
+#[derive(Debug, thiserror::Error)]
+enum Damage {
+    #[error("the file ends there")]
+    Cut,
+    #[error("it is too short")]
+    TooShort,
+    #[error("it claims 2 GiB or more")]
+    TooLong,
+    #[error("its buffer lies beyond all addresses")]
+    BeyondAddresses,
+    #[error("{0}")]
+    Io(io::Error),
+}
+
+impl From<io::Error> for Damage {
+    fn from(error: io::Error) -> Damage {
+        if error.kind() == io::ErrorKind::UnexpectedEof { Damage::Cut } else { Damage::Io(error) }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("its first section is damaged: {0}")]
+struct FirstSection(Damage);
+
 struct Buffer {
     addresses: Range<u64>,
     contents: Vec<u8>,
@@ -51,33 +77,29 @@ struct Importer<'a> {
     sections: u64,
 }
 
-pub fn import(input: &mut dyn BufRead, builder: &mut Builder) -> Result<Vec<String>, String> {
+pub fn import(input: &mut dyn BufRead, builder: &mut Builder) -> Result<Vec<String>, FormatError> {
     let values = [0.into(), u64::MAX.into(), NAME.as_bytes().into(), b""[..].into()];
     let file = builder.note(shared::FILE.id, &values);
     let (gpu, pending, objects, sections) = Default::default();
     let mut importer = Importer { builder, file, gpu, pending, objects, sections };
-    let Err(error) = importer.all(input) else { return Ok(Vec::new()) };
-    let problem = match error.kind() {
-        io::ErrorKind::UnexpectedEof => "the file ends there".to_owned(),
-        _ => error.to_string(),
-    };
+    let Err(problem) = importer.all(input) else { return Ok(Vec::new()) };
     let what = format!("all from section {} of the .rd file on: {problem}", importer.sections);
     if importer.sections == 0 {
-        return Err(format!("its first section is damaged: {problem}"));
+        return Err(FirstSection(problem).into());
     }
     importer.builder.note(builtin::UNRECORDED.id, &[what.as_bytes().into()]);
     Ok(vec![format!("the file is damaged, and lacks {what}")])
 }
 
 /// An address and a size, as GPUADDR and CMDSTREAM_ADDR have them.
-fn span(payload: &[u8]) -> io::Result<(u64, u64)> {
+fn span(payload: &[u8]) -> Result<(u64, u64), Damage> {
     let mut words = payload.as_chunks().0.iter().map(|word| u64::from(u32::from_le_bytes(*word)));
-    let (low, size) = words.next().zip(words.next()).ok_or(io::Error::other("it is too short"))?;
+    let (low, size) = words.next().zip(words.next()).ok_or(Damage::TooShort)?;
     Ok((words.next().unwrap_or(0) << 32 | low, size))
 }
 
 impl Importer<'_> {
-    fn all(&mut self, input: &mut dyn BufRead) -> io::Result<()> {
+    fn all(&mut self, input: &mut dyn BufRead) -> Result<(), Damage> {
         while !input.fill_buf()?.is_empty() {
             let mut header = [0u32; 2];
             input.read_exact(header.as_mut_bytes())?;
@@ -85,12 +107,12 @@ impl Importer<'_> {
             if header == [MARKER; 2] {
                 continue;
             } else if len >= TOO_LONG {
-                return Err(io::Error::other("it claims 2 GiB or more"));
+                return Err(Damage::TooLong);
             }
             // Memory grows with the bytes that come, and not with the length that is claimed.
             let mut payload = Vec::new();
             if input.take(len.into()).read_to_end(&mut payload)? != len as usize {
-                return Err(io::ErrorKind::UnexpectedEof.into());
+                return Err(Damage::Cut);
             }
             self.section(id, payload)?;
             self.sections += 1;
@@ -98,7 +120,7 @@ impl Importer<'_> {
         Ok(())
     }
 
-    fn section(&mut self, id: u32, mut payload: Vec<u8>) -> io::Result<()> {
+    fn section(&mut self, id: u32, mut payload: Vec<u8>) -> Result<(), Damage> {
         match id {
             TEST | CMD | VERT_SHADER | FRAG_SHADER => {
                 let text = payload.split(|&byte| byte == 0).next().unwrap_or_default();
@@ -116,7 +138,7 @@ impl Importer<'_> {
             GPUADDR => {
                 let (address, size) = span(&payload)?;
                 let end = address.checked_add(size).filter(|end| *end < 1 << 63);
-                let end = end.ok_or(io::Error::other("its buffer lies beyond all addresses"))?;
+                let end = end.ok_or(Damage::BeyondAddresses)?;
                 self.pending.push(Buffer { addresses: address..end, contents: Vec::new() });
             }
             BUFFER_CONTENTS => {

@@ -2,15 +2,13 @@
 
 use std::collections::HashMap;
 
-use gputape_backend_opencl::model::{Event, Model};
-use gputape_core::schema::Kind;
-use gputape_tape::{Line, Origin, Tape};
+use gputape_tape::{Line, Origin};
 use serde::Serialize;
 
 use super::Table;
-use crate::lines::{self, AnyCall};
-use crate::terminal::Paint;
+use crate::paint::Paint;
 use crate::trace::{Queue, times};
+use crate::{Event, Walk, lines};
 
 /// Past this much text, a call that has not failed has only its name.
 const MAX_TEXT: usize = 16 << 20;
@@ -55,22 +53,21 @@ impl Row {
 }
 
 impl Timeline {
-    pub fn see(&mut self, tape: &Tape, model: &Model, event: &Event) {
-        let (schema, contents) = (&tape.schema, tape.contents());
-        let (origin, depth, span, call, label) = match (event, AnyCall::of(event)) {
-            (Event::Enter(_) | Event::OtherEnter(..), Some(call)) => {
-                let label = self.label(&call.line(model, schema, contents, true), true);
-                (call.raw.origin, call.raw.depth, times(tape, call.raw), Some(call.index), label)
+    pub fn see(&mut self, walk: &Walk, event: &Event) {
+        let tape = walk.tape;
+        let (origin, depth, span, call, label) = match event {
+            Event::Enter(call) => {
+                let label = self.label(&walk.names().finished(call), true);
+                (call.raw.origin, call.raw.depth, times(tape, &call.raw), Some(call.index), label)
             }
-            (Event::Callback(call), _) => {
+            Event::Callback(call) => {
                 let label = self.labels.index(("callback".into(), String::new(), false));
                 (call.origin, call.depth, times(tape, call), None, label)
             }
-            (Event::Note(origin, note), _) if note.kind.id >= Kind::FIRST_USER_ID => {
-                let line =
-                    model.view(schema, contents, origin.process, None, |it| it.line(note, None));
-                let time = tape.facts.nanoseconds(note.stamp.time);
-                (*origin, usize::MAX, (time, Some(time)), None, self.label(&line, false))
+            Event::Note(note) if note.is_from_another_tracer() => {
+                let line = walk.names().record(note.origin, &note.record);
+                let time = tape.facts.nanoseconds(note.record.stamp.time);
+                (note.origin, usize::MAX, (time, Some(time)), None, self.label(&line, false))
             }
             _ => return,
         };

@@ -1,69 +1,12 @@
 //! How a call looks as text, in `dump`, `log` and warnings alike, and phrases that reports share.
 
 use std::fmt::{self, Display};
-use std::rc::Rc;
 
-use gputape_backend_opencl::model::{Event, Model};
 use gputape_ioctl::host::Decoded;
-use gputape_tape::{Call, Contents, Line, Schema, Shown, Viewer, text};
+use gputape_tape::{Line, Shown, text};
 
-use crate::filter::Filter;
-use crate::terminal::{BAD, BOLD, DIM, Paint, WARNING};
-
-/// A call of any backend.
-pub struct AnyCall<'a> {
-    pub index: u64,
-    pub raw: &'a Rc<Call>,
-    opencl: Option<&'a gputape_backend_opencl::model::Call>,
-}
-
-impl<'a> AnyCall<'a> {
-    /// The call that an event starts or ends.
-    pub fn of(event: &'a Event) -> Option<AnyCall<'a>> {
-        match event {
-            Event::Enter(call) | Event::Exit(call) => {
-                Some(AnyCall { index: call.index, raw: &call.raw, opencl: Some(call) })
-            }
-            Event::OtherEnter(index, raw) | Event::OtherExit(index, raw) => {
-                Some(AnyCall { index: *index, raw, opencl: None })
-            }
-            _ => None,
-        }
-    }
-
-    /// Without `finished`, the line has only the arguments that went in.
-    pub fn line(&self, model: &Model, schema: &Schema, contents: Contents, finished: bool) -> Line {
-        match self.opencl {
-            Some(call) => model.line(schema, contents, call, finished),
-            None => Viewer::plain(schema, contents)
-                .line(&self.raw.entry, self.raw.exit().filter(|_| finished)),
-        }
-    }
-
-    /// Its finished line, if the filter admits it.
-    pub fn chosen(
-        &self,
-        filter: &Filter,
-        model: &Model,
-        schema: &Schema,
-        contents: Contents,
-    ) -> Option<Line> {
-        let is_no_error =
-            || filter.wants_errors_only() && self.opencl.is_some_and(|call| call.succeeded());
-        let worth_decoding =
-            filter.admits(self.index, self.raw.origin, &self.raw.entry) && !is_no_error();
-        worth_decoding
-            .then(|| self.line(model, schema, contents, true))
-            .filter(|line| filter.admits_line(line))
-    }
-
-    /// The line of a call that has not returned, with the kernels that it waits for.
-    pub fn waiting(&self, model: &Model, schema: &Schema, contents: Contents) -> Line {
-        let mut line = self.line(model, schema, contents, false);
-        line.kernels = self.opencl.map(|call| call.waits_for()).unwrap_or_default();
-        line
-    }
-}
+use crate::Call;
+use crate::paint::{BAD, BOLD, DIM, Paint, WARNING};
 
 /// `name(arguments)`
 pub fn call(line: &Line, paint: Paint) -> impl Display {
@@ -91,6 +34,22 @@ pub fn finished(line: &Line, paint: Paint) -> impl Display {
             Some(result) => result.fmt(f)?,
         }
         build_log(&line.log).fmt(f)
+    })
+}
+
+/// What follows a call that has numbered work, such as ` [launch 3]` or ` [submissions 4..6]`.
+pub fn numbers(call: &Call, paint: Paint) -> impl Display {
+    fmt::from_fn(move |f| {
+        let std::ops::Range { start, end } = call.launches;
+        let nouns = || match call.is_submission() {
+            true => ["submission", "submissions"],
+            false => ["launch", "launches"],
+        };
+        match end - start {
+            0 => Ok(()),
+            1 => write!(f, " {}", paint.with(DIM, format_args!("[{} {start}]", nouns()[0]))),
+            _ => write!(f, " {}", paint.with(DIM, format_args!("[{} {start}..{end}]", nouns()[1]))),
+        }
     })
 }
 

@@ -5,24 +5,23 @@ mod launches;
 mod previews;
 mod timeline;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 use std::io::{self, Write};
 use std::path::Path;
 use std::rc::Rc;
 
-use anyhow::{Result, bail};
 use gputape_tape::{Tape, text};
 use serde::Serialize;
 use serde_json::Value;
 
-pub use self::attachments::{Differences, Measured, Unmet};
+pub use self::attachments::{Differences, Error, Measured, Unmet};
 use self::launches::Launches;
 use self::previews::{Preview, Previews};
 use self::timeline::Timeline;
-use crate::backends::Readers;
 use crate::info::Info;
-use crate::trace;
+use crate::readers::Readers;
+use crate::{Event, Progress, trace};
 
 const HTML: &str = include_str!("page/page.html");
 const STYLE: &str = include_str!("page/page.css");
@@ -36,6 +35,9 @@ const SCRIPTS: [&str; 5] = [
 
 #[derive(Serialize)]
 pub struct Page {
+    /// What the user should know of what it shows.
+    #[serde(skip)]
+    pub remarks: BTreeSet<String>,
     file: String,
     info: Value,
     timeline: Timeline,
@@ -51,32 +53,43 @@ impl Page {
         file: &Path,
         profile: Option<Measured>,
         diff: Option<Differences>,
-    ) -> Result<Page> {
+        progress: Progress,
+    ) -> Result<Page, Error> {
         let (mut timeline, mut launches, mut previews) =
             (Timeline::default(), Launches::default(), Previews::default());
-        let mut readers = Readers::new(None, true)?;
-        let mut unmet = Unmet::of(profile.as_ref());
-        let queues = trace::walk(tape, |model, event| {
-            unmet.meet(event);
-            readers.see(event, tape.contents());
-            timeline.see(tape, model, event);
-            launches.see(tape, model, event, &mut readers);
-            previews.see(&readers.scene, event);
-            Ok(())
-        })?;
+        let (mut readers, mut unmet) = (Readers::with_contents(), Unmet::of(profile.as_ref()));
+        let (queues, info) = (trace::queues(tape, progress), Info::gather(tape, false, progress));
+        let mut walk = crate::walk(tape).reporting(progress);
+        while let Some(event) = walk.next() {
+            if let Event::Enter(call) = &event {
+                unmet.meet(call);
+            }
+            readers.see(&event, tape.contents());
+            timeline.see(&walk, &event);
+            launches.see(&walk, &event, &mut readers);
+            previews.see(&readers.scene, &event);
+        }
         timeline.add(&queues);
-        launches.time(&queues);
+        launches.finish(&queues);
         unmet.refuse_the_rest()?;
         let is_foreign = |call: &u64| !launches.has_call(*call);
         if let Some(call) = diff.iter().flat_map(Differences::launch_calls).find(is_foreign) {
-            bail!("the file of --diff is about another tape: call {call} of this one is no launch");
+            return Err(Error::ForeignDiff { call });
         }
-        let (file, info) = (
-            text::path(file.file_name().unwrap_or_default().as_ref()),
-            Info::gather(tape, false)?.to_json(tape),
-        );
-        let previews = previews.finish(tape, &info);
-        Ok(Page { file, info, timeline, launches, previews, profile, diff })
+        let file = text::path(file.file_name().unwrap_or_default().as_ref());
+        let previews = previews.finish(info.script(tape));
+        // The previews stand for the lists of inputs and outputs.
+        let info = info.to_json(tape, &Default::default());
+        Ok(Page {
+            remarks: readers.remarks,
+            file,
+            info,
+            timeline,
+            launches,
+            previews,
+            profile,
+            diff,
+        })
     }
 
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {

@@ -3,22 +3,24 @@
 use gputape_backend_opencl::api::info::{
     CL_DEVICE_NAME, CL_DEVICE_VERSION, CL_DRIVER_VERSION, CL_PLATFORM_NAME,
 };
-use gputape_backend_opencl::summary::{Device, Query};
+use gputape_backend_opencl::model::Element;
+use gputape_backend_opencl::summary::{Device, KernelRow, Query};
 use gputape_tape::{Ending, Tape, text};
 use serde_json::{Value, json};
 
 use super::{Info, Unfinished, options};
 use crate::lines;
+use crate::ports::{Port, Ports};
 
 impl Info {
-    pub fn to_json(&self, tape: &Tape) -> Value {
+    pub fn to_json(&self, tape: &Tape, ports: &Ports) -> Value {
         let (facts, opencl) = (&tape.facts, &self.opencl);
         let words = |command| text::words(command).map(String::from_utf8_lossy).collect::<Vec<_>>();
         let memory = &opencl.memory;
         json!({
             "calls": self.calls,
             "launches": opencl.launches,
-            "submissions": self.kernel.submissions,
+            "submissions": self.drivers.submissions,
             "complete": self.is_complete(),
             "problems": self.problems,
             "unreplayable": list(&self.limits, |limit| limit.to_string().into()),
@@ -36,18 +38,18 @@ impl Info {
                 json!({ "pid": process.pid, "command": words(&process.command), "calls": process.calls, "threads": process.threads })
             }),
             "devices": list(self.devices(), device),
-            "kernels": list(&opencl.kernels, |(name, launches)| json!({ "name": **name, "launches": launches })),
+            "kernels": list(opencl.kernels(), kernel),
             "memory": {
                 "objects": memory.objects, "allocated_bytes": memory.allocated, "peak_bytes": memory.peak,
                 "uploaded_bytes": memory.uploaded, "read_back_bytes": memory.read_back, "results": memory.results,
             },
-            "kernel_devices": list(&self.kernel.devices, |(driver, name)| json!({ "driver": driver, "name": name })),
+            "kernel_devices": list(&self.drivers.devices, |(driver, name)| json!({ "driver": driver, "name": name })),
             "gpu_memory": {
-                "objects": self.kernel.objects, "allocated_bytes": self.kernel.allocated, "peak_bytes": self.kernel.peak,
-                "input_bytes": self.kernel.inputs, "result_bytes": self.kernel.results,
+                "objects": self.drivers.objects, "allocated_bytes": self.drivers.allocated, "peak_bytes": self.drivers.peak,
+                "input_bytes": self.drivers.inputs, "result_bytes": self.drivers.results,
             },
-            "inputs": list(self.ports.inputs.iter().enumerate(), |(index, port)| crate::ports::to_json(port, index)),
-            "outputs": list(self.ports.outputs.iter().enumerate(), |(index, port)| crate::ports::to_json(port, index)),
+            "inputs": list(ports.inputs.iter().enumerate(), port),
+            "outputs": list(ports.outputs.iter().enumerate(), port),
             "functions": self.functions,
             "errors": list(&opencl.errors, |((name, status), (count, call))| json!({ "name": name, "status": status, "count": count, "call": call })),
             "failed_builds": list(&opencl.failed_builds, |(call, log)| json!({ "call": call, "log": String::from_utf8_lossy(log) })),
@@ -55,6 +57,19 @@ impl Info {
             "queries": list(opencl.queries.iter().flatten(), query),
         })
     }
+}
+
+fn kernel(KernelRow { name, label, programs, launches }: KernelRow) -> Value {
+    let programs = list(programs, |id| format!("program#{id}").into());
+    json!({ "name": *name, "launches": launches, "label": label, "programs": programs })
+}
+
+fn port((index, port): (usize, &Port)) -> Value {
+    let (kernel, parameter) = port.kernel.clone().unzip();
+    json!({
+        "index": index, "object": port.object, "bytes": port.size, "type": port.element.map(Element::name),
+        "call": port.call, "kernel": kernel, "parameter": parameter.filter(|name| !name.is_empty()),
+    })
 }
 
 fn device(device: &Device) -> Value {

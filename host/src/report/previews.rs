@@ -1,26 +1,25 @@
 //! Small views of what the tape stores: uploads, kept results, and a kernel driver's objects.
 
 use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
 
 use gputape_backend_opencl::api::ask;
 use gputape_backend_opencl::api::schema::ImageFormat;
-use gputape_backend_opencl::model::{Element, Event};
+use gputape_backend_opencl::model::Element;
 use gputape_backend_opencl::script::ports::{Port, Ports};
-use gputape_backend_opencl::script::{Action, Blob, Kind, Script, Shape, lower};
+use gputape_backend_opencl::script::{Action, Blob, Kind, Script, Shape};
 use gputape_ioctl::host::{self, Scene};
 use gputape_ioctl::{By, ObjectId};
-use gputape_tape::{Shown, Tape, text};
+use gputape_tape::{Shown, text};
 use serde::Serialize;
 use serde_json::Value;
+
+use crate::Event;
 
 /// Of inputs, and of outputs.
 const MAX_PREVIEWS: usize = 24;
 const MAX_ELEMENTS: usize = 256;
 /// The longer side of a picture, in pixels.
 const MAX_SIDE: u64 = 160;
-/// A plain form takes memory for each call.
-const MAX_CALLS: u64 = 500_000;
 
 #[derive(Default, Serialize)]
 pub struct Preview {
@@ -42,8 +41,8 @@ pub struct Previews {
 impl Previews {
     /// Keeps an object as it was last written.
     pub fn see(&mut self, scene: &Scene, event: &Event) {
-        let Event::Note(_, note) = event else { return };
-        let Some((id, by)) = host::memory(note) else { return };
+        let Event::Note(note) = event else { return };
+        let Some((id, by)) = host::memory(&note.record) else { return };
         let (Some(object), key) = (scene.objects.get(&id), (id, by == By::Gpu)) else { return };
         if !self.objects.contains_key(&key) && self.list.len() < 2 * MAX_PREVIEWS {
             self.objects.insert(key, self.list.len());
@@ -64,10 +63,8 @@ impl Previews {
         };
     }
 
-    pub fn finish(self, tape: &Rc<Tape>, info: &Value) -> Vec<Preview> {
-        let is_worth_it = info["launches"] != 0 && info["calls"].as_u64() < Some(MAX_CALLS);
-        let script =
-            (is_worth_it && tape.facts.has_contents()).then(|| lower::lower(tape).ok()).flatten();
+    /// With a script, it shows the OpenCL inputs and outputs in place of the objects.
+    pub fn finish(self, script: Option<Script>) -> Vec<Preview> {
         let Some(script) = script else { return self.list };
         let (Ports { inputs, outputs }, mut list) = (Ports::of(&script), Vec::new());
         for ports in [inputs, outputs] {

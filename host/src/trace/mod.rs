@@ -7,14 +7,11 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
-use anyhow::Result;
 use gputape_backend_opencl::api::Class;
 use gputape_backend_opencl::api::schema::TIMES;
-use gputape_backend_opencl::model::{Event, Model};
 use gputape_tape::{Call, Origin, Tape};
 
-use crate::reading;
-use crate::terminal::Progress;
+use crate::{Event, Note, Progress};
 
 /// How many of a queue's first commands decide where its clock starts.
 const FIRST_COMMANDS: usize = 64;
@@ -46,13 +43,17 @@ pub fn times(tape: &Tape, call: &Call) -> (u64, Option<u64>) {
     (start, call.exit().map(|exit| tape.facts.nanoseconds(exit.stamp.time).max(start)))
 }
 
-/// Gives `see` each event, and returns the queues that have device times.
-pub fn walk(tape: &Tape, mut see: impl FnMut(&Model, &Event) -> Result<()>) -> Result<Vec<Queue>> {
+/// The queues that have device times.
+pub fn queues(tape: &Tape, progress: Progress) -> Vec<Queue> {
+    if tape.facts.options & gputape_core::builtin::DEVICE_TIMES == 0 {
+        return Vec::new();
+    }
     let (mut queues, mut indices, mut waiting) = (Vec::new(), HashMap::new(), HashMap::new());
-    let has_times = tape.facts.options & gputape_core::builtin::DEVICE_TIMES != 0;
-    reading::walk(tape, Some(Progress::new("reading")), |model, event| {
+    for event in crate::walk(tape).reporting(progress) {
         match &event {
-            Event::Enter(call) if has_times && call.signature.name.starts_with("clEnqueue") => {
+            Event::Enter(crate::Call { opencl: Some(call), .. })
+                if call.signature.name.starts_with("clEnqueue") =>
+            {
                 if let Some(queue) = call.first(Class::Queue) {
                     let index = *indices.entry(queue.serial).or_insert_with(|| {
                         let (name, origin) = (queue.name.to_string(), call.raw.origin);
@@ -75,7 +76,7 @@ pub fn walk(tape: &Tape, mut see: impl FnMut(&Model, &Event) -> Result<()>) -> R
                     waiting.insert(call.raw.ticket(), (index, command));
                 }
             }
-            Event::Note(_, note) if note.kind.name == TIMES.name => {
+            Event::Note(Note { record: note, .. }) if note.kind.name == TIMES.name => {
                 let [ticket, queued, start, end] = [0, 1, 2, 3].map(|field| note.word(field));
                 // A driver with no timer answers with zeros, or with the same small numbers.
                 if let Some((index, command)) =
@@ -87,11 +88,10 @@ pub fn walk(tape: &Tape, mut see: impl FnMut(&Model, &Event) -> Result<()>) -> R
             }
             _ => {}
         }
-        see(model, &event).map(|()| true)
-    })?;
+    }
     queues.retain(|queue| !queue.commands.is_empty());
     queues.iter_mut().for_each(|queue| place(&mut queue.commands));
-    Ok(queues)
+    queues
 }
 
 /// Moves device times to the host's clock. A driver stamps a command as queued during the call that

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use gputape_backend_opencl::model::Event;
 use gputape_core::schema::Format;
 use gputape_ioctl::host::{self, Scene};
 use gputape_ioctl::{By, kinds};
-use gputape_tape::{Tape, Viewer, text};
+use gputape_tape::{Tape, Viewer};
+
+use crate::{Call, Event, Note, backends};
 
 #[derive(Default)]
-pub struct KernelSummary {
+pub struct Drivers {
     pub devices: Vec<(&'static str, String)>,
     pub submissions: u64,
     pub ports: host::Ports,
@@ -26,14 +27,13 @@ pub struct KernelSummary {
     alive: u64,
 }
 
-impl KernelSummary {
+impl Drivers {
     pub fn see(&mut self, tape: &Tape, scene: &Scene, event: &Event) {
         match event {
-            Event::OtherEnter(index, call)
-                if kinds::is_shared(call.entry.kind.id)
-                    || host::owner(gputape_host::BACKENDS, call).is_some() =>
+            Event::Enter(Call { index, raw: call, launches, .. })
+                if backends::is_kernel_kind(call.entry.kind.id) =>
             {
-                self.submissions = self.submissions.saturating_add(super::submissions(call));
+                self.submissions += launches.end - launches.start;
                 if let Some(error @ ..0) = host::result(call) {
                     let viewer = Viewer::plain(&tape.schema, tape.contents());
                     let error =
@@ -41,7 +41,7 @@ impl KernelSummary {
                     self.errors.entry((call.entry.kind.name, error)).or_insert((0, *index)).0 += 1;
                 }
             }
-            Event::Note(_, note) if host::is(note, &kinds::OBJECT) => {
+            Event::Note(Note { record: note, .. }) if host::is(note, &kinds::OBJECT) => {
                 let size = note.word(2);
                 self.sizes.insert(note.stamp.ticket, size);
                 (self.objects, self.allocated) =
@@ -49,11 +49,11 @@ impl KernelSummary {
                 self.alive = self.alive.saturating_add(size);
                 self.peak = self.peak.max(self.alive);
             }
-            Event::Note(_, note) if host::is(note, &kinds::FREED) => {
+            Event::Note(Note { record: note, .. }) if host::is(note, &kinds::FREED) => {
                 self.alive =
                     self.alive.saturating_sub(self.sizes.remove(&note.word(1)).unwrap_or(0));
             }
-            Event::Note(_, note) => {
+            Event::Note(Note { record: note, .. }) => {
                 self.ports.see(scene, note);
                 let Some((_, by)) = host::memory(note) else { return };
                 let total = if by == By::Gpu { &mut self.results } else { &mut self.inputs };
@@ -61,16 +61,5 @@ impl KernelSummary {
             }
             _ => {}
         }
-    }
-
-    pub fn memory_rows(&self) -> Vec<String> {
-        let [allocated, peak, inputs, results] =
-            [self.allocated, self.peak, self.inputs, self.results].map(text::size);
-        let objects = text::count(self.objects, "object");
-        let rows = [
-            format!("{objects} of {allocated} in all, and at most {peak} at once"),
-            format!("{inputs} of pages written by the CPU, and {results} by the GPU"),
-        ];
-        rows.into_iter().filter(|_| self.objects != 0).collect()
     }
 }

@@ -3,18 +3,15 @@
 use std::collections::HashMap;
 use std::io::{self, Write};
 
-use anyhow::Result;
-use gputape_backend_opencl::model::{Event, Model};
-use gputape_backend_opencl::summary::Summary;
 use gputape_core::builtin;
-use gputape_core::schema::Kind;
 use gputape_tape::{Call, Line, Origin, Shown, Tape, text};
 
 use super::protobuf::Message;
 use super::{Queue, times};
-use crate::backends::{KernelSummary, Readers};
-use crate::lines::AnyCall;
+use crate::export::Error;
+use crate::info::Totals;
 use crate::report::{Measured, Unmet};
+use crate::{Event, Note, Progress};
 
 const TRACE_PACKET: u64 = 1;
 
@@ -78,66 +75,65 @@ struct Writer<'a> {
 }
 
 /// Returns how many calls and device commands it wrote.
-pub fn write(tape: &Tape, measured: Option<&Measured>, out: &mut dyn Write) -> Result<(u64, u64)> {
+pub fn write(
+    tape: &Tape,
+    measured: Option<&Measured>,
+    out: &mut dyn Write,
+    progress: Progress,
+) -> Result<(u64, u64), Error> {
     let mut writer = Writer { tape, out, tracks: HashMap::new(), values: HashMap::new() };
     // An arrow starts only at a call whose command has times, which the tape gives later.
-    let has_times = tape.facts.options & builtin::DEVICE_TIMES != 0;
-    let queues = if has_times { super::walk(tape, |_, _| Ok(()))? } else { Vec::new() };
+    let queues = super::queues(tape, progress);
     let commands = queues.iter().flat_map(|queue| &queue.commands);
     let starts: HashMap<_, _> = commands.map(|it| (it.call, it.span.start)).collect();
-    let mut unmet = Unmet::of(measured);
-    let (mut opencl, mut kernel, mut readers) =
-        (Summary::default(), KernelSummary::default(), Readers::new(None, false)?);
-    let (mut calls, mut now) = (0, 0);
-    super::walk(tape, |model, event| {
-        opencl.see(tape, model, event);
-        readers.see(event, tape.contents());
-        kernel.see(tape, &readers.scene, event);
-        match (event, AnyCall::of(event)) {
-            (Event::Enter(_) | Event::OtherEnter(..), Some(call)) => {
-                (calls, now) = (calls + 1, times(tape, call.raw).0);
-                writer.begin(model, &call, starts.contains_key(&call.index))?;
-                for (name, value) in unmet.meet(event).into_iter().flat_map(|it| &it.counters) {
+    let (mut unmet, mut so_far) = (Unmet::of(measured), Totals::new(Default::default()));
+    let (mut calls, mut now, mut walk) = (0, 0, crate::walk(tape).reporting(progress));
+    while let Some(event) = walk.next() {
+        so_far.see(&walk, &event);
+        match &event {
+            Event::Enter(call) => {
+                (calls, now) = (calls + 1, times(tape, &call.raw).0);
+                writer.begin(
+                    call,
+                    &walk.names().finished(call),
+                    starts.contains_key(&call.index),
+                )?;
+                for (name, value) in unmet.meet(call).into_iter().flat_map(|it| &it.counters) {
                     let time = starts.get(&call.index).copied().unwrap_or(now);
                     value.as_f64().map(|value| writer.count(name, time, value)).transpose()?;
                 }
             }
-            (_, Some(call)) => writer.end(call.raw)?,
-            (Event::Callback(call), _) => {
+            Event::Exit(call) => writer.end(&call.raw)?,
+            Event::Callback(call) => {
                 let track = writer.thread(call.origin)?;
                 let begin = Message::default().bytes(event::NAME, "callback");
                 writer.event(track, times(tape, call).0, event::BEGIN, begin)?;
                 writer.end(call)?;
             }
-            (Event::Note(origin, note), _) if note.kind.id == builtin::PROCESS.id => {
-                let command = tape.contents().list(note.data(1)).unwrap_or_default();
+            Event::Note(Note { origin, record, .. }) if record.kind.id == builtin::PROCESS.id => {
+                let command = tape.contents().list(record.data(1)).unwrap_or_default();
                 writer.process(origin.pid, Some(&text::command(&command)))?;
             }
-            (Event::Note(origin, note), _) if note.kind.id >= Kind::FIRST_USER_ID => {
-                let line = model.view(&tape.schema, tape.contents(), origin.process, None, |it| {
-                    it.line(note, None)
-                });
-                let track = writer.thread(*origin)?;
-                writer.event(
-                    track,
-                    tape.facts.nanoseconds(note.stamp.time),
-                    event::INSTANT,
-                    described(&line),
-                )?;
+            Event::Note(note) if note.is_from_another_tracer() => {
+                let line = walk.names().record(note.origin, &note.record);
+                let track = writer.thread(note.origin)?;
+                let time = tape.facts.nanoseconds(note.record.stamp.time);
+                writer.event(track, time, event::INSTANT, described(&line))?;
             }
             _ => {}
         }
+        let Totals { opencl, drivers, .. } = &so_far;
         let totals = [
             ("bytes uploaded", opencl.memory.uploaded),
             ("bytes read back", opencl.memory.read_back),
             ("bytes allocated", opencl.memory.allocated),
             ("launches", opencl.launches),
-            ("GPU bytes allocated", kernel.allocated),
-            ("submissions", kernel.submissions),
+            ("GPU bytes allocated", drivers.allocated),
+            ("submissions", drivers.submissions),
         ];
         let mut totals = totals.into_iter().filter(|total| total.1 != 0);
-        Ok(totals.try_for_each(|(name, total)| writer.count(name, now, total as f64))?)
-    })?;
+        totals.try_for_each(|(name, total)| writer.count(name, now, total as f64))?;
+    }
     unmet.refuse_the_rest()?;
     queues.iter().try_for_each(|queue| writer.queue(queue))?;
     Ok((calls, starts.len() as u64))
@@ -221,14 +217,16 @@ impl Writer<'_> {
         )
     }
 
-    fn begin(&mut self, model: &Model, call: &AnyCall, has_arrow: bool) -> io::Result<()> {
-        let line = call.line(model, &self.tape.schema, self.tape.contents(), true);
-        let mut begin = annotated(described(&line), "call", &Shown::Unsigned(call.index));
+    fn begin(&mut self, call: &crate::Call, line: &Line, has_arrow: bool) -> io::Result<()> {
+        let mut begin = annotated(described(line), "call", &Shown::Unsigned(call.index));
+        if !call.launches.is_empty() {
+            begin = annotated(begin, "launch", &Shown::Unsigned(call.launches.start));
+        }
         if has_arrow {
             begin = begin.fixed(event::FLOW, call.index + 1);
         }
         let track = self.thread(call.raw.origin)?;
-        self.event(track, times(self.tape, call.raw).0, event::BEGIN, begin)
+        self.event(track, times(self.tape, &call.raw).0, event::BEGIN, begin)
     }
 
     /// A call that never returned stays open, which Perfetto shows.

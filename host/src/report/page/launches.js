@@ -39,9 +39,10 @@ function describeLaunch(launch) {
     figure(own?.counters[it.name]) ?? `unavailable: ${own?.unavailable[it.name]}`,
     it.unit,
   ]);
-  const at = /^\w+$/.test(name) ? text.search(new RegExp(`\\b${name}\\s*\\(`)) : -1;
-  const mark = element("mark", "", name);
-  const source = element("pre", "", ...(at < 0 ? [text] : [text.slice(0, at), mark, text.slice(at + name.length)]));
+  const word = name.replace(/^program#\d+:/, "");
+  const at = /^\w+$/.test(word) ? text.search(new RegExp(`\\b${word}\\s*\\(`)) : -1;
+  const mark = element("mark", "", word);
+  const source = element("pre", "", ...(at < 0 ? [text] : [text.slice(0, at), mark, text.slice(at + word.length)]));
   source.tabIndex = 0;
   find("launch").replaceChildren(
     element("h3", "", `${number}: ${name}, `, button(`call ${call} on the timeline`, () => showCall(call))),

@@ -26,7 +26,9 @@ mod replay;
 #[cfg(feature = "host")]
 pub use self::host::I915;
 #[cfg(feature = "host")]
-pub use self::replay::oa::{OA_COUNTERS, OaStream, Observed};
+pub use self::replay::node::NoDevice;
+#[cfg(feature = "host")]
+pub use self::replay::oa::{OA_COUNTERS, OaError, OaStream, Observed};
 
 /// The driver's name, as the kernel and a tape have it.
 const NAME: &str = "i915";

@@ -2,17 +2,23 @@
 //!
 //! It is a library for the sake of the fuzz targets. Internal: it may change at any time.
 
+#![deny(unsafe_code)]
+
 mod backends;
 mod commands;
+#[allow(unsafe_code)]
 mod diff;
 mod filter;
 mod info;
 mod injected;
+#[cfg(doctest)]
+mod manual;
 pub mod memory;
 mod output;
 mod ports;
 mod profile;
 mod reading;
+#[allow(unsafe_code)]
 mod replay;
 mod session;
 #[cfg(target_env = "musl")]

@@ -1,5 +1,7 @@
 //! The `gputape` binary. The command itself is in the library.
 
+#![forbid(unsafe_code)]
+
 use std::process::ExitCode;
 
 use gputape_cli::memory::Allocator;

@@ -3,6 +3,8 @@
 //! Rust aborts when an allocation fails, unless its caller asked with `try_reserve`. The allocator
 //! cannot tell which it is, so an abort after any failure is taken to be for that.
 
+#![allow(unsafe_code, reason = "an allocator and a signal handler")]
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -56,13 +58,10 @@ extern "C" fn aborted(signal: c_int, _: &libc::siginfo_t, _: *mut c_void) {
     const MESSAGE: &str =
         "gputape: out of memory; the input needs more than this process may have\n";
     litter::remove_all();
-    // SAFETY: these calls are safe in a handler, and the message is as long as is said.
-    unsafe {
-        if HAS_FAILED.load(Relaxed) {
-            libc::write(libc::STDERR_FILENO, MESSAGE.as_ptr().cast(), MESSAGE.len());
-            libc::_exit(crate::FAILED.into());
-        }
-        libc::signal(signal, libc::SIG_DFL);
-        libc::raise(signal);
+    if HAS_FAILED.load(Relaxed) {
+        let _ = rustix::io::write(rustix::stdio::stderr(), MESSAGE.as_bytes());
+        // SAFETY: unlike `exit`, it is safe in a handler.
+        unsafe { libc::_exit(crate::FAILED.into()) };
     }
+    signals::die_of(signal);
 }

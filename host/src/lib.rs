@@ -1,5 +1,7 @@
 //! Opens, runs and judges tapes. It never prints. Internal: it may change at any time.
 
+#![deny(unsafe_code)]
+
 pub mod backends;
 mod event;
 pub mod export;

@@ -142,7 +142,8 @@ impl Profiler {
         options: Options,
     ) -> Result<Profiler, Error> {
         let known = Metrics::load(&options.metric_files).map_err(Error)?;
-        sources::check_trace_parameters(&options.trace_parameters).map_err(Error)?;
+        sources::check_trace_parameters(&options.trace_parameters)
+            .map_err(|why| Error(why.to_string()))?;
         let mut names: Vec<&str> = Vec::new();
         for name in metrics.iter().map(|name| name.as_ref().trim()) {
             if !names.contains(&name) {
@@ -206,7 +207,7 @@ impl Profiler {
                 let progress = &|call, kind| progress(number, call, kind);
                 let job = Job { options: &self.options, counters, progress };
                 let pass = match counters.first().is_some_and(rocprof::owns) {
-                    true => rocprof::run(&self.path, &job),
+                    true => rocprof::run(&self.path, &job).map_err(|why| why.to_string()),
                     false => child::run(|| self.work.run(&job)),
                 };
                 let mut pass =

@@ -121,8 +121,8 @@ impl Counter {
         Counter { name, unit: unit.into(), description, ..Counter::default() }
     }
 
-    pub(crate) fn unless(self, reason: Option<String>) -> Counter {
-        Counter { unavailable: self.unavailable.or(reason), ..self }
+    pub(crate) fn unless(self, reason: Option<impl ToString>) -> Counter {
+        Counter { unavailable: self.unavailable.or(reason.map(|it| it.to_string())), ..self }
     }
 
     /// It takes one of the `of` registers of a block.

@@ -17,6 +17,7 @@
 //!
 //! A tape runs its kernels, so load only tapes that you would run as programs.
 
+#![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
 use std::ops::Range;

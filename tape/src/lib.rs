@@ -3,6 +3,8 @@
 //! [`Recorder`] drains a live recording through a [`Writer`]. [`Tape`] opens a finished or
 //! unfinished one, and its [`Timeline`] merges the lanes into [`Step`]s.
 
+#![deny(unsafe_code)]
+
 mod blocks;
 mod builder;
 mod codec;

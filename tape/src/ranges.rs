@@ -1,41 +1,27 @@
 //! A set of offsets.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
-/// Disjoint ranges that do not touch: the end of each, by its start.
+use rangemap::RangeSet;
+
+/// Unlike a bare [`RangeSet`], it takes the empty and backward ranges that a tape can hold.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Ranges(BTreeMap<u64, u64>);
+pub struct Ranges(RangeSet<u64>);
 
 impl Ranges {
-    pub fn add(&mut self, mut range: Range<u64>) {
-        if range.is_empty() {
-            return;
+    pub fn add(&mut self, range: Range<u64>) {
+        if !range.is_empty() {
+            self.0.insert(range);
         }
-        while let Some((&start, &end)) =
-            self.0.range(..=range.end).next_back().filter(|(_, end)| **end >= range.start)
-        {
-            self.0.remove(&start);
-            range = start.min(range.start)..end.max(range.end);
-        }
-        self.0.insert(range.start, range.end);
     }
 
     pub fn overlaps(&self, range: &Range<u64>) -> bool {
-        self.0.range(..range.end).next_back().is_some_and(|(_, &end)| end > range.start)
+        self.0.overlaps(range)
     }
 
     /// The parts of `range` that are not in it.
     pub fn gaps(&self, range: Range<u64>) -> Vec<Range<u64>> {
-        let (mut gaps, mut end) = (Vec::new(), range.end);
-        for (&start, &stop) in
-            self.0.range(..range.end).rev().take_while(|(_, stop)| **stop > range.start)
-        {
-            gaps.push(stop..end);
-            end = start;
-        }
-        gaps.push(range.start..end);
-        gaps.into_iter().rev().filter(|gap| !gap.is_empty()).collect()
+        self.0.gaps(&range).collect()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -43,7 +29,7 @@ impl Ranges {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Range<u64>> + '_ {
-        self.0.iter().map(|(&start, &end)| start..end)
+        self.0.iter().cloned()
     }
 }
 
@@ -67,5 +53,15 @@ mod tests {
         assert!(
             ranges.overlaps(&(39..50)) && !ranges.overlaps(&(40..50)) && !ranges.overlaps(&(0..10))
         );
+    }
+
+    #[test]
+    fn an_empty_or_backward_range_has_no_gaps() {
+        let ranges: Ranges = [10..20, Range { start: 40, end: 30 }].into_iter().collect();
+        assert_eq!(ranges.iter().count(), 1);
+        for (start, end) in [(5, 5), (15, 15), (25, 5)] {
+            assert_eq!(ranges.gaps(start..end), []);
+        }
+        assert!(!ranges.overlaps(&Range { start: 25, end: 5 }));
     }
 }

@@ -198,6 +198,7 @@ impl Recorder {
             if let std::collections::btree_map::Entry::Vacant(slot) = self.lanes.entry(number) {
                 let file = self.folder.open(&shared::lane_name(number, shared::LANE), libc::O_RDWR);
                 let file = file.and_then(|file| LaneFile::map(&file, true)).map_err(os_error)?;
+                #[allow(unsafe_code)]
                 // SAFETY: owners do not drain while we hold the lock, and the lane keeps its file.
                 let ring = unsafe { Consumer::new(file.ring()) };
                 slot.insert(Lane { ring, file, open: Vec::new() });

@@ -79,6 +79,7 @@ pub fn leftovers(path: &Path, recording: u64) -> io::Result<Option<Leftovers>> {
 }
 
 /// What waits in a ring, as chunks. The ring stays as it is, and may still be in use.
+#[allow(unsafe_code)]
 fn undrained(lane: u32, file: &LaneFile) -> Vec<u8> {
     // SAFETY: the memory is used only within this function.
     let memory = unsafe { file.ring() };
@@ -97,6 +98,7 @@ fn undrained(lane: u32, file: &LaneFile) -> Vec<u8> {
 /// A ring whose counters cannot be moved.
 struct ReadOnly(Memory<'static>);
 
+#[allow(unsafe_code)]
 // SAFETY: it is the inner storage, less the stores.
 unsafe impl Storage for ReadOnly {
     fn capacity(&self) -> u32 {

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 
@@ -11,6 +10,7 @@ use gputape_core::builtin;
 use gputape_core::chunk::{self, ChunkHeader, ChunkKind, Codec, FileHeader};
 use gputape_core::content::Hash;
 use gputape_core::record::{self, Data, Phase, Record, Records, Values};
+use rustix::fs::{FallocateFlags, fallocate, fstatvfs};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::contents::Blocks;
@@ -205,15 +205,11 @@ impl Writer {
             return;
         }
         self.reserved = end + RESERVE_LEN;
-        let (fd, len) = (self.file.as_raw_fd(), self.reserved - self.len);
-        // SAFETY: the figures are all integers, and neither call touches other memory.
-        unsafe {
-            let mut disk: libc::statvfs = std::mem::zeroed();
-            if libc::fstatvfs(fd, &mut disk) == 0
-                && disk.f_bavail.saturating_mul(disk.f_frsize) > 16 * len
-            {
-                libc::fallocate(fd, libc::FALLOC_FL_KEEP_SIZE, self.len as _, len as _);
-            }
+        let len = self.reserved - self.len;
+        let room =
+            fstatvfs(&*self.file).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+        if room > 16 * len {
+            let _ = fallocate(&*self.file, FallocateFlags::KEEP_SIZE, self.len, len);
         }
     }
 

@@ -1,6 +1,8 @@
 //! The project's chores, run as `cargo xtask COMMAND`. One module per command.
 //! Internal: it may change at any time.
 
+#![deny(unsafe_code)]
+
 mod apt;
 mod bench;
 mod cross;

@@ -31,6 +31,16 @@ pub struct Batch {
     pub jitter: u64,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot make the batch: {}", cause(*.0))]
+    Batch(Errno),
+    #[error("cannot run a batch of {} bytes: {}", .0, cause(*.1))]
+    Measure(u64, Errno),
+    #[error("{what} failed on {device}: {}", cause(*errno))]
+    Step { what: String, device: String, errno: Errno },
+}
+
 /// One open file of a device.
 pub struct Bench {
     node: Rc<Node>,
@@ -48,7 +58,7 @@ impl Batch {
 
 impl Bench {
     /// `device` is what `--device` says.
-    pub fn open(device: Option<&str>, limit: Duration) -> Result<Bench, String> {
+    pub fn open(device: Option<&str>, limit: Duration) -> Result<Bench, node::NoDevice> {
         Ok(Bench { node: node::choose(device, None)?.into(), limit })
     }
 
@@ -83,7 +93,7 @@ impl Bench {
     }
 
     /// How long a batch of this size runs.
-    pub fn measure(&self, size: u64) -> Result<Duration, String> {
+    pub fn measure(&self, size: u64) -> Result<Duration, Error> {
         const RUNS: u32 = 9;
         let measured = self.no_ops(size).and_then(|batch| {
             let objects = &mut [ExecObject { handle: batch.handle, ..Default::default() }];
@@ -95,11 +105,11 @@ impl Bench {
             };
             time(1).and_then(|_| time(RUNS))
         });
-        measured.map_err(|errno| format!("cannot run a batch of {size} bytes: {}", cause(errno)))
+        measured.map_err(|errno| Error::Measure(size, errno))
     }
 
     /// The size of a batch that runs for about this long, as near as a few tries get.
-    pub fn calibrate(&self, wanted: Duration) -> Result<u64, String> {
+    pub fn calibrate(&self, wanted: Duration) -> Result<u64, Error> {
         let mut size = 256 << 10;
         let mut time = self.measure(size)?;
         for _ in 0..8 {
@@ -134,15 +144,10 @@ impl Bench {
 
     /// Runs a trace from [`convert`](super::convert). `ready` is called just before the clock starts.
     /// As in IGT, the time ends with the trace's last call, whether the GPU has finished or not.
-    pub fn run(
-        &self,
-        trace: Trace,
-        batch: Batch,
-        ready: impl FnOnce(),
-    ) -> Result<Duration, String> {
+    pub fn run(&self, trace: Trace, batch: Batch, ready: impl FnOnce()) -> Result<Duration, Error> {
         let no_ops = self.no_ops(if batch.size == 0 { 4 } else { batch.size + batch.jitter });
         ready();
-        let no_ops = no_ops.map_err(|errno| format!("cannot make the batch: {}", cause(errno)))?;
+        let no_ops = no_ops.map_err(Error::Batch)?;
         let mut run = Run {
             bench: self,
             no_ops,
@@ -164,7 +169,7 @@ impl Bench {
                     Step::Wait(_) => "a wait".into(),
                     _ => "creating a context".into(),
                 };
-                format!("{what} failed on {}: {}", self.node, cause(errno))
+                Error::Step { what, device: self.device(), errno }
             })?;
             submissions += u64::from(matches!(step, Step::Submit(_)));
         }

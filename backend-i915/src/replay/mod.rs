@@ -76,7 +76,8 @@ impl Replay {
         if let Some(known) = self.nodes.get(&recorded) {
             return Ok(known.clone());
         }
-        let node = node::choose(self.choice.as_deref(), recorded).map_err(Stop::Refused)?;
+        let node = node::choose(self.choice.as_deref(), recorded)
+            .map_err(|why| Stop::Refused(why.to_string()))?;
         Ok(self.nodes.entry(recorded).or_insert(node.into()).clone())
     }
 

@@ -63,15 +63,43 @@ pub fn cause(errno: Errno) -> String {
     text::cause(&std::io::Error::from_raw_os_error(errno.0))
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum NoDevice {
+    #[error("there is no i915 device here ({}); it needs an Intel GPU on that driver", listed(.0))]
+    None(Vec<Unfit>),
+    #[error("no i915 device is called {}; there is {}", text::quote(choice.as_bytes(), 100), names.join("; "))]
+    NotCalled { choice: String, names: Vec<String> },
+}
+
+/// A device file that will not do.
+#[derive(Debug)]
+pub struct Unfit {
+    path: String,
+    why: Why,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Why {
+    #[error("{}", text::cause(.0))]
+    Closed(std::io::Error),
+    #[error("its driver is {}", text::quote(.0, 8))]
+    Driver(Vec<u8>),
+}
+
+fn listed(unfit: &[Unfit]) -> String {
+    let each = Vec::from_iter(unfit.iter().map(|Unfit { path, why }| format!("{path}: {why}")));
+    if each.is_empty() { "nothing is in /dev/dri".into() } else { each.join("; ") }
+}
+
 /// Opens every i915 device, and says why each other one will not do.
-pub fn all() -> (Vec<Node>, Vec<String>) {
+pub fn all() -> (Vec<Node>, Vec<Unfit>) {
     let (mut nodes, mut others) = (Vec::new(), Vec::new());
     // A primary node can do the same, and is all that some machines offer.
     for (prefix, minors) in [("renderD", 128..192), ("card", 0..64)] {
         for path in minors.map(|minor| format!("/dev/dri/{prefix}{minor}")) {
             match open(&path) {
                 Ok(node) => nodes.extend(node),
-                Err(why) => others.push(format!("{path}: {why}")),
+                Err(why) => others.push(Unfit { path, why }),
             }
         }
         if !nodes.is_empty() {
@@ -81,17 +109,17 @@ pub fn all() -> (Vec<Node>, Vec<String>) {
     (nodes, others)
 }
 
-fn open(path: &str) -> Result<Option<Node>, String> {
+fn open(path: &str) -> Result<Option<Node>, Why> {
     let file = match File::options().read(true).write(true).open(path) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
-        opened => opened.map_err(|error| text::cause(&error))?,
+        opened => opened.map_err(Why::Closed)?,
     };
     let (is_default_taken, can_pin) = (false.into(), true.into());
     let mut node = Node { file, path: path.into(), gpu: Gpu(0), is_default_taken, can_pin };
     let name = node.driver().unwrap_or_default();
     if name != driver::NAME {
         let name = name.split(|&byte| byte == 0).next().unwrap_or_default();
-        return Err(format!("its driver is {}", text::quote(name, 8)));
+        return Err(Why::Driver(name.into()));
     }
     node.gpu = Gpu(node.param(param::CHIPSET_ID).unwrap_or(0) as u16);
     node.can_pin.set(node.param(param::HAS_EXEC_SOFTPIN) > Some(0));
@@ -99,14 +127,10 @@ fn open(path: &str) -> Result<Option<Node>, String> {
 }
 
 /// The device that `choice` names, or else the one most like `recorded`.
-pub fn choose(choice: Option<&str>, recorded: Option<Gpu>) -> Result<Node, String> {
+pub fn choose(choice: Option<&str>, recorded: Option<Gpu>) -> Result<Node, NoDevice> {
     let (nodes, others) = all();
     if nodes.is_empty() {
-        let seen =
-            if others.is_empty() { "nothing is in /dev/dri".into() } else { others.join("; ") };
-        return Err(format!(
-            "there is no i915 device here ({seen}); it needs an Intel GPU on that driver"
-        ));
+        return Err(NoDevice::None(others));
     }
     let names: Vec<_> = nodes.iter().map(Node::to_string).collect();
     let is_chosen = |index: usize| {
@@ -117,8 +141,8 @@ pub fn choose(choice: Option<&str>, recorded: Option<Gpu>) -> Result<Node, Strin
     };
     let unlikeness = |gpu: Gpu| recorded.map(|it| (gpu.generation() != it.generation(), gpu != it));
     let chosen = nodes.into_iter().enumerate().filter(|(index, _)| is_chosen(*index));
-    chosen.map(|(_, node)| node).min_by_key(|node| unlikeness(node.gpu)).ok_or_else(|| {
-        let choice = text::quote(choice.unwrap_or_default().as_bytes(), 100);
-        format!("no i915 device is called {choice}; there is {}", names.join("; "))
-    })
+    chosen
+        .map(|(_, node)| node)
+        .min_by_key(|node| unlikeness(node.gpu))
+        .ok_or_else(|| NoDevice::NotCalled { choice: choice.unwrap_or_default().into(), names })
 }

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::FromRawFd;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use gputape_tape::text;
@@ -45,12 +46,12 @@ impl std::fmt::Display for Observed {
 }
 
 impl Observed {
-    pub fn open(choice: Option<&str>) -> Result<Observed, String> {
+    pub fn open(choice: Option<&str>) -> Result<Observed, node::NoDevice> {
         node::choose(choice, None).map(Observed)
     }
 
     /// Starts periodic reports of all the GPU's work, with the metric set of this id.
-    pub fn oa_stream(&self, set: u64) -> Result<OaStream, String> {
+    pub fn oa_stream(&self, set: u64) -> Result<OaStream, OaError> {
         let properties =
             [[SAMPLE_OA, 1], [METRICS_SET, set], [FORMAT, A32U40_A4U32_B8_C8], [EXPONENT, PERIOD]];
         let (count, properties) = (properties.len() as u32, properties.as_ptr() as u64);
@@ -64,15 +65,29 @@ impl Observed {
         }
         let error = io::Error::last_os_error();
         Err(match error.raw_os_error() {
-            Some(libc::EACCES) => {
-                "it needs CAP_PERFMON, or dev.i915.perf_stream_paranoid set to 0".into()
-            }
-            Some(libc::EINVAL) => {
-                format!("metric set {set} is not loaded, or the GPU is not of generation 8 to 12.0")
-            }
-            _ => format!("cannot open an OA stream: {}", text::cause(&error)),
+            Some(libc::EACCES) => OaError::NotPermitted,
+            Some(libc::EINVAL) => OaError::NoSuchSet(set),
+            _ => OaError::Open(error.into()),
         })
     }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum OaError {
+    #[error("it needs CAP_PERFMON, or dev.i915.perf_stream_paranoid set to 0")]
+    NotPermitted,
+    #[error("metric set {0} is not loaded, or the GPU is not of generation 8 to 12.0")]
+    NoSuchSet(u64),
+    #[error("cannot open an OA stream: {}", text::cause(.0))]
+    Open(Rc<io::Error>),
+    #[error("cannot read the OA stream: {}", text::cause(.0))]
+    Read(Rc<io::Error>),
+    #[error("the OA unit sent no reports")]
+    Silent,
+    #[error("an OA record is cut short")]
+    Cut,
+    #[error("the OA unit lost reports")]
+    Lost,
 }
 
 pub struct OaStream {
@@ -82,7 +97,7 @@ pub struct OaStream {
 
 impl OaStream {
     /// What has been counted from the last call until a report that was taken after this one began.
-    pub fn advance(&mut self) -> Result<[u64; OA_COUNTERS], String> {
+    pub fn advance(&mut self) -> Result<[u64; OA_COUNTERS], OaError> {
         let (mut total, mut buffer) = ([0; OA_COUNTERS], vec![0; 256 * (HEADER_LEN + REPORT_LEN)]);
         let (start, mut is_drained, mut fresh, mut has_lost) = (Instant::now(), false, 0, false);
         // The first report after a drain may have been on its way already.
@@ -90,9 +105,9 @@ impl OaStream {
             let mut records = match self.file.read(&mut buffer) {
                 Ok(len @ 1..) => &buffer[..len],
                 Err(error) if !matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EINTR)) => {
-                    return Err(format!("cannot read the OA stream: {}", text::cause(&error)));
+                    return Err(OaError::Read(error.into()));
                 }
-                _ if start.elapsed() > PATIENCE => return Err("the OA unit sent no reports".into()),
+                _ if start.elapsed() > PATIENCE => return Err(OaError::Silent),
                 _ => {
                     is_drained = true;
                     std::thread::sleep(Duration::from_micros(200));
@@ -101,8 +116,7 @@ impl OaStream {
             };
             while let Some(header) = records.first_chunk::<HEADER_LEN>() {
                 let len = usize::from(u16::from_le_bytes([header[6], header[7]])).max(HEADER_LEN);
-                let (record, rest) =
-                    records.split_at_checked(len).ok_or("an OA record is cut short")?;
+                let (record, rest) = records.split_at_checked(len).ok_or(OaError::Cut)?;
                 records = rest;
                 // The other types say that reports were lost, in which a counter may have wrapped.
                 let report = record[HEADER_LEN..]
@@ -121,7 +135,7 @@ impl OaStream {
                 fresh += u32::from(std::mem::take(&mut is_drained));
             }
         }
-        if has_lost { Err("the OA unit lost reports".into()) } else { Ok(total) }
+        if has_lost { Err(OaError::Lost) } else { Ok(total) }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::ops::Range;
+use std::rc::Rc;
 
 use gputape_tape::text;
 use zerocopy::FromBytes;
@@ -42,19 +43,30 @@ pub struct Countable {
     pub index: u32,
 }
 
-fn explain(error: io::Error, invalid: &str) -> String {
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum CounterError {
+    #[error("it is not permitted; as root, write 1 to /sys/class/kgsl/kgsl-3d0/perfcounter")]
+    NotPermitted,
+    #[error("all the registers of its group are taken")]
+    Busy,
+    #[error("this GPU has no such {0}")]
+    NoSuch(&'static str),
+    #[error("{}", text::cause(.0))]
+    Other(Rc<io::Error>),
+}
+
+/// `invalid` is what the request names.
+fn explain(error: io::Error, invalid: &'static str) -> CounterError {
     match error.raw_os_error() {
-        Some(libc::EPERM) => {
-            "it is not permitted; as root, write 1 to /sys/class/kgsl/kgsl-3d0/perfcounter".into()
-        }
-        Some(libc::EBUSY) => "all the registers of its group are taken".into(),
-        Some(libc::EINVAL) => format!("this GPU has no such {invalid}"),
-        _ => text::cause(&error),
+        Some(libc::EPERM) => CounterError::NotPermitted,
+        Some(libc::EBUSY) => CounterError::Busy,
+        Some(libc::EINVAL) => CounterError::NoSuch(invalid),
+        _ => CounterError::Other(error.into()),
     }
 }
 
 impl Device {
-    pub fn free_registers(&self, groupid: u32) -> Result<usize, String> {
+    pub fn free_registers(&self, groupid: u32) -> Result<usize, CounterError> {
         let mut held = [0u32; 64];
         let (countables, count) = (held.as_mut_ptr() as u64, held.len() as u32);
         let request = CounterQuery { groupid, countables, count, ..Default::default() };
@@ -64,7 +76,7 @@ impl Device {
         Ok(held.iter().take(registers).filter(|&&it| it == NOT_USED).count())
     }
 
-    pub fn get_counter(&self, Countable { group, index }: Countable) -> Result<(), String> {
+    pub fn get_counter(&self, Countable { group, index }: Countable) -> Result<(), CounterError> {
         let request = CounterGet { groupid: group, countable: index, ..Default::default() };
         self.plain(Ioctl::PERFCOUNTER_GET, request).map(drop).map_err(|it| explain(it, "countable"))
     }
@@ -75,7 +87,7 @@ impl Device {
     }
 
     /// One that has no register reads as 0, so get each first.
-    pub fn read_counters(&self, countables: &[Countable]) -> Result<Vec<u64>, String> {
+    pub fn read_counters(&self, countables: &[Countable]) -> Result<Vec<u64>, CounterError> {
         let entry =
             |it: &Countable| CounterValue { groupid: it.group, countable: it.index, value: 0 };
         let mut entries: Vec<_> = countables.iter().map(entry).collect();

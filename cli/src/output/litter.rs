@@ -1,28 +1,36 @@
 //! Removes unfinished files and folders when a signal ends the command.
 
 use std::ffi::{CStr, CString, c_int, c_void};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::ptr;
-use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
+use std::sync::OnceLock;
+
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, RawDir, openat, unlinkat};
 
 use crate::session::signals;
 
-/// Never freed. Each name is random, so one that has been renamed or removed names nothing.
+/// A list that only grows, so a handler can read it with no lock. Each name is random, so one that has
+/// been renamed or removed names nothing.
 struct Item {
     path: CString,
     /// A forked child leaves its parent's alone.
     owner: u32,
-    next: *const Item,
+    next: OnceLock<&'static Item>,
 }
 
-static ITEMS: AtomicPtr<Item> = AtomicPtr::new(ptr::null_mut());
+static FIRST: OnceLock<&'static Item> = OnceLock::new();
+
+fn items() -> impl Iterator<Item = &'static Item> {
+    std::iter::successors(FIRST.get().copied(), |item| item.next.get().copied())
+}
 
 /// Has `path` removed if a signal ends this process.
 pub fn remove_if_interrupted(path: &Path) {
     let Ok(path) = CString::new(path.as_os_str().as_bytes()) else { return };
-    let item = Item { path, owner: std::process::id(), next: ITEMS.load(SeqCst) };
-    ITEMS.store(Box::leak(item.into()), SeqCst);
+    let item = &*Box::leak(Item { path, owner: std::process::id(), next: OnceLock::new() }.into());
+    while items().last().map_or(&FIRST, |last| &last.next).set(item).is_err() {}
     for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
         if signals::action(signal) == libc::SIG_DFL {
             signals::handle(signal, clean_up);
@@ -32,48 +40,29 @@ pub fn remove_if_interrupted(path: &Path) {
 
 extern "C" fn clean_up(signal: c_int, _: &libc::siginfo_t, _: *mut c_void) {
     remove_all();
-    // SAFETY: these calls are safe in a handler. The signal is blocked until the handler returns, and
-    // then ends the process.
-    unsafe {
-        libc::signal(signal, libc::SIG_DFL);
-        libc::raise(signal);
-    }
+    signals::die_of(signal);
 }
 
 /// Removes them now. A signal handler may call it.
 pub fn remove_all() {
-    // SAFETY: items last for ever.
-    let item = |pointer: *const Item| unsafe { pointer.as_ref() };
-    std::iter::successors(item(ITEMS.load(SeqCst)), |last| item(last.next))
+    items()
         .filter(|item| item.owner == std::process::id())
-        .for_each(|item| remove(libc::AT_FDCWD, &item.path));
+        .for_each(|item| remove(CWD, &item.path));
 }
 
 /// Removes a file or a whole folder without allocating, and follows no link.
-fn remove(parent: c_int, name: &CStr) {
-    /// Where a `linux_dirent64` has its length and its name.
-    const LEN_AT: usize = 16;
-    const NAME_AT: usize = 19;
-    let mut buffer = [0u8; 1024];
-    // SAFETY: each name ends with a zero, and the kernel writes within the buffer.
-    unsafe {
-        if libc::unlinkat(parent, name.as_ptr(), 0) == 0 {
-            return;
-        }
-        let folder = libc::openat(parent, name.as_ptr(), libc::O_DIRECTORY | libc::O_NOFOLLOW);
-        while let len @ 1.. =
-            libc::syscall(libc::SYS_getdents64, folder, buffer.as_mut_ptr(), buffer.len())
-        {
-            let mut entries = &buffer[..len as usize];
-            while let Some(Ok(name)) = entries.get(NAME_AT..).map(CStr::from_bytes_until_nul) {
-                if name != c"." && name != c".." {
-                    remove(folder, name);
-                }
-                entries = &entries
-                    [usize::from(u16::from_ne_bytes([entries[LEN_AT], entries[LEN_AT + 1]]))..];
+fn remove(parent: BorrowedFd, name: &CStr) {
+    if unlinkat(parent, name, AtFlags::empty()).is_ok() {
+        return;
+    }
+    if let Ok(folder) = openat(parent, name, OFlags::DIRECTORY | OFlags::NOFOLLOW, Mode::empty()) {
+        let mut buffer = [MaybeUninit::uninit(); 1024];
+        let mut entries = RawDir::new(&folder, &mut buffer);
+        while let Some(Ok(entry)) = entries.next() {
+            if ![c".", c".."].contains(&entry.file_name()) {
+                remove(folder.as_fd(), entry.file_name());
             }
         }
-        libc::close(folder);
-        libc::unlinkat(parent, name.as_ptr(), libc::AT_REMOVEDIR);
     }
+    let _ = unlinkat(parent, name, AtFlags::REMOVEDIR);
 }

@@ -3,10 +3,10 @@
 mod folder;
 pub mod litter;
 
-use std::ffi::{CString, OsStr, OsString};
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -16,6 +16,7 @@ use anyhow::{Context, Result, bail};
 use gputape_core::chunk::FileHeader;
 use gputape_host::ScratchError;
 use gputape_tape::text;
+use rustix::fs::{Access, OFlags};
 
 pub use self::folder::{draft_folder, fill_folder};
 use crate::session::signals;
@@ -81,13 +82,10 @@ fn rank() -> (u32, u32) {
 }
 
 fn host() -> String {
-    let mut name = [0u8; 256];
-    // SAFETY: the call writes within the buffer, and leaves its last byte zero.
-    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
     let safe = |&byte: &u8| {
         if byte.is_ascii_alphanumeric() || b"-.".contains(&byte) { byte as char } else { '_' }
     };
-    name.iter().take_while(|&&byte| byte != 0).map(safe).collect()
+    rustix::system::uname().nodename().to_bytes().iter().map(safe).collect()
 }
 
 /// Whether it is a pipe, a device or a descriptor of ours, which is written to and never replaced.
@@ -134,8 +132,7 @@ fn open_stream(path: &Path) -> io::Result<File> {
         }
         std::thread::sleep(Duration::from_millis(10));
     };
-    // SAFETY: no memory is passed.
-    unsafe { libc::fcntl(stream.as_raw_fd(), libc::F_SETFL, libc::O_APPEND) };
+    rustix::fs::fcntl_setfl(&stream, OFlags::APPEND)?;
     signals::release();
     Ok(stream)
 }
@@ -156,8 +153,7 @@ pub fn refuse_planted(path: &Path) -> io::Result<()> {
                 continue;
             };
             let (folder, is_last) = (fs::metadata(parent)?, is_whole && depth == 0);
-            // SAFETY: no arguments.
-            let trusted = [0, folder.uid(), unsafe { libc::geteuid() }];
+            let trusted = [0, folder.uid(), rustix::process::geteuid().as_raw()];
             let is_planted = folder.mode() & 0o002 != 0 && !trusted.contains(&entry.uid());
             if is_planted && (is_last || entry.is_symlink()) {
                 let name =
@@ -176,12 +172,7 @@ pub fn refuse_planted(path: &Path) -> io::Result<()> {
 }
 
 fn writable(path: &Path) -> io::Result<()> {
-    let path = CString::new(path.as_os_str().as_bytes())?;
-    // SAFETY: the path ends with a zero.
-    match unsafe { libc::access(path.as_ptr(), libc::W_OK) } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    }
+    Ok(rustix::fs::access(path, Access::WRITE_OK)?)
 }
 
 /// A place that a file can be put.

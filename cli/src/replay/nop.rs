@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Barrier;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use gputape_backend_i915::igt::nop::{Batch, Bench, MAX_SIZE};
 use gputape_backend_i915::igt::{self, Trace};
 use gputape_tape::text;
@@ -37,15 +37,15 @@ pub struct Args {
     jitter: Option<i64>,
 }
 
-fn bytes(text: &str) -> Result<i64, String> {
+fn bytes(text: &str) -> Result<i64> {
     let number = text.strip_prefix("0x").map_or(text.parse(), |hex| i64::from_str_radix(hex, 16));
     let number = number.ok().filter(|number| *number <= MAX_SIZE as i64);
-    number.ok_or_else(|| format!("write a number of bytes, up to {MAX_SIZE}"))
+    number.with_context(|| format!("write a number of bytes, up to {MAX_SIZE}"))
 }
 
 impl Args {
     /// As in IGT, a size or a jitter of 0 is the same as none given.
-    fn batch(&self, bench: &Bench) -> Result<Batch, String> {
+    fn batch(&self, bench: &Bench) -> Result<Batch> {
         let given = |bytes: Option<i64>| bytes.filter(|&it| it != 0).map(|it| it.max(0) as u64);
         let wanted = Duration::from_micros(self.duration.unwrap_or(1000).into());
         let size = given(self.size).map_or_else(|| bench.calibrate(wanted), Ok)?;
@@ -62,12 +62,12 @@ impl Args {
 }
 
 /// The trace, and whether the file was damaged.
-fn read(file: &Path) -> Result<(Trace, bool), String> {
-    let tape = reading::open(file).map_err(|error| error.to_string())?;
+fn read(file: &Path) -> Result<(Trace, bool)> {
+    let tape = reading::open(file)?;
     let converted = igt::convert(&tape);
     reading::warn_of_problems(&tape, file);
     let (trace, _) =
-        converted.map_err(|why| format!("cannot replay {}: {why}", text::path(file)))?;
+        converted.map_err(|why| anyhow!("cannot replay {}: {why}", text::path(file)))?;
     Ok((trace, tape.is_damaged()))
 }
 
@@ -84,19 +84,19 @@ pub fn run(
         return Err(anyhow!("{error}"));
     }
     let bench = open().map_err(|why| anyhow!("cannot replay: {why}"))?;
-    let batch = args.batch(&bench).map_err(|why| anyhow!(why))?;
+    let batch = args.batch(&bench)?;
     let is_damaged = traces.iter().flatten().any(|(_, is_damaged)| *is_damaged);
 
     // Each file has a thread and a descriptor of its own, and all start together.
     let start = Barrier::new(files.len());
-    let time = |file: &PathBuf, trace: Result<(Trace, bool), String>| {
+    let time = |file: &PathBuf, trace: Result<(Trace, bool)>| {
         let ready =
             trace.and_then(|(trace, _)| Ok((trace, open()?))).inspect_err(|_| _ = start.wait());
         let (trace, bench) = ready?;
         let (submissions, time) =
             (trace.submissions(), bench.run(trace, batch, || _ = start.wait()));
-        let time = time.map_err(|why| format!("cannot replay {}: {why}", text::path(file)))?;
-        Ok::<_, String>((submissions, time.as_secs_f64() * 1e3))
+        let time = time.map_err(|why| anyhow!("cannot replay {}: {why}", text::path(file)))?;
+        anyhow::Ok((submissions, time.as_secs_f64() * 1e3))
     };
     let outcomes: Vec<_> = std::thread::scope(|scope| {
         let spawn = |(file, trace)| scope.spawn(move || time(file, trace));
@@ -104,14 +104,17 @@ pub fn run(
         threads.into_iter().flat_map(|thread| thread.join()).collect()
     });
 
-    outcomes.iter().filter_map(|it| it.as_ref().err()).for_each(|error| terminal::error(error));
+    outcomes
+        .iter()
+        .filter_map(|it| it.as_ref().err())
+        .for_each(|error| terminal::error(&error.to_string()));
     let (mut out, each) = (terminal::stdout(), files.iter().zip(&outcomes));
     if json {
         let files = each.map(|(file, outcome)| match outcome {
             Ok((submissions, ms)) => {
                 json!({ "file": file.to_string_lossy(), "submissions": submissions, "ms": ms })
             }
-            Err(error) => json!({ "file": file.to_string_lossy(), "error": error }),
+            Err(error) => json!({ "file": file.to_string_lossy(), "error": error.to_string() }),
         });
         let all = json!({
             "devices": [bench.device()], "launches": 0,

@@ -14,6 +14,7 @@ use std::{env, fs};
 use anyhow::{Result, anyhow};
 use gputape_runtime::shared::{Control, PARTS_VARIABLE};
 use gputape_tape::{Ending, text};
+use rustix::process::{WaitOptions, getpid, set_child_subreaper, wait};
 
 use super::program::Program;
 use super::signals;
@@ -54,12 +55,11 @@ impl Family {
         let witness = Witness::start();
         let strangers = children();
         let restore = signals::install();
-        // SAFETY: `restore` only calls `signal`, which is safe between fork and exec. `prctl` passes no
-        // memory, and makes orphans our children, so that we know when the last has ended.
-        let child = unsafe {
-            libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
-            command.pre_exec(restore).spawn()
-        };
+        // Orphans become our children, so that we know when the last has ended.
+        let _ = set_child_subreaper(Some(getpid()));
+        #[allow(unsafe_code)]
+        // SAFETY: `restore` only calls `signal`, which is safe between fork and exec.
+        let child = unsafe { command.pre_exec(restore) }.spawn();
         let pid = child.map_err(|error| cannot_run(&words[0], &error))?.id();
         signals::forward_to(pid);
         Ok(Family { pid, ending: None, ended_at: None, strangers, _witness: witness })
@@ -68,21 +68,21 @@ impl Family {
     /// Collects the processes that have ended, and says whether any are left.
     pub fn reap(&mut self) -> bool {
         loop {
-            let mut status = 0;
-            // SAFETY: the call writes only to `status`.
-            match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) } {
-                0 if self.ending.is_none() => return true,
-                0 => {
+            let ended = wait(WaitOptions::NOHANG);
+            match ended.map(|it| it.map(|(pid, status)| (pid.as_raw_pid() as u32, status))) {
+                Ok(None) if self.ending.is_none() => return true,
+                Ok(None) => {
                     // An empty list means that the system will not show it.
                     let children = children();
                     return children.is_empty() || !children.is_subset(&self.strangers);
                 }
-                ..0 => return false,
-                pid if pid as u32 == self.pid && self.ending.is_none() => {
+                Err(_) => return false,
+                Ok(Some((pid, status))) if pid == self.pid && self.ending.is_none() => {
                     signals::stop_forwarding();
-                    (self.ending, self.ended_at) = (Some(ending(status)), Some(Instant::now()));
+                    (self.ending, self.ended_at) =
+                        (Some(ending(status.as_raw())), Some(Instant::now()));
                 }
-                pid => _ = self.strangers.remove(&(pid as u32)),
+                Ok(Some((pid, _))) => _ = self.strangers.remove(&pid),
             }
         }
     }

@@ -8,13 +8,16 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use gputape_tape::text;
+use object::elf::{self, FileHeader32, FileHeader64};
+use object::read::elf::{FileHeader, ProgramHeader};
+use object::{Endianness, ReadCache};
 
 use crate::injected::Libc;
 
 /// The kernel follows no longer chain of `#!` lines.
 const MAX_SCRIPTS: usize = 4;
-const OWN_MACHINE: u64 = if cfg!(target_arch = "aarch64") { 183 } else { 62 };
-const PT_INTERP: u64 = 3;
+const OWN_MACHINE: elf::Machine =
+    if cfg!(target_arch = "aarch64") { elf::EM_AARCH64 } else { elf::EM_X86_64 };
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Program {
@@ -96,27 +99,20 @@ const THIRTY_TWO: &str = "it is a 32-bit program, and only 64-bit ones can be re
 
 impl Elf {
     fn read(path: &Path) -> Option<Elf> {
-        let file = File::open(path).ok()?;
-        let number = |offset: u64, len: usize| {
-            let mut bytes = [0; 8];
-            file.read_exact_at(&mut bytes[..len], offset).ok().map(|()| u64::from_le_bytes(bytes))
-        };
-        (number(0, 4)? == u64::from_le_bytes(*b"\x7fELF\0\0\0\0")).then_some(())?;
-        let is_32_bit = number(4, 1)? == 1;
-        // The size of a word; where the header has the segments' place and count; and a segment's size.
-        let (word, table, count, stride) =
-            if is_32_bit { (4, 28, 44, 32) } else { (8, 32, 56, 56) };
-        let table = number(table, word)?;
-        let linker = (0..number(count, 2)?)
-            .map_while(|index| table.checked_add(index * stride))
-            .find(|&segment| number(segment, 4) == Some(PT_INTERP))
-            .and_then(|segment| {
-                let mut path = [0; 4096];
-                file.read_at(&mut path, number(segment + word as u64, word)?).ok()?;
-                let path = path.split(|&byte| byte == 0).next()?;
-                Some(path.rsplit(|&byte| byte == b'/').next()?.to_vec())
-            });
-        Some(Elf { is_32_bit, is_foreign: number(18, 2)? != OWN_MACHINE, linker })
+        let file = ReadCache::new(File::open(path).ok()?);
+        Elf::parse::<FileHeader64<_>>(&file).or_else(|| Elf::parse::<FileHeader32<_>>(&file))
+    }
+
+    fn parse<H: FileHeader<Endian = Endianness>>(file: &ReadCache<File>) -> Option<Elf> {
+        let header = H::parse(file).ok()?;
+        let endian = header.endian().ok()?;
+        let mut segments = header.program_headers(endian, file).ok()?.iter();
+        let path = segments.find_map(|segment| segment.interpreter(endian, file).ok()?);
+        Some(Elf {
+            is_32_bit: !header.is_type_64(),
+            is_foreign: header.e_machine(endian) != OWN_MACHINE,
+            linker: path.and_then(|path| path.rsplit(|&byte| byte == b'/').next()).map(Vec::from),
+        })
     }
 }
 
@@ -127,11 +123,15 @@ mod tests {
     /// An ELF file with one segment, which names `linker` unless that is empty.
     fn elf(is_32_bit: bool, linker: &str) -> Vec<u8> {
         let mut bytes = vec![0; 128];
-        let (class, table, count, offset) =
-            if is_32_bit { (1, 28, 44, 68) } else { (2, 32, 56, 72) };
-        bytes[..5].copy_from_slice(&[0x7f, b'E', b'L', b'F', class]);
-        (bytes[18], bytes[table], bytes[count], bytes[offset]) = (OWN_MACHINE as u8, 64, 1, 128);
-        bytes[64] = if linker.is_empty() { 1 } else { PT_INTERP as u8 };
+        // Where the header has the segments' place, size and count, and a segment its offset and size.
+        let (class, places, stride) =
+            if is_32_bit { (1, [28, 42, 44, 68, 80], 32) } else { (2, [32, 54, 56, 72, 96], 56) };
+        bytes[..7].copy_from_slice(&[0x7f, b'E', b'L', b'F', class, 1, 1]);
+        for (place, value) in places.into_iter().zip([64, stride, 1, 128, linker.len() as u8 + 1]) {
+            bytes[place] = value;
+        }
+        bytes[18] = OWN_MACHINE.0 as u8;
+        bytes[64] = if linker.is_empty() { elf::PT_LOAD } else { elf::PT_INTERP }.0 as u8;
         [&bytes, linker.as_bytes(), b"\0"].concat()
     }
 

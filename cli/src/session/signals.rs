@@ -1,10 +1,13 @@
 //! Passes signals on to the program, and keeps them from ending the recorder first.
 
+#![allow(unsafe_code, reason = "signal handlers")]
+
 use std::ffi::{c_int, c_void};
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
 
 use gputape_runtime::sys::Errno;
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::witness;
 
@@ -90,7 +93,8 @@ extern "C" fn forward(signal: c_int, info: &libc::siginfo_t, _: *mut c_void) {
     CTRL_C.fetch_or(signal == libc::SIGINT && info.si_code > 0, SeqCst);
     // A terminal signals the whole group, so the program has its own copy. It tells only the leader
     // of its session about a hang-up.
-    // SAFETY: a signal that a process sent has a sender, and the other calls pass no memory.
+    // SAFETY: a signal that a process sent has a sender, and the other calls pass no memory. They give 0
+    // for a session or group outside this pid namespace, which rustix's types cannot hold.
     let has_it = unsafe {
         if info.si_code > 0 {
             signal != libc::SIGHUP || libc::getsid(0) != libc::getpid()
@@ -101,11 +105,17 @@ extern "C" fn forward(signal: c_int, info: &libc::siginfo_t, _: *mut c_void) {
     match program {
         0 => EARLY.store(signal, SeqCst),
         ENDED => INTERRUPTED.store(true, SeqCst),
-        // SAFETY: the program has not been collected, so the pid is still its own.
-        _ if !has_it => _ = unsafe { libc::kill(program, signal) },
+        // The program has not been collected, so the pid is still its own.
+        _ if !has_it => send(program, signal),
         _ => {}
     }
     errno.restore();
+}
+
+fn send(pid: i32, signal: c_int) {
+    if let Some((pid, signal)) = Pid::from_raw(pid).zip(Signal::from_named_raw(signal)) {
+        let _ = kill_process(pid, signal);
+    }
 }
 
 /// Installs the handlers, and returns what gives the program the settings that we were started with.
@@ -128,8 +138,7 @@ pub fn install() -> impl FnMut() -> io::Result<()> + Send + Sync + 'static {
 pub fn forward_to(pid: u32) {
     PROGRAM.store(pid as i32, SeqCst);
     if let signal @ 1.. = EARLY.swap(0, SeqCst) {
-        // SAFETY: the pid is our child's.
-        unsafe { libc::kill(pid as i32, signal) };
+        send(pid as i32, signal);
     }
 }
 
@@ -159,7 +168,15 @@ pub fn release() {
 pub fn die_of_ctrl_c() {
     if CTRL_C.load(SeqCst) {
         release();
-        // SAFETY: no memory is passed.
-        unsafe { libc::raise(libc::SIGINT) };
+        die_of(libc::SIGINT);
+    }
+}
+
+/// Ends the process as this signal would have. In its handler, that happens when the handler returns.
+pub fn die_of(signal: c_int) {
+    // SAFETY: no memory is passed, and both calls are safe in a handler.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
     }
 }

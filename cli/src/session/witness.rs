@@ -3,6 +3,8 @@
 //! The kernel does not say which it was, so a small process in the group is asked whether it got
 //! the signal too. It holds nothing but its end of a socket, and ends when the other end closes.
 
+#![allow(unsafe_code, reason = "a process that is cloned, and a signal handler")]
+
 use std::ffi::c_int;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;

@@ -56,7 +56,8 @@ impl Work {
     pub fn target(&self, options: &Options) -> Result<(String, Target<'static>), String> {
         let is_kgsl = self.parts().all(|part| BACKENDS[part.backend].name() == Kgsl.name());
         if !is_kgsl {
-            let device = gputape_backend_i915::Observed::open(options.device.as_deref())?;
+            let device = gputape_backend_i915::Observed::open(options.device.as_deref())
+                .map_err(|why| why.to_string())?;
             return Ok((device.to_string(), Target::I915(device.into())));
         }
         let opened =

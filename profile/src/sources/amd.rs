@@ -7,8 +7,8 @@ use gputape_backend_opencl::api::Id;
 use gputape_backend_opencl::api::ask::{Api, Question, input, output};
 use gputape_backend_opencl::api::info::{CL_EVENT_COMMAND_EXECUTION_STATUS, CL_QUEUE_DEVICE};
 use gputape_backend_opencl::replay::Platform;
-use gputape_backend_opencl::script::status_name;
 
+use super::error::{Result, Unavailable};
 use super::{Sampler, Source, Target};
 use crate::pass::Job;
 use crate::{Counter, Value};
@@ -55,23 +55,28 @@ struct Runtime {
     queue: u64,
 }
 
-fn checked(what: &str, status: i32) -> Result<(), String> {
-    if status == 0 { Ok(()) } else { Err(format!("{what} gave {}", status_name(status.into()))) }
+fn checked(function: &'static CStr, status: i32) -> Result<()> {
+    if status == 0 { Ok(()) } else { Err(Unavailable::Status(function, status)) }
 }
 
 impl Runtime {
-    fn of(target: &Target) -> Result<Runtime, String> {
-        let Target::OpenCl(runner) = target else { return Err("it needs AMD's OpenCL".into()) };
+    fn of(target: &Target) -> Result<Runtime> {
+        let Target::OpenCl(runner) = target else { return Err(Unavailable::Needs("AMD's OpenCL")) };
         let (platform, context, queue) = runner.raw();
         // SAFETY: the queue is live.
         let device = unsafe { Question::new(platform, Id::clGetCommandQueueInfo, queue) }
             .get(CL_QUEUE_DEVICE);
-        Ok(Runtime { platform, device: device.ok_or("the queue has no device")?, context, queue })
+        Ok(Runtime {
+            platform,
+            device: device.ok_or(Unavailable::Needs("a queue that names its device"))?,
+            context,
+            queue,
+        })
     }
 
     /// # Safety
     /// The arguments are valid for the function.
-    unsafe fn call(self, name: &CStr, args: &[u64]) -> Result<u64, String> {
+    unsafe fn call(self, name: &'static CStr, args: &[u64]) -> Result<u64> {
         type Function = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64) -> u64;
         let [a, b, c, d, e, f, g, h] = std::array::from_fn(|at| args.get(at).copied().unwrap_or(0));
         let look_up = [self.platform.handle, input(name)];
@@ -81,32 +86,32 @@ impl Runtime {
                 Some(address @ 1..) => {
                     Ok(std::mem::transmute::<u64, Function>(address)(a, b, c, d, e, f, g, h))
                 }
-                _ => Err(format!("the driver has no {}", name.to_string_lossy())),
+                _ => Err(Unavailable::NoFunction(name)),
             }
         }
     }
 
     /// # Safety
     /// As for [`Runtime::call`].
-    unsafe fn status(self, name: &CStr, args: &[u64]) -> Result<(), String> {
+    unsafe fn status(self, name: &'static CStr, args: &[u64]) -> Result<()> {
         // SAFETY: the caller's promise.
-        checked(&name.to_string_lossy(), unsafe { self.call(name, args) }? as i32)
+        checked(name, unsafe { self.call(name, args) }? as i32)
     }
 
     /// # Safety
     /// As for [`Runtime::call`], with no `errcode_ret`.
-    unsafe fn make(self, name: &CStr, args: &[u64]) -> Result<u64, String> {
+    unsafe fn make(self, name: &'static CStr, args: &[u64]) -> Result<u64> {
         let mut status = 0i32;
         // SAFETY: the caller's promise.
         let made = unsafe { self.call(name, &[args, &[output(&mut status)]].concat()) }?;
-        checked(&name.to_string_lossy(), status).map(|()| made)
+        checked(name, status).map(|()| made)
     }
 
     /// Runs a command to its end. A bad index shows only in the status of its event.
     ///
     /// # Safety
     /// As for [`Runtime::call`], with no queue, wait list or event.
-    unsafe fn run(self, name: &CStr, args: &[u64]) -> Result<(), String> {
+    unsafe fn run(self, name: &'static CStr, args: &[u64]) -> Result<()> {
         let mut event = 0u64;
         // SAFETY: the caller's promise, and the event is ours.
         unsafe {
@@ -115,7 +120,7 @@ impl Runtime {
             let status = Question::new(self.platform, Id::clGetEventInfo, event)
                 .get(CL_EVENT_COMMAND_EXECUTION_STATUS);
             self.platform.call(Id::clReleaseEvent, &[event]);
-            checked(&name.to_string_lossy(), status.unwrap_or(-1))
+            checked(name, status.unwrap_or(-1))
         }
     }
 }
@@ -128,7 +133,7 @@ struct Begun {
 
 impl Begun {
     /// Each has a block, a register and an event.
-    fn new(runtime: Runtime, wanted: &[[u64; 3]]) -> Result<Begun, String> {
+    fn new(runtime: Runtime, wanted: &[[u64; 3]]) -> Result<Begun> {
         let mut begun = Begun { runtime, counters: Vec::new() };
         // SAFETY: the properties end with a zero, and the list has that many counters.
         unsafe {
@@ -148,7 +153,7 @@ impl Begun {
         Ok(begun)
     }
 
-    fn end(self) -> Result<Vec<u64>, String> {
+    fn end(self) -> Result<Vec<u64>> {
         // SAFETY: the list has that many counters.
         unsafe {
             self.runtime.run(
@@ -189,7 +194,7 @@ struct Trace {
 }
 
 impl Trace {
-    fn new(runtime: Runtime, parameters: &[(String, u32)]) -> Result<Trace, String> {
+    fn new(runtime: Runtime, parameters: &[(String, u32)]) -> Result<Trace> {
         let size = parameters
             .iter()
             .rfind(|it| it.0 == "buffer_size")
@@ -211,9 +216,7 @@ impl Trace {
                 let made = runtime
                     .platform
                     .call(Id::clCreateBuffer, &[runtime.context, 1, size.into(), 0, 0]);
-                buffers.push(
-                    made.filter(|&it| it != 0).ok_or("cannot make a buffer of that buffer_size")?,
-                );
+                buffers.push(made.filter(|&it| it != 0).ok_or(Unavailable::NoTraceBuffer)?);
             }
             runtime.run(
                 c"clEnqueueBindThreadTraceBufferAMD",
@@ -223,19 +226,19 @@ impl Trace {
         }
     }
 
-    fn command(&self, command: u64) -> Result<(), String> {
+    fn command(&self, command: u64) -> Result<()> {
         // SAFETY: the trace is live.
         unsafe { self.runtime.run(c"clEnqueueThreadTraceCommandAMD", &[self.handle, command]) }
     }
 
-    fn end(&self) -> Result<Value, String> {
+    fn end(&self) -> Result<Value> {
         self.command(TRACE_END)?;
         let (Trace { runtime, handle, .. }, mut sizes) = (self, vec![0u32; self.buffers.len()]);
         let args = [*handle, TRACE_SIZES, 4 * sizes.len() as u64, output(&mut sizes[..])];
         // SAFETY: the list has that size.
         let told = unsafe { runtime.status(c"clGetThreadTraceInfoAMD", &args) };
         if told.is_err() || sizes.iter().all(|&size| size == 0) {
-            return Err("the driver traced nothing, as on ROCr; use rocprof.thread_trace".into());
+            return Err(Unavailable::NothingTraced);
         }
         let mut blobs = Vec::new();
         for ((engine, &buffer), size) in (0..).zip(&self.buffers).zip(sizes) {
@@ -244,7 +247,7 @@ impl Trace {
                 [runtime.queue, buffer, 1, 0, bytes.len() as u64, output(&mut bytes[..]), 0, 0, 0];
             if size != 0 {
                 // SAFETY: it blocks, and the bytes have that size.
-                checked("reading the trace", unsafe {
+                checked(c"clEnqueueReadBuffer", unsafe {
                     runtime.platform.status(Id::clEnqueueReadBuffer, &args)
                 } as i32)?;
             }
@@ -294,11 +297,11 @@ struct Amd {
     wanted: Vec<Option<[u64; 3]>>,
     parameters: Vec<(String, u32)>,
     runtime: Option<Runtime>,
-    trace: Option<Result<Trace, String>>,
+    trace: Option<Result<Trace>>,
     begun: Option<Begun>,
 }
 
-fn start(names: &[&str], job: &Job) -> Result<Box<dyn Sampler>, String> {
+fn start(names: &[&str], job: &Job) -> Result<Box<dyn Sampler>> {
     let mut amd = Amd { parameters: job.options.trace_parameters.clone(), ..Amd::default() };
     for name in names {
         let taken = |block| amd.wanted.iter().flatten().filter(|it| it[0] == block).count() as u64;
@@ -309,13 +312,13 @@ fn start(names: &[&str], job: &Job) -> Result<Box<dyn Sampler>, String> {
 }
 
 impl Sampler for Amd {
-    fn attach(&mut self, target: &Target) -> Result<(), String> {
+    fn attach(&mut self, target: &Target) -> Result<()> {
         let runtime = *self.runtime.insert(Runtime::of(target)?);
         self.trace = self.wanted.contains(&None).then(|| Trace::new(runtime, &self.parameters));
         Ok(())
     }
 
-    fn begin(&mut self) -> Result<(), String> {
+    fn begin(&mut self) -> Result<()> {
         let counters: Vec<_> = self.wanted.iter().flatten().copied().collect();
         let runtime = self.runtime.filter(|_| !counters.is_empty());
         self.begun = runtime.map(|runtime| Begun::new(runtime, &counters)).transpose()?;
@@ -326,9 +329,10 @@ impl Sampler for Amd {
         Ok(())
     }
 
-    fn end(&mut self) -> Result<Vec<Value>, String> {
-        let end = |trace: &Result<Trace, String>| trace.as_ref().map_err(String::clone)?.end();
-        let mut trace = self.trace.as_ref().map(|it| end(it).unwrap_or_else(Value::Unavailable));
+    fn end(&mut self) -> Result<Vec<Value>> {
+        let end = |trace: &Result<Trace>| trace.as_ref().map_err(Unavailable::clone)?.end();
+        let mut trace =
+            self.trace.as_ref().map(|it| end(it).unwrap_or_else(Unavailable::into_value));
         let mut counts = self.begun.take().map_or(Ok(Vec::new()), Begun::end)?.into_iter();
         let value = |wanted: &Option<_>| match wanted {
             Some(_) => counts.next().map(|count| Value::Number(count as f64)),

@@ -5,12 +5,15 @@ use std::rc::Rc;
 use gputape_backend_kgsl::replay::Device;
 use gputape_backend_kgsl::replay::counters::{Countable, GROUPS};
 
+use super::error::{Result, Unavailable};
 use super::{Sampler, Source, Target};
 use crate::pass::Job;
 use crate::{Counter, Value};
 
 pub const SOURCE: Source =
     Source { name: "kgsl", has_run_on_hardware: false, list, sampler: Some(start) };
+
+const NOT_KGSL: Unavailable = Unavailable::Needs("a replay of KGSL's ioctls");
 
 fn parse(name: &str) -> Option<(&str, Countable)> {
     let (group, index) = name.strip_prefix("kgsl.")?.split_once('.')?;
@@ -19,20 +22,16 @@ fn parse(name: &str) -> Option<(&str, Countable)> {
 }
 
 fn list(target: &Target, wanted: &[String]) -> Vec<Counter> {
-    let device = if let Target::Kgsl(device) = target {
-        Ok(device)
-    } else {
-        Err(String::from("it needs a replay of KGSL's ioctls"))
-    };
-    let free = |group| device.clone()?.free_registers(group);
+    let device = if let Target::Kgsl(device) = target { Ok(device) } else { Err(NOT_KGSL) };
+    let free = |group| -> Result<usize> { Ok(device.clone()?.free_registers(group)?) };
     let mut counters = Vec::new();
     for (name, group) in GROUPS {
         let registers = free(group);
         let about =
             format!("countable N of the group; {} at a time", registers.clone().unwrap_or(0));
         let family = Counter::new(format!("kgsl.{name}.<N>"), "events", about);
-        let readable =
-            registers.and_then(|_| device.clone()?.read_counters(&[Countable { group, index: 0 }]));
+        let readable = registers
+            .and_then(|_| Ok(device.clone()?.read_counters(&[Countable { group, index: 0 }])?));
         counters.extend(device.is_ok().then(|| family.unless(readable.err())));
     }
     if let Err(why) = &device {
@@ -49,7 +48,7 @@ fn list(target: &Target, wanted: &[String]) -> Vec<Counter> {
             device.get_counter(countable)?;
             let read = device.read_counters(&[countable]);
             device.put_counter(countable);
-            read
+            Ok(read?)
         });
         let counter =
             Counter::new(name, "events", format!("countable {} of {group}", countable.index));
@@ -64,29 +63,29 @@ struct Registers {
     before: Vec<u64>,
 }
 
-fn start(names: &[&str], _: &Job) -> Result<Box<dyn Sampler>, String> {
+fn start(names: &[&str], _: &Job) -> Result<Box<dyn Sampler>> {
     let countables = names.iter().filter_map(|name| Some(parse(name)?.1)).collect();
     Ok(Box::new(Registers { device: None, countables, before: Vec::new() }))
 }
 
 impl Registers {
-    fn read(&self) -> Result<Vec<u64>, String> {
-        self.device.as_ref().ok_or("there is no KGSL device")?.read_counters(&self.countables)
+    fn read(&self) -> Result<Vec<u64>> {
+        Ok(self.device.as_ref().ok_or(NOT_KGSL)?.read_counters(&self.countables)?)
     }
 }
 
 impl Sampler for Registers {
-    fn attach(&mut self, target: &Target) -> Result<(), String> {
+    fn attach(&mut self, target: &Target) -> Result<()> {
         let Target::Kgsl(device) = target else { return Ok(()) };
         self.device = Some(device.clone());
-        self.countables.iter().try_for_each(|&countable| device.get_counter(countable))
+        Ok(self.countables.iter().try_for_each(|&countable| device.get_counter(countable))?)
     }
 
-    fn begin(&mut self) -> Result<(), String> {
+    fn begin(&mut self) -> Result<()> {
         self.read().map(|values| self.before = values)
     }
 
-    fn end(&mut self) -> Result<Vec<Value>, String> {
+    fn end(&mut self) -> Result<Vec<Value>> {
         let change = |(after, before): (u64, &u64)| match after.checked_sub(*before) {
             Some(change) => Value::Number(change as f64),
             None => Value::Unavailable("its register was reset or wrapped around".into()),

@@ -1,6 +1,7 @@
 //! Where counters come from. A [`Source`] lists them, and its [`Sampler`] reads some around a dispatch.
 
 mod amd;
+mod error;
 mod kgsl;
 mod oa;
 mod oclgrind;
@@ -12,6 +13,7 @@ use std::rc::Rc;
 use gputape_backend_opencl::script::runner::Runner;
 use gputape_tape::text;
 
+use self::error::Result;
 use crate::pass::Job;
 use crate::{Counter, Reading, Value};
 
@@ -46,27 +48,27 @@ pub struct Source {
     sampler: Option<Start>,
 }
 
-type Start = fn(&[&str], &Job) -> Result<Box<dyn Sampler>, String>;
+type Start = fn(&[&str], &Job) -> Result<Box<dyn Sampler>>;
 
 pub trait Sampler {
     /// The device has been opened.
-    fn attach(&mut self, _: &Target) -> Result<(), String> {
+    fn attach(&mut self, _: &Target) -> Result<()> {
         Ok(())
     }
     /// The device is idle, and a dispatch comes next.
-    fn begin(&mut self) -> Result<(), String>;
+    fn begin(&mut self) -> Result<()>;
     /// It has finished. Gives a value for each of the sampler's counters.
-    fn end(&mut self) -> Result<Vec<Value>, String>;
+    fn end(&mut self) -> Result<Vec<Value>>;
 }
 
 fn times(target: &Target, _: &[String]) -> Vec<Counter> {
     let untimed = "i915 gives no times for a submission; use wall_time or i915.render_busy";
     vec![
         Counter::new(DEVICE_TIME, "ns", "from its start to its end, by the device's clock")
-            .unless(matches!(target, Target::I915(_)).then(|| untimed.into())),
+            .unless(matches!(target, Target::I915(_)).then_some(untimed)),
         Counter::new(WALL_TIME, "ns", "from handing it over to seeing it finished"),
         Counter::new(WORK_ITEMS, "items", "the product of its global sizes").unless(
-            (!matches!(target, Target::OpenCl(_))).then(|| "only an OpenCL launch has them".into()),
+            (!matches!(target, Target::OpenCl(_))).then_some("only an OpenCL launch has them"),
         ),
     ]
 }
@@ -86,16 +88,21 @@ pub fn list(target: &Target, wanted: &[String]) -> Vec<Counter> {
     SOURCES.iter().flat_map(of).collect()
 }
 
-pub fn check_trace_parameters(parameters: &[(String, u32)]) -> Result<(), String> {
-    let mut known = amd::TRACE_PARAMETERS.to_vec();
-    known.extend(["buffer_size", "shader_engine_mask"]);
-    match parameters.iter().find(|(name, _)| !known.contains(&&**name)) {
-        Some((name, _)) => {
-            let name = text::quote(name.as_bytes(), 100);
-            Err(format!("a thread trace has no parameter {name}; it has {}", known.join(", ")))
-        }
-        None => Ok(()),
-    }
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "a thread trace has no parameter {}; it has {}",
+    text::quote(.0.as_bytes(), 100),
+    trace_parameters().join(", ")
+)]
+pub struct NoSuchParameter(String);
+
+fn trace_parameters() -> Vec<&'static str> {
+    [&amd::TRACE_PARAMETERS[..], &["buffer_size", "shader_engine_mask"]].concat()
+}
+
+pub fn check_trace_parameters(given: &[(String, u32)]) -> std::result::Result<(), NoSuchParameter> {
+    let unknown = given.iter().find(|(name, _)| !trace_parameters().contains(&&**name));
+    unknown.map_or(Ok(()), |(name, _)| Err(NoSuchParameter(name.clone())))
 }
 
 /// The samplers of one pass. One that fails makes its own counters unavailable, and no others.
@@ -103,8 +110,8 @@ pub struct Samplers(Vec<Member>);
 
 struct Member {
     names: Vec<String>,
-    sampler: Result<Box<dyn Sampler>, String>,
-    begun: Result<(), String>,
+    sampler: Result<Box<dyn Sampler>>,
+    begun: Result<()>,
 }
 
 impl Samplers {
@@ -146,7 +153,7 @@ impl Samplers {
         for Member { names, sampler, begun } in &mut self.0 {
             let values =
                 begun.clone().and_then(|()| sampler.as_mut().map_err(|why| why.clone())?.end());
-            let values = values.unwrap_or_else(|why| vec![Value::Unavailable(why); names.len()]);
+            let values = values.unwrap_or_else(|why| vec![why.into_value(); names.len()]);
             readings
                 .extend(names.iter().zip(values).map(|(name, value)| Reading::new(name, value)));
         }

@@ -2,6 +2,7 @@
 
 use gputape_backend_i915::{OA_COUNTERS, OaStream};
 
+use super::error::{Result, Unavailable};
 use super::{Sampler, Source, Target};
 use crate::pass::Job;
 use crate::results::Register;
@@ -9,6 +10,8 @@ use crate::{Counter, Value};
 
 pub const SOURCE: Source =
     Source { name: "i915-oa", has_run_on_hardware: false, list, sampler: Some(start) };
+
+const NOT_I915: Unavailable = Unavailable::Needs("a replay of i915's ioctls");
 
 /// The set's id, and the counter's index in a report.
 fn parse(name: &str) -> Option<(u64, usize)> {
@@ -27,11 +30,11 @@ fn parse(name: &str) -> Option<(u64, usize)> {
     Some((set.parse().ok()?, index.or((counter == "clocks").then_some(OA_COUNTERS - 1))?))
 }
 
-fn open(target: &Target, set: u64) -> Result<OaStream, String> {
+fn open(target: &Target, set: u64) -> Result<OaStream> {
     let Target::I915(device) = target else {
-        return Err("it needs a replay of i915's ioctls".into());
+        return Err(NOT_I915);
     };
-    device.oa_stream(set)
+    Ok(device.oa_stream(set)?)
 }
 
 fn list(target: &Target, wanted: &[String]) -> Vec<Counter> {
@@ -55,7 +58,7 @@ struct Reports {
     stream: Option<OaStream>,
 }
 
-fn start(names: &[&str], _: &Job) -> Result<Box<dyn Sampler>, String> {
+fn start(names: &[&str], _: &Job) -> Result<Box<dyn Sampler>> {
     Ok(Box::new(Reports {
         wanted: names.iter().filter_map(|it| parse(it)).collect(),
         stream: None,
@@ -63,22 +66,22 @@ fn start(names: &[&str], _: &Job) -> Result<Box<dyn Sampler>, String> {
 }
 
 impl Reports {
-    fn advance(&mut self) -> Result<[u64; OA_COUNTERS], String> {
-        self.stream.as_mut().ok_or("there is no OA stream")?.advance()
+    fn advance(&mut self) -> Result<[u64; OA_COUNTERS]> {
+        Ok(self.stream.as_mut().ok_or(NOT_I915)?.advance()?)
     }
 }
 
 impl Sampler for Reports {
-    fn attach(&mut self, target: &Target) -> Result<(), String> {
+    fn attach(&mut self, target: &Target) -> Result<()> {
         open(target, self.wanted[0].0).map(|stream| self.stream = Some(stream))
     }
 
-    fn begin(&mut self) -> Result<(), String> {
+    fn begin(&mut self) -> Result<()> {
         // Reports that were lost before the dispatch do not matter.
         self.advance().or_else(|_| self.advance()).map(drop)
     }
 
-    fn end(&mut self) -> Result<Vec<Value>, String> {
+    fn end(&mut self) -> Result<Vec<Value>> {
         let counts = self.advance()?;
         Ok(self.wanted.iter().map(|&(_, index)| Value::Number(counts[index] as f64)).collect())
     }

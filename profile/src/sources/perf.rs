@@ -4,8 +4,9 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::FromRawFd;
 
-use gputape_tape::text;
+use perf_event_open_sys::{bindings as perf, perf_event_open};
 
+use super::error::{Result, Unavailable, cannot};
 use super::{Sampler, Source, Target};
 use crate::pass::Job;
 use crate::{Counter, Value};
@@ -45,24 +46,6 @@ const EVENTS: [(&str, &str, &str, Unit, u64); 17] = [
     ("i915.rc6_residency", "ns", "the GPU slept", Unit::I915, 0x10_0003),
 ];
 
-/// The first version of `perf_event_attr`.
-#[repr(C)]
-#[derive(Default)]
-struct Attributes {
-    kind: u32,
-    size: u32,
-    config: u64,
-    sampling: [u64; 2],
-    read_format: u64,
-    flags: u64,
-    rest: [u64; 2],
-}
-
-const TIMES_ENABLED_AND_RUNNING: u64 = 3;
-const INHERIT: u64 = 1 << 1;
-const USER_ONLY: u64 = 1 << 5 | 1 << 6;
-const CLOSE_ON_EXEC: libc::c_long = 8;
-
 /// The type of i915's PMU, and the core that it counts on. That of a discrete card has a suffix.
 fn i915_pmu() -> Option<(u32, i32)> {
     let all = fs::read_dir("/sys/bus/event_source/devices").ok()?.flatten();
@@ -76,40 +59,50 @@ fn i915_pmu() -> Option<(u32, i32)> {
 }
 
 /// A CPU's event follows this thread, and every thread that is started later.
-fn open(unit: Unit, config: u64) -> Result<File, String> {
-    let (kind, flags, pid, cpu) = match unit {
-        Unit::Hardware => (0, INHERIT | USER_ONLY, 0, -1),
-        Unit::Software => (1, INHERIT | USER_ONLY, 0, -1),
-        Unit::Scheduler => (1, INHERIT, 0, -1),
+fn open(unit: Unit, config: u64) -> Result<File> {
+    let (type_, pid, cpu) = match unit {
+        Unit::Hardware => (perf::PERF_TYPE_HARDWARE, 0, -1),
+        Unit::Software | Unit::Scheduler => (perf::PERF_TYPE_SOFTWARE, 0, -1),
         Unit::I915 => {
-            i915_pmu().map(|(kind, cpu)| (kind, 0, -1, cpu)).ok_or("this kernel has no i915 PMU")?
+            let (type_, cpu) = i915_pmu().ok_or(Unavailable::Needs("a kernel with an i915 PMU"))?;
+            (type_, -1, cpu)
         }
     };
-    let (size, read_format) = (size_of::<Attributes>() as u32, TIMES_ENABLED_AND_RUNNING);
-    let attributes = Attributes { kind, size, config, read_format, flags, ..Attributes::default() };
-    // SAFETY: the kernel reads `size` bytes of the attributes, and a descriptor that it returns is ours.
+    let mut attributes = perf::perf_event_attr {
+        type_,
+        // Every kernel knows this size, and it has all that is set here.
+        size: perf::PERF_ATTR_SIZE_VER0,
+        config,
+        read_format: (perf::PERF_FORMAT_TOTAL_TIME_ENABLED | perf::PERF_FORMAT_TOTAL_TIME_RUNNING)
+            .into(),
+        ..Default::default()
+    };
+    let is_user_only = matches!(unit, Unit::Hardware | Unit::Software);
+    attributes.set_inherit((unit != Unit::I915).into());
+    attributes.set_exclude_kernel(is_user_only.into());
+    attributes.set_exclude_hv(is_user_only.into());
+    // SAFETY: the attributes are whole, and a descriptor that the call returns is ours.
     unsafe {
-        let fd = libc::syscall(libc::SYS_perf_event_open, &attributes, pid, cpu, -1, CLOSE_ON_EXEC);
+        let fd = perf_event_open(&mut attributes, pid, cpu, -1, perf::PERF_FLAG_FD_CLOEXEC.into());
         if fd >= 0 {
-            return Ok(File::from_raw_fd(fd as i32));
+            return Ok(File::from_raw_fd(fd));
         }
     }
     let error = io::Error::last_os_error();
     Err(match error.raw_os_error() {
-        Some(libc::ENOENT | libc::ENODEV | libc::EOPNOTSUPP) => {
-            "this machine has no such event".into()
-        }
+        Some(libc::ENOENT | libc::ENODEV | libc::EOPNOTSUPP) => Unavailable::NoSuchEvent,
         Some(libc::EACCES | libc::EPERM) => {
-            "it needs CAP_PERFMON, or a lower kernel.perf_event_paranoid".into()
+            Unavailable::Needs("CAP_PERFMON, or a lower kernel.perf_event_paranoid")
         }
-        _ => format!("perf_event_open failed: {}", text::cause(&error)),
+        _ => cannot("open its perf event")(error),
     })
 }
 
 fn list(of_i915: bool, misfit: Option<&str>) -> Vec<Counter> {
     let own = EVENTS.into_iter().filter(|event| (event.3 == Unit::I915) == of_i915);
     let counter = |(name, unit_name, about, unit, config)| {
-        let reason = misfit.map(String::from).or_else(|| open(unit, config).err());
+        let reason =
+            misfit.map(String::from).or_else(|| Some(open(unit, config).err()?.to_string()));
         let counter = Counter::new(name, unit_name, about).unless(reason);
         // Every x86 and Arm core has at least this many.
         if unit == Unit::Hardware { counter.within("cpu", 4) } else { counter }
@@ -134,24 +127,24 @@ fn list_i915(target: &Target, _: &[String]) -> Vec<Counter> {
 /// Each event, with its count and the times that it has been enabled and running.
 struct Events(Vec<(File, [u64; 3])>);
 
-fn start(names: &[&str], _: &Job) -> Result<Box<dyn Sampler>, String> {
+fn start(names: &[&str], _: &Job) -> Result<Box<dyn Sampler>> {
     let events = names.iter().filter_map(|name| EVENTS.iter().find(|event| event.0 == *name));
     let opened = events.map(|event| Ok((open(event.3, event.4)?, [0; 3])));
-    Ok(Box::new(Events(opened.collect::<Result<_, String>>()?)))
+    Ok(Box::new(Events(opened.collect::<Result<_>>()?)))
 }
 
-fn read(mut event: &File) -> Result<[u64; 3], String> {
+fn read(mut event: &File) -> Result<[u64; 3]> {
     let mut words = [[0; 8]; 3];
-    event.read_exact(words.as_flattened_mut()).map_err(|error| text::cause(&error))?;
+    event.read_exact(words.as_flattened_mut()).map_err(cannot("read its perf event"))?;
     Ok(words.map(u64::from_ne_bytes))
 }
 
 impl Sampler for Events {
-    fn begin(&mut self) -> Result<(), String> {
+    fn begin(&mut self) -> Result<()> {
         self.0.iter_mut().try_for_each(|(event, before)| read(event).map(|now| *before = now))
     }
 
-    fn end(&mut self) -> Result<Vec<Value>, String> {
+    fn end(&mut self) -> Result<Vec<Value>> {
         let value = |(event, before): &(File, [u64; 3])| {
             let now = read(event)?;
             let [count, enabled, running] = [0, 1, 2].map(|at| now[at].wrapping_sub(before[at]));

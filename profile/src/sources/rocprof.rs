@@ -1,9 +1,9 @@
 //! Runs a pass under AMD's `rocprofv3`, and joins its files to the launches.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
+use std::{fs, io};
 
 use gputape_tape::text;
 
@@ -69,7 +69,7 @@ fn list(target: &Target, wanted: &[String]) -> Vec<Counter> {
         counters
             .push(Counter::new(name, "events", own).within(&format!("{PREFIX}{block}"), registers));
     }
-    counters.into_iter().map(|counter| counter.unless(lack.map(String::from))).collect()
+    counters.into_iter().map(|counter| counter.unless(lack)).collect()
 }
 
 /// The block of a counter whose name starts with no known block.
@@ -78,12 +78,26 @@ pub const DERIVED: &str = "derived";
 /// What `rocprofv3` says of each dispatch, by its id: the kernel, and values by our names.
 type Seen = BTreeMap<u64, (String, BTreeMap<String, Value>)>;
 
-pub fn run(tape: &Path, job: &Job) -> Result<Pass, String> {
-    let folder = job.options.new_scratch().map_err(|error| error.to_string())?;
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Scratch(#[from] gputape_host::ScratchError),
+    #[error("cannot run rocprofv3: {}", text::cause(.0))]
+    Start(io::Error),
+    /// With the last line that it printed.
+    #[error("rocprofv3 failed ({}): {}", .0, text::escape(.1))]
+    Failed(ExitStatus, Vec<u8>),
+    #[error("cannot read what rocprofv3 wrote: {0}")]
+    Unreadable(Box<dyn std::error::Error>),
+}
+
+pub fn run(tape: &Path, job: &Job) -> Result<Pass, Error> {
+    let folder = job.options.new_scratch()?;
     let (out, own) = (folder.path().join("out"), folder.path().join("pass"));
-    let edits = postcard::to_stdvec(&job.options.edits).map_err(|error| error.to_string())?;
-    fs::write(&own, edits).map_err(|error| text::cause(&error))?;
-    let mut command = Command::new(program().ok_or("rocprofv3 has gone")?);
+    let edits = postcard::to_stdvec(&job.options.edits)
+        .map_err(|error| Error::Start(io::Error::other(error)))?;
+    fs::write(&own, edits).map_err(Error::Start)?;
+    let mut command = Command::new(program().ok_or(Error::Start(io::ErrorKind::NotFound.into()))?);
     if job.counters[0].name == THREAD_TRACE {
         // Without a range, it traces only the first launch of each kernel.
         command.args(["--att", "--kernel-trace", "--kernel-iteration-range", "[1-65535]"]);
@@ -102,15 +116,14 @@ pub fn run(tape: &Path, job: &Job) -> Result<Pass, String> {
     command.arg(&job.options.gputape).args(["profile", "--watched-pass"]).arg(&own);
     command.args(job.options.device.iter().map(|device| format!("--device={device}")));
     let ran = command.arg("--").arg(tape).stdin(Stdio::null()).output();
-    let ran = ran.map_err(|error| format!("cannot run rocprofv3: {}", text::cause(&error)))?;
+    let ran = ran.map_err(Error::Start)?;
     let pass = fs::read(own).ok().and_then(|bytes| postcard::from_bytes::<Pass>(&bytes).ok());
     let mut pass = pass.filter(|_| ran.status.success()).ok_or_else(|| {
         let said = ran.stderr.trim_ascii_end().rsplit(|&byte| byte == b'\n').next();
-        format!("rocprofv3 failed ({}): {}", ran.status, text::escape(said.unwrap_or_default()))
+        Error::Failed(ran.status, said.unwrap_or_default().into())
     })?;
     let mut seen = Seen::new();
-    read_folder(&out, &mut seen)
-        .map_err(|why| format!("cannot read what rocprofv3 wrote: {why}"))?;
+    read_folder(&out, &mut seen).map_err(Error::Unreadable)?;
 
     // The runtime's own copies and fills are kernels too, so launch n of a kernel is matched to its dispatch n.
     let mut by_kernel = BTreeMap::<&str, Vec<_>>::new();

@@ -65,6 +65,7 @@ impl Rig<'_> {
         let start = Instant::now();
         let pid = command.spawn().with_context(|| format!("cannot run `{line}`"))?.id();
         let (mut status, mut usage) = (0, MaybeUninit::<libc::rusage>::zeroed());
+        #[allow(unsafe_code)]
         // SAFETY: both pointers are to whole values, and a `rusage` is valid when zeroed.
         let usage = unsafe {
             libc::wait4(pid as i32, &mut status, 0, usage.as_mut_ptr());

@@ -81,12 +81,10 @@ impl Adb {
 }
 
 /// In a session of its own, a Ctrl-C does not reach it, and it can still read the terminal.
+#[allow(unsafe_code)]
 fn detached(mut command: Command) -> Command {
     // SAFETY: `setsid` passes no memory, and is safe between fork and exec.
-    unsafe {
-        command
-            .pre_exec(|| if libc::setsid() < 0 { Err(io::Error::last_os_error()) } else { Ok(()) })
-    };
+    unsafe { command.pre_exec(|| rustix::process::setsid().map(drop).map_err(io::Error::from)) };
     command
 }
 

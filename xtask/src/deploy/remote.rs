@@ -5,6 +5,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::adb::Adb;
 
@@ -12,6 +13,7 @@ use super::adb::Adb;
 static PENDING: AtomicI32 = AtomicI32::new(0);
 
 /// From here on a signal stops the command on the device, and we go on to collect what it wrote.
+#[allow(unsafe_code)]
 pub fn catch_signals() {
     extern "C" fn note(signal: libc::c_int) {
         PENDING.store(signal, SeqCst);
@@ -24,9 +26,9 @@ pub fn catch_signals() {
 
 /// Whether our output is a pipe that its reader has closed.
 fn has_no_reader() -> bool {
-    let mut output = libc::pollfd { fd: libc::STDOUT_FILENO, events: 0, revents: 0 };
-    // SAFETY: the call writes only to `output`.
-    unsafe { libc::poll(&mut output, 1, 0) == 1 && output.revents & libc::POLLERR != 0 }
+    let mut output = [PollFd::from_borrowed_fd(rustix::stdio::stdout(), PollFlags::empty())];
+    poll(&mut output, Some(&Timespec::default())) == Ok(1)
+        && output[0].revents().contains(PollFlags::ERR)
 }
 
 /// Runs `script`, and returns its status. A link in `folder` holds the shell's pid while it runs.

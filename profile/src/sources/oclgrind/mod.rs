@@ -4,10 +4,11 @@ mod calls;
 
 use std::fs::File;
 use std::io::{Read, Seek};
-use std::os::fd::AsRawFd;
 
+use gputape_host::ScratchError;
 use gputape_tape::text;
 
+use super::error::{Result, Unavailable, cannot};
 use super::{Sampler, Source, Target};
 use crate::pass::Job;
 use crate::{Counter, Value};
@@ -15,6 +16,7 @@ use crate::{Counter, Value};
 pub const SOURCE: Source =
     Source { name: "oclgrind", has_run_on_hardware: true, list, sampler: Some(start) };
 
+const CATCH: &str = "catch what Oclgrind prints";
 const HEADING: &str = "Instructions executed for kernel '";
 
 /// By their numbers in LLVM.
@@ -46,7 +48,7 @@ fn list(target: &Target, _: &[String]) -> Vec<Counter> {
             (_, "") => Counter::new(name, "instructions", "LLVM instructions of all work-items"),
             _ => Counter::new(name, "instructions", format!("`{start}` instructions")),
         };
-        counter.unless((!is_here).then(|| "only Oclgrind counts it; try --device oclgrind".into()))
+        counter.unless((!is_here).then_some("only Oclgrind counts it; try --device oclgrind"))
     };
     counters().into_iter().map(counter).collect()
 }
@@ -57,33 +59,34 @@ struct Counts {
     printed: File,
 }
 
-fn start(names: &[&str], _: &Job) -> Result<Box<dyn Sampler>, String> {
-    let printed =
-        tempfile::tempfile().map_err(|error| format!("cannot make a temporary file: {error}"))?;
-    // SAFETY: the process has one thread, and both descriptors are open.
+fn start(names: &[&str], _: &Job) -> Result<Box<dyn Sampler>> {
+    let no_room =
+        |cause| Unavailable::Scratch(ScratchError::new(&std::env::temp_dir(), cause).into());
+    let printed = tempfile::tempfile().map_err(no_room)?;
+    rustix::stdio::dup2_stdout(&printed).map_err(std::io::Error::from).map_err(cannot(CATCH))?;
+    // SAFETY: the process has one thread.
     unsafe {
         std::env::set_var("OCLGRIND_INST_COUNTS", "1");
         std::env::set_var("LC_ALL", "C");
         // That would run only two work-groups.
         std::env::remove_var("OCLGRIND_QUICK");
-        libc::dup2(printed.as_raw_fd(), 1);
     }
     let find = |name: &&str| counters().into_iter().find(|it| it.0 == *name).map(|it| (it.1, it.2));
     Ok(Box::new(Counts { wanted: names.iter().filter_map(find).collect(), printed }))
 }
 
 impl Sampler for Counts {
-    fn begin(&mut self) -> Result<(), String> {
-        self.printed.set_len(0).and_then(|()| self.printed.rewind()).map_err(|it| text::cause(&it))
+    fn begin(&mut self) -> Result<()> {
+        self.printed.set_len(0).and_then(|()| self.printed.rewind()).map_err(cannot(CATCH))
     }
 
-    fn end(&mut self) -> Result<Vec<Value>, String> {
+    fn end(&mut self) -> Result<Vec<Value>> {
         let mut bytes = Vec::new();
         let read = self.printed.rewind().and_then(|()| self.printed.read_to_end(&mut bytes));
-        read.map_err(|error| text::cause(&error))?;
+        read.map_err(cannot(CATCH))?;
         // What the kernel itself prints comes first.
         let printed = String::from_utf8_lossy(&bytes);
-        let (_, table) = printed.rsplit_once(HEADING).ok_or("Oclgrind printed no counts")?;
+        let (_, table) = printed.rsplit_once(HEADING).ok_or(Unavailable::NothingPrinted)?;
         Ok(self.wanted.iter().map(|(start, is_bytes)| total(table, start, *is_bytes)).collect())
     }
 }

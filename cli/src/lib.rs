@@ -6,6 +6,7 @@
 
 mod backends;
 mod commands;
+mod console;
 #[allow(unsafe_code)]
 mod diff;
 mod filter;
@@ -31,11 +32,11 @@ use std::io;
 use clap::{Parser, Subcommand};
 use gputape_host::{lines, trace};
 
+use gputape_host::findings::FAILED;
+
 use crate::commands::*;
 
-/// The status of a command that could not do its job.
-const FAILED: u8 = 2;
-/// The same for `record` and `log`, whose other statuses are the program's.
+/// The status of a `record` or a `log` that could not do its job. Their other statuses are the program's.
 const RECORDER_FAILED: u8 = 125;
 
 /// Records what a program asks of its GPU, and plays it back without the program.
@@ -51,7 +52,7 @@ Examples:
   gputape dump run.tape --errors
   gputape replay run.tape
 
-Exit status: 0 done, 1 a replay or a diff found a difference, 2 the job could not be done.
+Exit status: 0 done, 1 a difference was found, 2 the job could not be done, 3 inconclusive.
 `record` and `log` pass on the program's status, and use 125 for a failure of their own."
 )]
 struct Cli {
@@ -66,6 +67,7 @@ enum Command {
     Info(commands::info::Args),
     Dump(dump::Args),
     Replay(commands::replay::Args),
+    Baseline(baseline::Args),
     Trim(trim::Args),
     Diff(commands::diff::Args),
     Profile(commands::profile::Args),
@@ -76,8 +78,9 @@ enum Command {
     Pack(pack::Args),
     Library(library::Args),
     Completions(completions::Args),
+    /// Internal: serves another gputape on standard input and output
     #[command(hide = true)]
-    DiffWorker(diff::worker::Args),
+    Worker,
 }
 
 /// Runs a command line, which starts with the program's name, and returns its exit status.
@@ -105,7 +108,12 @@ pub fn run(line: &[OsString]) -> u8 {
         Command::Replay(args) => commands::replay::run(args),
         Command::Trim(args) => trim::run(args),
         Command::Diff(args) => commands::diff::run(args),
-        Command::DiffWorker(args) => diff::worker::run(args),
+        Command::Baseline(args) => baseline::run(args),
+        Command::Worker => {
+            gputape_host::worker::serve_stdio(|channel| gputape_host::trial::serve(None, channel))
+                .map(|()| 0)
+                .map_err(Into::into)
+        }
         Command::Window(args) => window::run(args),
         Command::Profile(args) => commands::profile::run(args),
         Command::Report(args) => commands::report::run(args),

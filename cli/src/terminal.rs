@@ -1,7 +1,7 @@
 //! Colour, remarks and progress bars.
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 pub use gputape_host::paint::*;
@@ -59,6 +59,11 @@ pub struct Progress {
 impl Progress {
     pub fn new(label: impl Into<String>) -> Progress {
         Progress { label: label.into(), start: Instant::now(), bar: None }
+    }
+
+    /// Whether a bar would be seen.
+    pub fn is_due(&self) -> bool {
+        self.start.elapsed() >= BAR_AFTER && io::stderr().is_terminal()
     }
 
     pub fn set(&mut self, done: u64, total: u64) {

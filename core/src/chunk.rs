@@ -57,6 +57,8 @@ impl ChunkKind {
     pub const INDEX: Self = Self(6);
     /// The last chunk of a finished tape.
     pub const END: Self = Self(7);
+    /// What a trusted device has shown about the tape's results.
+    pub const BASELINE: Self = Self(8);
     /// How many launches there are in each span that a reader may pass over.
     #[doc(hidden)]
     pub const LAUNCHES: Self = Self(9);

@@ -3,11 +3,15 @@
 #![deny(unsafe_code)]
 
 pub mod backends;
+pub mod baseline;
+pub mod diff;
 mod event;
 pub mod export;
 pub mod filter;
+pub mod findings;
 mod import;
 pub mod info;
+pub mod judge;
 pub mod lines;
 pub mod npy;
 mod open;
@@ -17,7 +21,10 @@ pub mod readers;
 pub mod report;
 mod scratch;
 pub mod trace;
+pub mod trial;
+pub mod trim;
 mod walk;
+pub mod worker;
 
 pub use self::backends::{BACKENDS, Level, level_of};
 pub use self::event::{Call, Event, Note};

@@ -123,10 +123,3 @@ pub fn more(total: u64, shown: usize) -> Option<String> {
 pub fn args_json(args: &[(&'static str, Shown)]) -> serde_json::Value {
     args.iter().map(|(name, value)| (*name, value.to_json())).collect()
 }
-
-/// Adds the keys of one JSON object to another.
-pub fn add_keys(object: &mut serde_json::Value, more: &serde_json::Value) {
-    for (key, value) in more.as_object().into_iter().flatten() {
-        object[key] = value.clone();
-    }
-}

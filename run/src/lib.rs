@@ -85,7 +85,8 @@ fn from_script(error: script::Error) -> Error {
     Error(error.into())
 }
 
-fn from_stop((Stop::Refused(cause) | Stop::Failed(cause)): Stop) -> Error {
+fn from_stop(stop: Stop) -> Error {
+    let cause = stop.to_string();
     Error(Cause::Kernel(cause))
 }
 
@@ -138,9 +139,18 @@ impl Model {
         Ok(Model { engine: Engine::OpenCl(resident.into()), inputs, outputs })
     }
 
-    fn kernel(tape: &Tape, device: Option<&str>) -> Result<Model, Error> {
-        let resident =
-            replay::Resident::load(tape, BACKENDS, device, WAIT_LIMIT).map_err(from_stop)?;
+    fn kernel(tape: &Rc<Tape>, device: Option<&str>) -> Result<Model, Error> {
+        let resident = replay::Replay::open(
+            tape.clone(),
+            BACKENDS,
+            replay::Options {
+                device: device.map(Into::into),
+                limit: WAIT_LIMIT,
+                wait: replay::Wait::Each,
+            },
+        )
+        .and_then(|replay| replay::Resident::load(&replay, &mut ()))
+        .map_err(from_stop)?;
         let port = |port: &gputape_ioctl::host::Port| Port {
             name: port.name.clone(),
             size: port.size as usize,

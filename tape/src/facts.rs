@@ -107,6 +107,11 @@ impl Facts {
         self.cut = self.cut.into_iter().chain([cut]).min_by_key(|cut| cut.ticket);
     }
 
+    /// How long the recording lasted, in nanoseconds, or 0 if it has no clock.
+    pub fn duration(&self) -> u64 {
+        self.clock.map_or(0, |[first, last]| last.1.saturating_sub(first.1))
+    }
+
     /// Nanoseconds from the start of the recording, or the ticks themselves if it has no clock.
     pub fn nanoseconds(&self, ticks: u64) -> u64 {
         match self.clock {

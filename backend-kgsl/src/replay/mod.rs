@@ -76,7 +76,7 @@ impl Replay {
     fn open(&mut self, id: FileId, process: u32, stage: &mut Stage) -> Result<(), Stop> {
         if self.gpu.is_none() {
             self.survey = Survey::of(stage.tape, process);
-            self.memory.reserve(&self.survey.addresses).map_err(|cause| stage.crowded(cause))?;
+            self.memory.reserve(&self.survey.addresses).map_err(Stop::Crowded)?;
         }
         let opened = Device::open().and_then(|device| Ok((device.gpu()?, device)));
         let (gpu, device) = opened.map_err(|error| {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
 
 use gputape_core::record::Data;
-use gputape_core::schema::Format;
+use gputape_engine::Element;
 use gputape_tape::{Contents, text};
 
 use super::{Call, Model, Object, Recipe};
@@ -46,6 +46,7 @@ pub enum Argument {
 pub struct Launch {
     pub kernel: Rc<str>,
     pub uses: Vec<Use>,
+    pub recipe: Option<Rc<Recipe>>,
 }
 
 /// Memory that a launch has as an argument.
@@ -55,61 +56,16 @@ pub struct Use {
     pub writes: bool,
     /// Whether the object itself forbids that, and not only the parameter.
     pub read_only: bool,
-    pub element: Option<Element>,
-}
-
-/// One of OpenCL C's number types.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Element {
-    pub format: Format<'static>,
-    pub size: usize,
-}
-
-impl Element {
-    pub const fn float(size: usize) -> Element {
-        Element { format: Format::Float, size }
-    }
-
-    /// The value that has these bits.
-    pub fn show(self, bits: u64) -> gputape_tape::Shown {
-        match self.format {
-            Format::Hex => gputape_tape::Shown::symbol(format!("{bits:#010x}")),
-            format => gputape_tape::Shown::number(format, bits, self.size),
-        }
-    }
-
-    /// As OpenCL C spells it. Bytes of no known type are compared as `word`s.
-    pub fn name(self) -> &'static str {
-        let names = [
-            "char", "short", "int", "long", "uchar", "ushort", "uint", "ulong", "half", "float",
-            "double",
-        ];
-        names.into_iter().find(|name| Element::parse(name) == Some((self, 1))).unwrap_or("word")
-    }
-
-    /// The element of a scalar or vector type, and the number of them. `float3` has 3, in room for 4.
-    pub fn parse(name: &str) -> Option<(Element, usize)> {
-        let scalar = name.trim_end_matches(|c: char| c.is_ascii_digit());
-        let count = if scalar == name { 1 } else { name[scalar.len()..].parse().ok()? };
-        let (format, size) = match scalar.trim_start_matches("atomic_") {
-            "char" => (Format::Signed, 1),
-            "short" => (Format::Signed, 2),
-            "int" => (Format::Signed, 4),
-            "long" => (Format::Signed, 8),
-            "uchar" => (Format::Unsigned, 1),
-            "ushort" => (Format::Unsigned, 2),
-            "uint" => (Format::Unsigned, 4),
-            "ulong" => (Format::Unsigned, 8),
-            "half" => (Format::Float, 2),
-            "float" => (Format::Float, 4),
-            "double" => (Format::Float, 8),
-            _ => return None,
-        };
-        Some((Element { format, size }, count))
-    }
+    /// As [`Parameter::pointee`] gives it.
+    pub pointee: Option<(Element, usize)>,
 }
 
 impl Parameter {
+    /// The numbers that it points to, and how many of them make a vector.
+    pub fn pointee(&self) -> Option<(Element, usize)> {
+        Element::parse(self.base_type.strip_suffix('*')?)
+    }
+
     /// Whether its argument is a handle.
     pub fn takes_object(&self) -> bool {
         let base = self.base_type.as_str();
@@ -287,14 +243,13 @@ pub(super) fn launch(object: &Object) -> Option<Launch> {
     let mut uses = Vec::new();
     for (&key, objects) in kernel.memory.borrow().iter() {
         let parameter = usize::try_from(key).ok().and_then(|index| kernel.parameters().get(index));
-        let element =
-            parameter.and_then(|parameter| Element::parse(parameter.base_type.strip_suffix('*')?));
+        let pointee = parameter.and_then(Parameter::pointee);
         for object in objects.iter().filter_map(Weak::upgrade) {
             let Some(memory) = object.memory() else { continue };
             let read_only = memory.flags & CL_MEM_READ_ONLY != 0;
             let writes = !read_only && parameter.is_none_or(|parameter| !parameter.read_only);
-            uses.push(Use { object, writes, read_only, element: element.map(|element| element.0) });
+            uses.push(Use { object, writes, read_only, pointee });
         }
     }
-    Some(Launch { kernel: kernel.name(), uses })
+    Some(Launch { kernel: kernel.name(), uses, recipe: kernel.recipe.clone() })
 }

@@ -6,6 +6,8 @@
 mod answer;
 mod call;
 mod create;
+mod hazards;
+mod history;
 mod kernel;
 mod object;
 mod passing;
@@ -22,7 +24,10 @@ use gputape_tape::{self as tape, Contents, Origin, Record, Schema, Step};
 
 pub use self::answer::decode as decode_answer;
 pub use self::call::Call;
-pub use self::kernel::{Argument, Element, Kernel, Launch, Use};
+pub use gputape_engine::Element;
+
+pub use self::history::{Histories, Span};
+pub use self::kernel::{Argument, Kernel, Launch, Use};
 pub use self::object::{Detail, Memory, Name, Object, Twin};
 pub use self::passing::weigh;
 pub use self::program::{Code, Program, Recipe, split};

@@ -37,9 +37,7 @@ impl Pass<'_> {
         if status != CL_SUCCESS {
             return (status, None);
         }
-        if !call.signature.is_deferred() {
-            self.writers.command(call, &self.allocations);
-        }
+
         let event = Some(issue.event()).filter(|&event| event != 0).and_then(|handle| {
             match call.created() {
                 // SAFETY: the program asked for no event, so this one is ours alone.
@@ -92,7 +90,18 @@ impl Pass<'_> {
             issue = barrier;
         }
         self.check_ranges(call)?;
-        Ok(self.enqueue(job, &mut issue, false).0)
+        let Some(kernel) = call.launches().pop() else {
+            return Ok(self.enqueue(job, &mut issue, false).0);
+        };
+        self.observer.launch(call.first_launch, &kernel);
+        let is_followed = self.how.one_by_one || !self.ended_well();
+        let (status, event) = self.enqueue(job, &mut issue, is_followed);
+        match event.filter(|_| is_followed && !self.waits.is_held_back(call)) {
+            Some(event) if self.how.one_by_one => _ = event.wait(),
+            Some(event) => self.waits.launched(event, call.first_launch, kernel),
+            None => {}
+        }
+        Ok(status)
     }
 
     /// A real marker that stands for a command, with the command's wait list.

@@ -9,17 +9,18 @@ use zerocopy::IntoBytes;
 
 use super::host::{HostMemory, PAGE, Window};
 use super::issue::Issue;
+use super::library::Platform;
 use super::pass::{Job, Pass, Stop};
 use super::survey::blocks;
 use super::views::{Kind, View};
-use super::writers::Span;
-use crate::api::ask::{Api, words};
+use crate::api::ask::{Api, input, words};
 use crate::api::geometry::{Arguments, Region};
 use crate::api::info::*;
 use crate::api::names::*;
 use crate::api::schema::ImageDesc;
 use crate::api::{Class, Id, Role};
 use crate::model::Call;
+use crate::model::Span;
 
 const HOST_ACCESS: i64 = CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS;
 
@@ -47,6 +48,20 @@ pub(super) fn adapt_sampler(job: Job, issue: &mut Issue, contents: Contents) {
         let given = properties.iter().find(|pair| pair[0] == u64::from(key));
         // SAFETY: these parameters are plain numbers.
         unsafe { issue.set(name, given.map_or(default as u64, |pair| pair[1])) };
+    }
+}
+
+/// Makes `count` buffers that are never used or released, so that later ones lie at other addresses.
+///
+/// # Safety
+/// The context is live.
+pub(crate) unsafe fn shift_objects(platform: &Platform, context: u64, count: u32) {
+    // An allocator keeps small and large objects apart.
+    for size in (0..count).flat_map(|_| [64, 4 << 10, 3 << 20]) {
+        let bytes = vec![0u8; size];
+        let args = [context, CL_MEM_COPY_HOST_PTR as u64, size as u64, input(&bytes[..]), 0];
+        // SAFETY: the caller's promise, and the call copies the bytes.
+        unsafe { platform.call(Id::clCreateBuffer, &args) };
     }
 }
 
@@ -114,7 +129,12 @@ impl Pass<'_> {
                 issue.merge_devices();
             }
         }
-        Ok(self.run_issue(job, &mut issue))
+        let status = self.run_issue(job, &mut issue);
+        if status == CL_SUCCESS && !std::mem::replace(&mut self.counts.is_shifted, true) {
+            // SAFETY: the context has just been made.
+            unsafe { shift_objects(job.platform(), issue.result, self.how.conditions.shift) };
+        }
+        Ok(status)
     }
 
     pub fn queue(&mut self, job: Job) -> Result<i64, Stop> {
@@ -215,7 +235,7 @@ impl Pass<'_> {
             .extend(object.filter(|_| is_import || is_external).map(|object| object.serial));
         let Some((window, memory, recorded)) = host else { return Ok(status) };
         if let Some(object) = object {
-            self.writers.host(Span::of(object, None), true);
+            self.histories.host(Span::of(object, None), true);
         }
         if flags & CL_MEM_USE_HOST_PTR != 0 {
             keep_until_destroyed(job, issue.result, memory);
@@ -270,7 +290,8 @@ impl Pass<'_> {
     /// In a pass that fills fresh memory, what to fill this object from.
     fn filler(&self, call: &Call, image: Option<ImageDesc>, pointer: u64) -> Option<HostMemory> {
         let fill = self
-            .checks
+            .how
+            .conditions
             .fill
             .filter(|_| pointer == 0 && call.succeeded() && call.first(Class::Mem).is_none())?;
         let size = match image {

@@ -1,5 +1,6 @@
 //! The devices of this machine, and which of them stands for each recorded one.
 
+use gputape_engine::Devices;
 use gputape_tape::text;
 
 use super::Refusal;
@@ -36,6 +37,21 @@ pub fn title(answers: &Answers) -> String {
     let [device, platform, driver] = [CL_DEVICE_NAME, CL_PLATFORM_NAME, CL_DRIVER_VERSION]
         .map(|param| text::escape(answers.text(param).trim_ascii()));
     format!("{device} ({platform} {driver})")
+}
+
+/// Sums up some devices, each with the recorded one that it stands for.
+pub(crate) fn describe<'a>(pairs: impl Iterator<Item = (&'a Device, &'a Answers)>) -> Devices {
+    let mut devices =
+        Devices { are_recorded: true, can_fill: true, parts: 1, ..Devices::default() };
+    for (device, recorded) in pairs {
+        let title = format!("device {}, {}", device.index, device.title());
+        if !devices.titles.contains(&title) {
+            devices.titles.push(title);
+        }
+        devices.are_recorded &= device.is_same(recorded);
+        devices.are_unlike |= device.answers.get(CL_DEVICE_TYPE) != recorded.get(CL_DEVICE_TYPE);
+    }
+    devices
 }
 
 impl Device {

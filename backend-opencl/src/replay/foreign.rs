@@ -8,7 +8,6 @@ use gputape_core::record::Data;
 use gputape_tape::{MissingContents, Record};
 use zerocopy::IntoBytes;
 
-use super::checks::Subject;
 use super::commands::queue_of;
 use super::event::Event;
 use super::host::{HostMemory, PAGE, Window, runs};
@@ -17,12 +16,13 @@ use super::library::Platform;
 use super::pass::{Job, Pass, Stop};
 use super::survey::Effect;
 use super::transfers::Read;
-use super::writers::Span;
 use crate::api::ask::{self, Api, input};
 use crate::api::geometry::Region;
 use crate::api::names::*;
 use crate::api::{Class, Id, Op, Role};
 use crate::model::Object;
+use crate::model::Span;
+use gputape_engine::Subject;
 
 /// Commands of our own that run one after the other, on the queue of the call that they stand for.
 struct Chain {
@@ -165,7 +165,7 @@ impl Pass<'_> {
                 _ => self.upload(job, &mut chain, object, handle, effect.after)?,
             }
             if call.signature.op == Op::Acquire {
-                self.writers.host(Span::of(object, None), true);
+                self.histories.host(Span::of(object, None), true);
             }
         }
         // SAFETY: the event is live until the marker has been queued.
@@ -202,9 +202,12 @@ impl Pass<'_> {
         let window = staging(chain.platform, object, handle)?;
         // SAFETY: the window is kept with the read's event.
         unsafe { chain.transfer(object, handle, &window, false) }?;
-        let mut subject = Subject::new(job.call, Some(object), Some(Span::of(object, None)))
-            .traced(&self.writers);
-        subject.silent = job.call.signature.op == Op::Native;
+        let subject = Subject {
+            history: self.histories.of(object, &Span::of(object, None), true),
+            is_unseen: job.call.signature.op == Op::Native,
+            ..job.call.subject(Some(object))
+        };
+        let subject = (subject, job.call.process());
         self.transfers.peeks.insert(
             (job.ticket(), effect.index),
             Read { window, event: Some(chain.last.clone()), subject },
@@ -233,13 +236,13 @@ impl Pass<'_> {
             .filter(|&spare| spare != 0)
             .ok_or_else(Stop::too_large)?;
         let span = Span::of(object, None);
-        let changed = if self.writers.by_device(&span) {
+        let changed = if self.histories.by_device(&span) {
             // SAFETY: both buffers have that size.
             unsafe { chain.then(Id::clEnqueueCopyBuffer, &[handle, spare, 0, 0, size]) }?;
             self.peek(job, chain, object, spare, effect)?;
             self.changes(effect)?
         } else {
-            self.writers.host(span, true);
+            self.histories.host(span, true);
             vec![0..size; 1]
         };
         self.upload(job, chain, object, spare, effect.after)?;

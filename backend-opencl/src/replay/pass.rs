@@ -4,26 +4,26 @@
 //! that was blocked never holds up the call on another thread that would release it.
 
 use std::collections::HashMap;
-use std::path::Path;
+
 use std::rc::Rc;
 
+use gputape_engine::Observer;
 use gputape_tape::{Contents, MissingContents, Record, Step, Tape};
 
-use super::checks::Checks;
 use super::devices::Target;
 use super::issue::Issue;
 use super::library::Platform;
 use super::pointers::Allocations;
 use super::survey::{Part, Survey};
-use super::tally::Tally;
+use super::tally::Counts;
 use super::transfers::Transfers;
 use super::views::View;
 use super::waits::Waits;
-use super::writers::Writers;
-use super::{Progress, Refusal, lacks, programs};
+
+use super::{Options, Refusal, Replay, lacks, programs};
 use crate::api::names::*;
 use crate::api::{Class, Op, Role, schema};
-use crate::model::{Call, Event, Model, Object, Twin};
+use crate::model::{Call, Event, Histories, Model, Object, Twin};
 
 /// Why a call is not issued.
 pub(super) enum Stop {
@@ -53,14 +53,15 @@ pub(super) struct Pass<'a> {
     pub tape: &'a Tape,
     pub survey: &'a Survey,
     pub targets: &'a [Target<'a>],
-    pub checks: &'a mut Checks,
-    pub scratch: &'a Path,
+    pub options: &'a Options,
+    pub how: &'a gputape_engine::Pass,
+    pub observer: &'a mut dyn Observer,
     pub model: Model,
-    pub tally: Tally,
+    pub counts: Counts,
     /// Whether this step is replayed for its own sake, and not for a child that inherits from it.
     pub counting: bool,
     pub waits: Waits,
-    pub writers: Writers,
+    pub histories: Histories,
     pub allocations: Allocations,
     pub transfers: Transfers,
     pub programs: programs::Programs,
@@ -104,24 +105,24 @@ impl Job<'_> {
 
 impl<'a> Pass<'a> {
     pub fn new(
-        tape: &'a Tape,
-        survey: &'a Survey,
-        targets: &'a [Target],
-        checks: &'a mut Checks,
-        scratch: &'a Path,
-        tally: Tally,
+        replay: &'a Replay,
+        how: &'a gputape_engine::Pass,
+        observer: &'a mut dyn Observer,
+        counts: Counts,
     ) -> Self {
+        let Replay { tape, options, survey, targets } = replay;
         Pass {
             tape,
             survey,
             targets,
-            checks,
-            scratch,
+            options,
+            how,
+            observer,
             model: Model::new(&tape.schema),
-            tally,
+            counts,
             counting: true,
             waits: Waits::default(),
-            writers: Writers::default(),
+            histories: Histories::default(),
             allocations: Allocations::default(),
             transfers: Transfers::default(),
             programs: Default::default(),
@@ -134,30 +135,29 @@ impl<'a> Pass<'a> {
         self.tape.contents()
     }
 
-    /// Runs the calls of one [heir](Survey::heirs), or of all the other processes.
-    pub fn run(mut self, heir: Option<u32>, progress: &mut dyn Progress) -> Result<Tally, Refusal> {
-        let played = self.play(heir, progress);
-        progress.end();
-        let abandoned = played.is_err() || !self.wait_for_the_rest();
-        self.tally.abandoned |= abandoned;
-        let tally = std::mem::take(&mut self.tally);
-        if abandoned {
-            // The driver may still be using this memory.
-            std::mem::forget(self);
-        } else {
+    /// Runs the calls of one [forked child](Survey::forks), or of all the other processes.
+    pub fn run(mut self, child: Option<u32>) -> Result<Counts, Refusal> {
+        let played = self.play(child);
+        self.observer.call(self.model.calls(), "");
+        let is_idle = played.is_ok() && self.wait_for_the_rest();
+        let counts = std::mem::take(&mut self.counts);
+        if is_idle && !self.survey.forks.is_empty() {
             self.release_the_rest();
+        } else {
+            // The driver may still be using this memory, and the process is about to end.
+            std::mem::forget(self);
         }
-        played.map(|()| tally)
+        played.map(|()| counts)
     }
 
-    fn play(&mut self, heir: Option<u32>, progress: &mut dyn Progress) -> Result<(), Refusal> {
+    fn play(&mut self, child: Option<u32>) -> Result<(), Refusal> {
         for step in self.tape.consistent_timeline() {
             let part = match &step {
                 Step::Enter(call) | Step::Exit(call) => {
-                    self.survey.part(heir, call.origin.process, call.ticket())
+                    self.survey.part(child, call.origin.process, call.ticket())
                 }
                 Step::Note(origin, note) => {
-                    self.survey.part(heir, origin.process, note.stamp.ticket)
+                    self.survey.part(child, origin.process, note.stamp.ticket)
                 }
                 Step::Gap => Part::Counted,
             };
@@ -168,12 +168,17 @@ impl<'a> Pass<'a> {
             self.counting = part == Part::Counted;
             match self.model.step(step, self.contents()) {
                 Some(Event::Enter(call)) => {
-                    progress.call(&call);
+                    self.observer.call(call.index, call.signature.name);
                     self.enter(&call)?;
+                    if call.status().is_none_or(|status| status == CL_SUCCESS) {
+                        self.histories.see(&call, self.tape.contents(), &|| {
+                            self.allocations.escaped().collect()
+                        });
+                    }
                 }
                 Some(Event::Exit(call)) => {
                     if let Some(event) = self.waits.at_exit.remove(&call.raw.ticket()) {
-                        progress.call(&call);
+                        self.observer.call(call.index, call.signature.name);
                         self.finish_waiting(&call, &event);
                     }
                 }
@@ -184,7 +189,7 @@ impl<'a> Pass<'a> {
                 Some(Event::Described(_, _, object)) => self.described(&object),
                 Some(Event::Note(_, record)) => self.note(&record)?,
                 Some(Event::Gap) => {
-                    self.tally.stopped_at_gap = true;
+                    self.counts.stopped_at_gap = true;
                     break;
                 }
                 _ => {}
@@ -257,15 +262,15 @@ impl<'a> Pass<'a> {
             Ok(status) => return self.compare(job, status),
             Err(Stop::Refused(refusal)) => return Err(refusal),
             Err(_) if failed && self.counting => {
-                self.tally.failures_skipped +=
+                self.counts.failures_skipped +=
                     u64::from(!matches!(call.signature.op, Op::Query | Op::Poll | Op::Enumerate))
             }
             Err(Stop::Pointless) => {}
             Err(_) if !call.succeeded() || matches!(call.signature.op, Op::Query | Op::Poll) => {}
             Err(Stop::Orphan) => {
-                self.tally.launches_left_out += call.launches().len() as u64;
-                self.tally.orphans += 1;
-                self.tally.first_orphan.get_or_insert((index, name));
+                self.counts.tally.launches_left_out += call.launches().len() as u64;
+                self.counts.orphans += 1;
+                self.counts.first_orphan.get_or_insert((index, name));
             }
             Err(Stop::Lacks(feature)) => {
                 return Err(Refusal::Lacks {

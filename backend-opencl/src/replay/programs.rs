@@ -107,7 +107,7 @@ impl Pass<'_> {
         let builder = Builder {
             platform: job.platform(),
             context: context_of(object)?,
-            scratch: self.scratch,
+            scratch: &self.options.scratch,
         };
         let made = match builder.build(origin.as_ref().ok_or_else(refusal)?) {
             Ok(made) => made,
@@ -125,7 +125,7 @@ impl Pass<'_> {
         };
         made.adopt(job, object);
         self.programs.prebuilt.insert(object.serial);
-        self.tally.rebuilt_binaries += 1;
+        self.counts.rebuilt_binaries += 1;
         Ok(CL_SUCCESS)
     }
 
@@ -139,7 +139,7 @@ impl Pass<'_> {
         if let (Some(program), Some(recipe)) =
             (program, call.recipe(self.contents()).filter(|_| call.reached_compiler()))
             && let (Some(text), options) =
-                headers::write(self.scratch, &recipe).map_err(Stop::Cannot)?
+                headers::write(&self.options.scratch, &recipe).map_err(Stop::Cannot)?
         {
             let made = Made::from_source(platform, context_of(program)?, &text);
             let made = made.map_err(|status| {

@@ -33,7 +33,7 @@ impl Pass<'_> {
         }
     }
 
-    /// Releases what the program left behind, so that the next pass has the device's memory.
+    /// Releases what the program left behind, so that a forked child's run has the device's memory.
     pub fn release_the_rest(&mut self) {
         self.views.clear();
         self.waits.release(self.targets);
@@ -54,9 +54,7 @@ impl Pass<'_> {
                 }
                 Class::Platform | Class::Device => continue,
             };
-            for _ in (0..object.references.get())
-                .filter(|_| self.checks.has_suspects() || !self.survey.heirs.is_empty())
-            {
+            for _ in 0..object.references.get() {
                 // SAFETY: the twin has as many references as the program had.
                 unsafe { self.targets[twin.target].device.platform.call(release, &[twin.handle]) };
             }

@@ -1,21 +1,22 @@
 //! Compares each call's status with the recorded one.
 
 use super::pass::{Job, Pass};
-use super::report::MAX_LISTED;
-use super::{Difference, Outcome, Refusal, Writer, lacks};
+
+use super::{Refusal, lacks};
 use crate::api::geometry::Arguments;
 use crate::api::names::CL_SUCCESS;
 use crate::api::schema::ERROR;
 use crate::api::{Class, Op, Role};
 use crate::model::Call;
+use gputape_engine::{Status, Writer};
 
 impl Pass<'_> {
     /// Counts a call that was issued, and compares its status with the recorded one.
     pub fn compare(&mut self, job: Job, status: i64) -> Result<(), Refusal> {
         let call = job.call;
-        self.tally.calls += 1;
+        self.counts.tally.calls += 1;
         if status == CL_SUCCESS && call.succeeded() {
-            self.tally.launches += call.launches().len() as u64;
+            self.counts.tally.launches += call.launches().len() as u64;
         }
         if call.status().is_none_or(|recorded| recorded == status) {
             return Ok(());
@@ -37,19 +38,10 @@ impl Pass<'_> {
     }
 
     pub fn status_differs(&mut self, call: &Call, status: i64, log: Vec<u8>) {
-        self.tally.statuses += 1;
-        if self.tally.differences.len() >= MAX_LISTED {
-            return;
-        }
         let name = |status: i64| {
             self.model.view(&self.tape.schema, self.contents(), 0, None, |viewer| {
-                viewer.word(ERROR, status as u64, 8)
+                viewer.word(ERROR, status as u64, 8).to_string()
             })
-        };
-        let outcome = Outcome::Status {
-            recorded: name(call.status().unwrap_or(0)),
-            replayed: name(status),
-            log,
         };
         let subject = call
             .all_objects()
@@ -66,18 +58,21 @@ impl Pass<'_> {
                     || matches!(call.signature.op, Op::Wait | Op::Finish)
             })
         };
+        let (index, function) = (call.index, call.signature.name);
         let writer = kernel.or_else(waited_for).map(|kernel| Writer {
-            call: call.index,
-            name: call.signature.name,
+            call: index,
+            name: function.into(),
             kernel: Some((kernel, call.first_launch)),
         });
-        let object = subject.map(|object| object.name);
-        self.tally.differences.push(Difference {
-            call: call.index,
-            name: call.signature.name,
-            object,
+        let status = Status {
+            call: index,
+            name: function.into(),
+            object: subject.map(|object| object.name.to_string()),
             writer,
-            outcome,
-        });
+            recorded: name(call.status().unwrap_or(0)),
+            replayed: name(status),
+            build_log: log,
+        };
+        self.counts.tally.add_status(status);
     }
 }

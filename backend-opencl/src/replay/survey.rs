@@ -23,7 +23,7 @@ pub(super) struct Survey {
     pub devices: Vec<RecordedDevice>,
     /// Each process that was forked from one with a context: its parent, and the ticket of the fork.
     /// It had its own copy of every object, so it gets a run of its own, after its parent's past.
-    pub heirs: BTreeMap<u32, (u32, u64)>,
+    pub forks: BTreeMap<u32, (u32, u64)>,
     with_contexts: HashSet<u32>,
     pub limits: BTreeSet<Limit>,
     /// Whether a call never returned, or a user event was set to an error.
@@ -115,7 +115,7 @@ impl Survey {
                     let parent = record.word(0) as u32;
                     if parent < origin.process && survey.with_contexts.contains(&parent) {
                         survey.with_contexts.insert(origin.process);
-                        survey.heirs.insert(origin.process, (parent, record.word(2)));
+                        survey.forks.insert(origin.process, (parent, record.word(2)));
                     }
                 }
                 Some(Event::Note(_, record)) => survey.note(tape, &record),
@@ -153,15 +153,15 @@ impl Survey {
         }
     }
 
-    /// What to do with a record of `process` in the run for `heir`, or in the run for all the others.
-    pub fn part(&self, heir: Option<u32>, process: u32, ticket: u64) -> Part {
-        let Some(heir) = heir else {
-            return if self.heirs.contains_key(&process) { Part::Skipped } else { Part::Counted };
+    /// What to do with a record of `process` in the run for `child`, or in the run for all the others.
+    pub fn part(&self, child: Option<u32>, process: u32, ticket: u64) -> Part {
+        let Some(child) = child else {
+            return if self.forks.contains_key(&process) { Part::Skipped } else { Part::Counted };
         };
         let mut forks =
-            std::iter::successors(self.heirs.get(&heir), |(parent, _)| self.heirs.get(parent));
+            std::iter::successors(self.forks.get(&child), |(parent, _)| self.forks.get(parent));
         match forks.find(|(parent, _)| *parent == process) {
-            _ if process == heir => Part::Counted,
+            _ if process == child => Part::Counted,
             Some(&(_, forked_at)) if ticket < forked_at => Part::Inherited,
             _ => Part::Skipped,
         }

@@ -83,13 +83,14 @@ impl Pass<'_> {
                     job,
                     kind,
                     object,
-                    super::writers::Span::of(object, None),
+                    crate::model::Span::of(object, None),
                     window,
                     recorded,
                 ),
             );
         } else if let Some((fill, (platform, queue))) = self
-            .checks
+            .how
+            .conditions
             .fill
             .and_then(|fill| Some((fill, self.waits.private_queue(self.targets, object)?)))
         {
@@ -135,7 +136,7 @@ impl Pass<'_> {
 
     fn forget_allocation(&mut self, object: &Object) -> Option<Rc<Allocation>> {
         self.views.retain(|_, view| view.span().root != object.serial);
-        self.writers.forget(object.serial);
+        self.histories.forget(object.serial);
         self.allocations.space(object.process).remove(object.handle)
     }
 

@@ -1,17 +1,11 @@
 //! What a pass counts, and the remarks that come of it.
 
+use gputape_engine::Tally;
 use gputape_tape::text;
 
-use super::{Difference, Report};
-
-/// What a pass did.
 #[derive(Default)]
-pub(super) struct Tally {
-    pub calls: u64,
-    pub launches: u64,
-    pub launches_left_out: u64,
-    pub statuses: u64,
-    pub differences: Vec<Difference>,
+pub(super) struct Counts {
+    pub tally: Tally,
     /// Calls that failed when recorded, and that were not tried again.
     pub failures_skipped: u64,
     /// Calls that lacked an object, and the index and name of the first.
@@ -21,19 +15,18 @@ pub(super) struct Tally {
     pub unseen_reads: u64,
     pub rebuilt_binaries: u64,
     pub stopped_at_gap: bool,
-    /// Whether commands were still running when it gave up waiting.
+    /// Whether the unused objects that shift the others' addresses have been made.
+    pub is_shifted: bool,
+    /// Whether commands were still behind an unset user event when it gave up waiting.
     pub abandoned: bool,
 }
 
-impl Tally {
-    pub fn add_to(mut self, report: &mut Report) {
-        (report.calls, report.launches, report.statuses) =
-            (self.calls, self.launches, self.statuses);
-        report.launches_left_out = self.launches_left_out;
-        report.differences.append(&mut self.differences);
+impl Counts {
+    pub fn into_tally(self) -> Tally {
+        let mut tally = self.tally;
         let mut remark = |count: u64, noun, rest: &str| {
             if count != 0 {
-                report.remarks.push(format!("{} {rest}", text::count(count, noun)));
+                tally.remarks.insert(format!("{} {rest}", text::count(count, noun)));
             }
         };
         remark(
@@ -61,10 +54,11 @@ impl Tally {
             "went unchecked, because the memory was reused or gone before the program could see it",
         );
         if self.stopped_at_gap {
-            report.remarks.push("the replay stopped where the tape is damaged".into());
+            tally.remarks.insert("the replay stopped where the tape is damaged".into());
         }
         if self.abandoned {
-            report.remarks.push("commands were still unfinished at the end, as they may have been when the program ended".into());
+            tally.remarks.insert("commands were still unfinished at the end, as they may have been when the program ended".into());
         }
+        tally
     }
 }

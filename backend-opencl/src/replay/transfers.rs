@@ -6,13 +6,13 @@ use std::rc::Rc;
 use gputape_core::record::Data;
 use gputape_tape::{MissingContents, Record};
 
-use super::checks::Subject;
 use super::event::Event;
 use super::host::{HostMemory, Window};
 use super::issue::Issue;
 use super::pass::{Job, Pass, Stop};
 use super::pointers::Pointers;
-use super::writers::Span;
+use gputape_engine::Subject;
+
 use crate::api::ask;
 use crate::api::geometry::{Arguments, Region};
 use crate::api::names::{CL_MEM_COPY_OVERLAP, CL_SUCCESS};
@@ -41,7 +41,8 @@ pub(super) struct Transfers {
 pub(super) struct Read {
     pub window: Window,
     pub event: Option<Event>,
-    pub subject: Subject,
+    /// With the process that it belongs to.
+    pub subject: (Subject, u32),
 }
 
 impl Pass<'_> {
@@ -77,15 +78,9 @@ impl Pass<'_> {
         let from = call.signature.params.iter().position(|param| {
             matches!(param.role, Role::Object(crate::api::Class::Mem) | Role::Svm)
         });
-        let subject = |index| {
-            Subject::new(
-                call,
-                call.object(index).map(|object| &**object),
-                Span::of_argument(call, index).map(|span| span.0),
-            )
-        };
-        let subject =
-            from.filter(|_| target.is_some()).map(|index| subject(index).traced(&self.writers));
+        let subject = from
+            .filter(|_| target.is_some())
+            .map(|index| (self.histories.subject(call, index), call.process()));
         let (status, event) = self.enqueue(job, &mut issue, source.is_some() || target.is_some());
         if let Some(window) = source {
             if event.is_some() && self.waits.has_unset_user_events() {
@@ -256,7 +251,7 @@ impl Pass<'_> {
         recorded: Data,
     ) -> Result<(), MissingContents> {
         if recorded == Data::Null {
-            self.tally.unseen_reads += 1;
+            self.counts.unseen_reads += 1;
             if let Some(event) = read.event {
                 self.waits.hold(event, Some(read.window.clone()));
             }
@@ -265,6 +260,6 @@ impl Pass<'_> {
         if let Some(event) = &read.event {
             event.wait();
         }
-        self.check(key, &read.window, recorded, &read.subject)
+        self.check(key, &read.window, recorded, read.subject)
     }
 }

@@ -44,11 +44,23 @@ pub(super) struct Waits {
     /// A queue of our own for each context that has needed one, with its target.
     private: HashMap<u64, (usize, u64)>,
     unset_user_events: u64,
+    /// On a tape that did not end well: the launches that may be running, with their numbers and kernels.
+    launches: VecDeque<(Event, u64, Rc<str>)>,
 }
 
 impl Waits {
     pub fn has_unset_user_events(&self) -> bool {
         self.unset_user_events != 0
+    }
+
+    /// Whether a command that has been queued is behind an unset user event.
+    pub fn is_held_back(&self, call: &Call) -> bool {
+        call.all_objects().any(|object| self.gates.contains_key(&object.serial))
+    }
+
+    pub fn launched(&mut self, event: Event, number: u64, kernel: Rc<str>) {
+        while self.launches.pop_front_if(|(event, ..)| event.has_ended()).is_some() {}
+        self.launches.push_back((event, number, kernel));
     }
 
     pub fn callback(&mut self, ticket: u64) {
@@ -278,10 +290,31 @@ impl Pass<'_> {
         Ok(status)
     }
 
-    /// A program that hung or was killed may have left a kernel that never ends.
+    pub fn ended_well(&self) -> bool {
+        matches!(self.tape.facts.ending, Some(Ending::Exited(_))) && !self.survey.unfinished
+    }
+
+    /// Says whether the device is idle. A program that hung or was killed may have left a launch that never ends.
     pub fn wait_for_the_rest(&mut self) -> bool {
-        let ended_well =
-            matches!(self.tape.facts.ending, Some(Ending::Exited(_))) && !self.survey.unfinished;
-        self.waits.drain((!ended_well).then_some(PATIENTLY))
+        let limit = self.options.limit;
+        let has_ended = |(event, ..): &&(Event, _, _)| event.ends_by(Instant::now() + limit);
+        let hung = self.waits.launches.iter().find(|launch| !has_ended(launch));
+        let what = match hung.map(|(_, number, kernel)| (*number, kernel.clone())) {
+            Some((number, kernel)) => {
+                self.observer.launch(number, &kernel);
+                format!("launch {number}, of kernel {kernel},")
+            }
+            None if self.waits.drain((!self.ended_well()).then_some(limit)) => return true,
+            None if self.waits.has_unset_user_events() => {
+                self.counts.abandoned = true;
+                return false;
+            }
+            None => "the last command".into(),
+        };
+        let seconds = limit.as_secs_f64();
+        let reason =
+            format!("{what} does not end: it still ran after {seconds} s (--timeout waits longer)");
+        self.counts.tally.stop = Some(gputape_engine::Stop::Failed(reason));
+        false
     }
 }

@@ -8,10 +8,11 @@
 mod blob;
 pub mod c;
 mod choice;
-pub mod compare;
-pub mod diff;
+mod element;
+
 mod edit;
 mod feedback;
+pub mod lockstep;
 pub mod lower;
 mod place;
 pub mod play;
@@ -24,11 +25,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::{Index, Range};
 use std::rc::Rc;
 
+use gputape_engine::Subject;
 use gputape_tape::{Limit, Tape};
 
 pub use self::blob::Blob;
 pub use self::choice::KernelChoice;
 pub use self::edit::{Edits, LocalSize};
+pub use self::element::element_of;
 pub use self::place::{Place, Shape};
 use crate::api::ask::Answers;
 use crate::api::schema::{ImageDesc, ImageFormat};
@@ -50,6 +53,8 @@ pub struct Script {
     pub kernels: Vec<Kernel>,
     pub samplers: Vec<Sampler>,
     pub steps: Vec<Step>,
+    /// How many launches the tape has. One that never ran has a number, and no step.
+    pub launch_count: u64,
     pub limits: BTreeSet<Limit>,
 }
 
@@ -131,6 +136,8 @@ pub struct Step {
     pub call: u64,
     pub name: &'static str,
     pub action: Action,
+    /// What the judge is told of a read that has a result, or of a contested patch.
+    pub subject: Option<Rc<Subject>>,
 }
 
 #[derive(Clone)]
@@ -170,7 +177,7 @@ pub struct Read {
     pub expected: Option<Blob>,
     /// Where to keep the bytes for a [`Action::Forward`].
     pub slot: Option<usize>,
-    /// Whether the program may never have looked at it, so that it counts only if it differs.
+    /// Whether the program may never have looked at it.
     pub silent: bool,
 }
 
@@ -268,6 +275,12 @@ impl Script {
         self.steps.iter().filter_map(Step::launch)
     }
 
+    /// Whether a launch's results can depend on the order in which its work-items run.
+    pub fn order_matters(&self, launch: &Launch) -> bool {
+        let kernel = &self.kernels[launch.kernel];
+        self.programs[kernel.program].recipe.order_matters(&kernel.name)
+    }
+
     /// An object, and then those whose bytes it shares.
     pub fn lineage(&self, id: MemoryId) -> impl Iterator<Item = MemoryId> + '_ {
         std::iter::successors(Some(id), |&id| Some(self[id].parent?.0))
@@ -284,6 +297,7 @@ impl Script {
             kernels: kernels.clone(),
             samplers: samplers.clone(),
             steps: Vec::new(),
+            launch_count: self.launch_count,
             limits: limits.clone(),
         };
         // Any bytes may point into any allocation, so those come first.
@@ -293,6 +307,7 @@ impl Script {
         let created = svm.map(|memory| Step {
             call: 0,
             name: "clSVMAlloc",
+            subject: None,
             action: Action::Create { memory, blank: true },
         });
         script.steps = lower::with_lifetimes(&script, created.chain(steps).collect());
@@ -332,6 +347,10 @@ pub enum Error {
     RestsOnHost { what: String, call: u64, name: &'static str, result: u64, input: Option<usize> },
     #[error("output {index} cannot be computed: {cause}")]
     Withheld { index: usize, cause: Box<Error> },
+    #[error(
+        "{program} has program-scope variables, which launch {launch} may change, and no tape can store them; keep all of that program's launches from its first on"
+    )]
+    Variables { program: Name, launch: u64 },
     #[error("{0}")]
     Other(String),
 }

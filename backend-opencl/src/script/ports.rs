@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::compare::element_of;
+use super::element_of;
 use super::{Access, Action, MemoryId, Place, Script};
 use crate::model::Element;
 

@@ -5,22 +5,22 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::File;
-use std::io::Seek;
 
+use gputape_core::content::Hash;
+use gputape_engine::{Observer, Pass, Tally};
 use gputape_tape::Ranges;
 
-use super::play::{self, Progress, Results};
+use super::play::{self, Player};
 use super::runner::Runner;
 use super::tape::TapeWriter;
 use super::{Access, Action, Blob, Error, Kind, Launch, MemoryId, Place, Read, Script, Step};
 
 #[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Trimmed {
-    pub device: String,
     pub launches: u64,
     pub size: u64,
-    /// The first call before or among those launches whose result this device got wrong.
-    pub wrong: Option<u64>,
+    /// The name and the hash of each object that it stores as an input.
+    pub inputs: Vec<(String, [u64; 2])>,
 }
 
 /// Which steps to keep: the chosen launches, all that lies between two neighbours among them, and the
@@ -47,40 +47,44 @@ pub fn choose(script: &Script, is_chosen: impl Fn(&Launch) -> bool) -> Vec<bool>
     kept
 }
 
-/// Writes the `kept` steps to `file` as a tape. With `spares_last`, the last is a launch that is not run,
-/// and so is not checked.
+/// Makes a player's pass, and meanwhile writes the `kept` steps to `file` as a tape. If the player stops
+/// short of the last of them, that is a launch which is written with no result.
 pub fn trim(
-    runner: &mut Runner,
-    (kept, spares_last): (&[bool], bool),
-    file: &File,
-    progress: Progress,
-) -> Result<Trimmed, Error> {
+    player: &mut Player,
+    kept: &[bool],
+    file: File,
+    pass: &Pass,
+    observer: &mut dyn Observer,
+) -> Result<(Tally, Trimmed), Error> {
+    let runner = &mut player.start(pass, observer)?;
     let script = runner.script.clone();
-    let mut results = Results::new(&script, None);
-    let run_len = kept.len() - usize::from(spares_last);
-    let mut trimmed =
-        Trim::run(runner, (kept, run_len), &HashSet::new(), &mut results, file, progress)?;
-    play::look_again(runner, run_len, &mut results, progress)?;
-    // The tape's own word on an unstable result would make the trim differ for no reason.
-    let unstable: HashSet<_> = results
-        .wrong()
-        .filter(|&(index, unstable)| unstable && kept[index])
-        .map(|wrong| wrong.0)
-        .collect();
-    if !unstable.is_empty() {
-        runner.release_all()?;
-        trimmed = Trim::run(
-            runner,
-            (kept, run_len),
-            &unstable,
-            &mut Results::new(&script, None),
-            file,
-            progress,
-        )?;
+    refuse_variables(runner, kept)?;
+    let writer = TapeWriter::new(file, &script, &runner.device.answers)?;
+    let (fresh, unchecked, slots, inputs) = Default::default();
+    let trim = Trim { script: &script, runner, writer, fresh, unchecked, slots, inputs };
+    let trimmed = trim.run(kept, player.len, pass, observer)?;
+    // A later result may be the first to show that the device got a kept launch wrong.
+    (kept.len()..player.len)
+        .try_for_each(|index| play::step(runner, index, pass, observer).map(drop))?;
+    Ok((play::tally(runner, player.len, 1), trimmed))
+}
+
+/// Refuses a kept launch that may find program-scope variables as a left-out launch has changed them.
+fn refuse_variables(runner: &mut Runner, kept: &[bool]) -> Result<(), Error> {
+    let (script, mut left_out) = (runner.script.clone(), HashMap::new());
+    for (launch, &is_kept) in
+        script.steps.iter().zip(kept).filter_map(|(step, kept)| Some((step.launch()?, kept)))
+    {
+        let program = script.kernels[launch.kernel].program;
+        match left_out.get(&program) {
+            None if !is_kept => _ = left_out.insert(program, launch.number),
+            Some(&launch) if is_kept && runner.has_variables(program)? => {
+                return Err(Error::Variables { program: script.programs[program].name, launch });
+            }
+            _ => {}
+        }
     }
-    trimmed.wrong =
-        results.wrong().find(|wrong| !wrong.1).map(|(index, _)| script.steps[index].call);
-    Ok(trimmed)
+    Ok(())
 }
 
 struct Trim<'a> {
@@ -93,23 +97,18 @@ struct Trim<'a> {
     unchecked: BTreeMap<MemoryId, BTreeSet<MemoryId>>,
     /// The slots whose reads were kept.
     slots: HashSet<usize>,
+    inputs: Vec<(String, [u64; 2])>,
 }
 
 impl Trim<'_> {
     fn run(
-        runner: &mut Runner,
-        (kept, run_len): (&[bool], usize),
-        unstable: &HashSet<usize>,
-        results: &mut Results,
-        mut file: &File,
-        progress: Progress,
+        mut self,
+        kept: &[bool],
+        run_len: usize,
+        pass: &Pass,
+        observer: &mut dyn Observer,
     ) -> Result<Trimmed, Error> {
-        let (script, device) = (runner.script.clone(), runner.device);
-        let file = file.set_len(0).and_then(|()| file.rewind()).and_then(|()| file.try_clone());
-        let writer =
-            TapeWriter::new(file.map_err(super::tape::cannot_write)?, &script, &device.answers)?;
-        let (fresh, unchecked, slots) = Default::default();
-        let mut trim = Trim { script: &script, runner, writer, fresh, unchecked, slots };
+        let script = self.script;
         let steps = || script.steps.iter().zip(kept);
         let needed: HashSet<_> = steps()
             .filter(|step| *step.1)
@@ -117,44 +116,43 @@ impl Trim<'_> {
             .map(|used| script[used.memory].root)
             .collect();
         for (index, (step, &is_kept)) in steps().enumerate() {
-            progress(index);
             let is_kept = match &step.action {
                 Action::Create { memory, .. } => {
                     needed.contains(memory) && matches!(script[*memory].kind, Kind::Svm { .. })
                 }
-                Action::Release(memory) => trim.check(script[*memory].root).map(|()| true)?,
-                Action::Forward { slot, .. } => is_kept && trim.slots.contains(slot),
+                Action::Release(memory) => self.check(script[*memory].root).map(|()| true)?,
+                Action::Forward { slot, .. } => is_kept && self.slots.contains(slot),
                 _ => is_kept,
             };
             if index == run_len {
-                trim.check_all()?;
-                trim.before_kept(step)?;
-                trim.unchecked.clear();
-                trim.writer.add(&step.action)?;
+                self.check_all()?;
+                self.before_kept(step)?;
+                self.unchecked.clear();
+                self.writer.add(&step.action)?;
                 break;
             }
-            if is_kept { trim.before_kept(step) } else { trim.before_left_out(step) }?;
-            let before = trim.patched(step, is_kept)?;
-            let bytes = trim.runner.step(index)?;
-            bytes.as_ref().map(|bytes| results.see(index, bytes)).transpose()?;
-            match (&step.action, before.zip(trim.patched(step, is_kept)?)) {
+            if is_kept { self.before_kept(step) } else { self.before_left_out(step) }?;
+            let before = self.patched(step, is_kept)?;
+            let bytes = play::step(self.runner, index, pass, observer)?;
+            match (&step.action, before.zip(self.patched(step, is_kept)?)) {
                 _ if !is_kept => {}
-                (Action::Patch { place, .. }, Some((before, after))) => trim
+                (Action::Patch { place, .. }, Some((before, after))) => self
                     .writer
                     .add(&Action::Patch { place: *place, before, after, contested: false })?,
-                (Action::Read(read), _) if unstable.contains(&index) => {
-                    trim.writer.add(&Action::Read(Read {
+                // The judge sees to it that these bytes are as right as the tape's, which may be only a hash.
+                (Action::Read(read), _) if read.expected.is_some() => {
+                    self.writer.add(&Action::Read(Read {
                         expected: bytes.map(|bytes| Blob::Own(bytes.into())),
                         ..*read
                     }))?
                 }
-                (action, _) => trim.writer.add(action)?,
+                (action, _) => self.writer.add(action)?,
             }
         }
-        trim.check_all()?;
+        self.check_all()?;
         let launches =
             steps().filter(|(step, kept)| **kept && step.launch().is_some()).count() as u64;
-        Ok(Trimmed { device: device.title(), launches, size: trim.writer.finish()?, wrong: None })
+        Ok(Trimmed { launches, size: self.writer.finish()?, inputs: self.inputs })
     }
 
     fn snapshot(&self, place: Place) -> Result<Blob, Error> {
@@ -195,7 +193,9 @@ impl Trim<'_> {
                 // What is about to be stored over would otherwise never be checked.
                 self.check(memory.root)?;
                 let place = Place::whole(unit, &self.script[unit]);
-                self.writer.add(&Action::Write(place, self.snapshot(place)?))?;
+                let bytes = self.runner.read(place)?;
+                self.inputs.push((self.script[unit].name.to_string(), Hash::of(&bytes).0));
+                self.writer.add(&Action::Write(place, Blob::Own(bytes.into())))?;
             }
             if used.access != Access::Reads
                 && matches!(step.action, Action::Launch(_) | Action::Command(_))

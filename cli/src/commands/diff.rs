@@ -1,30 +1,29 @@
 //! `gputape diff`: finds the launches at which two drivers disagree.
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use gputape_backend_opencl::replay::Tolerance;
-use gputape_backend_opencl::script;
-use gputape_backend_opencl::script::diff::{Kind, Search};
+use gputape_backend_opencl::script::Edits;
+use gputape_host::Level;
+use gputape_host::diff::{Options, Plan, Refusal};
+use gputape_host::judge::Tolerance;
+use gputape_host::trial::{Free, Job};
 use gputape_tape::{Tape, text};
 
-use crate::diff::report::Report;
-use crate::diff::{Plan, Workers, worker};
+use crate::console::{self, Console};
 use crate::output::{self, Template};
-use crate::reading;
-use crate::replay::verdict::DIFFERS;
-use crate::replay::{self, Verdict};
 use crate::terminal::{self, Paint};
+use crate::{reading, replay};
 
 /// Find the first launch at which two devices, drivers or sets of build options disagree
 ///
 /// Each side runs the tape in a process of its own. After every launch, all that it could write is
-/// compared. A difference that also shows between two runs of one side is a race, and is no finding.
+/// compared. So is what kernels print, and all that the program read back. It goes on past rounding
+/// errors, and past bytes that vary on the reference. With no second side, the tape is the reference.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -32,7 +31,8 @@ Examples:
   gputape diff run.tape --against-env OCL_ICD_VENDORS=new-driver/ --all
   gputape diff run.tape --against-build-options -cl-opt-disable
 
-Exit status: 0 they agree, 1 they do not or one of them crashed or hung, 2 it could not be run.")]
+Exit status: 0 they agree, 1 they do not or one of them crashed or hung, 2 it could not be run,
+3 inconclusive, as when only rounding errors differ.")]
 pub struct Args {
     /// A tape, or a recording that was cut short
     file: PathBuf,
@@ -57,7 +57,11 @@ pub struct Args {
     /// Accept halves, floats and doubles within any of abs=X, rel=X, ulp=N, as `replay` does
     #[arg(long, value_name = "BOUNDS")]
     tolerance: Option<Tolerance>,
-    /// Give each launch the reference's inputs, and list every kernel that disagrees
+    /// Let this object, or the result of this call, hold anything
+    #[arg(long, value_name = "CALL|OBJECT", value_delimiter = ',')]
+    free: Vec<Free>,
+
+    /// Go on after a disagreement, and list every kernel that disagrees
     #[arg(long)]
     all: bool,
     /// Call it a hang once a side has taken this long over one launch [default: 30, plus 20 times the other side's time]
@@ -83,87 +87,76 @@ fn variable(given: OsString) -> Result<(OsString, OsString), &'static str> {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    reading::with(&args.file, |tape| diff(&args, tape))
+    let status = reading::with(&args.file, |tape| diff(&args, &tape));
+    console::interruption().map_or(status, Ok)
 }
 
-fn diff(args: &Args, tape: Rc<Tape>) -> Result<u8> {
-    let failed = || format!("cannot diff {}", text::path(&args.file));
-    if !tape.facts.has_contents() {
-        bail!("{}: it was recorded with --calls-only, so its launches have no data", failed());
-    }
+fn diff(args: &Args, tape: &Rc<Tape>) -> Result<u8> {
     let folder =
         args.output.as_ref().map(|folder| Template::new(folder).expand(std::process::id()));
     // A folder that cannot be written should not cost the user the whole search.
     folder.as_deref().map(output::draft_folder).transpose()?;
-    let script = worker::script(&tape, None).with_context(failed)?;
+    let scratches = [replay::scratch()?, replay::scratch()?];
+    let plan =
+        |side: usize, device: &Option<String>, environment: &Vec<_>, options: &Option<String>| {
+            let (edits, free) =
+                (Edits { build_options: options.clone(), ..Edits::default() }, args.free.clone());
+            let job = Job::new(&args.file, scratches[side].path(), Level::Opencl);
+            let (tolerance, timeout) = (args.tolerance, args.timeout);
+            let job = Job {
+                device: device.clone().or(args.device.clone()),
+                edits,
+                free,
+                tolerance,
+                timeout,
+                ..job
+            };
+            Plan { job, environment: environment.clone(), or_any: side == 1 && device.is_none() }
+        };
     let plans = [
-        Plan {
-            device: args.device.as_ref(),
-            or_any: false,
-            environment: &args.env,
-            build_options: args.build_options.as_ref(),
-        },
-        Plan {
-            device: args.against.as_ref().or(args.device.as_ref()),
-            or_any: args.against.is_none(),
-            environment: &args.against_env,
-            build_options: args.against_build_options.as_ref(),
-        },
+        plan(0, &args.device, &args.env, &args.build_options),
+        plan(1, &args.against, &args.against_env, &args.against_build_options),
     ];
-    let scratch = replay::scratch()?;
-    let mut workers =
-        Workers::start(&args.file, scratch.path(), &plans, args.timeout, script.steps.len() as u64)
-            .with_context(failed)?;
-    let outcome =
-        Search { script: &script, sides: &mut workers, tolerance: args.tolerance, all: args.all }
-            .run()
-            .with_context(failed)?;
-    let devices = workers.devices.clone();
-    drop(workers);
-
-    let report = Report {
-        script: &script,
-        outcome: &outcome,
-        devices: &devices,
-        plans: &plans,
-        all: args.all,
+    let is_plain = |plan: &Plan| plan.environment.is_empty() && plan.job.edits.is_empty();
+    let is_against_tape = args.against.is_none() && plans.iter().all(is_plain);
+    let options = Options {
+        plans: plans.clone(),
+        is_against_tape,
+        is_exhaustive: args.all,
+        wants_reproducer: folder.is_some(),
     };
-    Verdict::remarks_on(&tape, &script.limits).iter().for_each(terminal::warn);
-    terminal::report(if args.json {
-        text::json(format!("{:#}", report.to_json()))
-    } else {
-        report.to_text(Paint::stdout())
-    })?;
-    match (folder, &outcome.reproducer) {
-        (None, _) => {}
-        (Some(folder), Some(reproducer)) => {
-            let device =
-                &devices[usize::from(matches!(outcome.findings[0].kind, Kind::Trouble(_, 0)))];
-            output::fill_folder(&folder, |new| {
-                script::c::export(reproducer, device, new)?;
-                script::tape::write(
-                    reproducer,
-                    device,
-                    File::options()
-                        .read(true)
-                        .write(true)
-                        .create_new(true)
-                        .open(new.join("repro.tape"))?,
-                )?;
-                Ok(std::fs::write(new.join("report.txt"), report.for_vendor())?)
-            })?;
-            terminal::remark(format_args!("wrote the reproducer to {}", text::path(&folder)));
-        }
-        (Some(_), None) if outcome.findings.is_empty() => {
+    let diff =
+        gputape_host::diff::diff(tape, options, &mut Console::new(tape, "comparing").court());
+    let mut diff = diff.with_context(|| format!("cannot diff {}", text::path(&args.file)))?;
+    diff.report.remarks.iter().for_each(terminal::warn);
+    match args.json {
+        true => replay::print_json(&diff.report)?,
+        false => terminal::report(crate::diff::to_text(&diff.report, Paint::stdout()))?,
+    }
+    match folder {
+        None => {}
+        Some(_) if diff.report.first.is_none() => {
             terminal::remark("there is no finding, so no reproducer is written")
         }
-        (Some(_), None) => terminal::warn(
-            "neither side could give that launch's inputs, so no reproducer is written",
-        ),
+        Some(folder) => {
+            let written = output::fill_folder(&folder, |new| {
+                diff.write_reproducer(tape, &Console::new(tape, "checking").court(), new)??;
+                Ok(std::fs::write(
+                    new.join("report.txt"),
+                    crate::diff::for_vendor(&diff.report, &plans),
+                )?)
+            });
+            match written.map_err(anyhow::Error::downcast::<Refusal>) {
+                Ok(()) => terminal::remark(format_args!(
+                    "wrote the reproducer to {}",
+                    text::path(&folder)
+                )),
+                Err(Ok(refusal)) => {
+                    terminal::error(&format!("no reproducer is written: {refusal}"))
+                }
+                Err(Err(error)) => return Err(error),
+            }
+        }
     }
-    Ok(match () {
-        _ if !outcome.findings.is_empty() => DIFFERS,
-        _ if tape.is_damaged() => crate::FAILED,
-        _ => 0,
-    })
+    Ok(diff.report.status())
 }

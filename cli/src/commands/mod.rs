@@ -1,5 +1,6 @@
 //! One file for each command. Each has its `Args`, and a `run` that returns the exit status.
 
+pub mod baseline;
 pub mod completions;
 pub mod devices;
 pub mod diff;

@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use gputape_profile::{Options, Profile, Profiler, Value};
-use gputape_tape::{Step, Tape, text};
+use gputape_tape::{Tape, text};
 
 use crate::output::{Template, fill_folder};
 use crate::profile::{Summary, list, table};
-use crate::replay::supervisor::{self, Reporter};
-use crate::replay::{self, Level, Request, Verdict};
+use crate::replay;
 use crate::{reading, terminal};
+use gputape_host::Level;
 
 /// Measure each launch: its device time, and counters in as many passes as they need
 #[derive(clap::Args)]
@@ -88,26 +88,12 @@ fn profile(args: &Args, tape: Rc<Tape>) -> Result<u8> {
         return Ok(gputape_profile::watched_pass(&tape, &args.options(), out).map(|()| 0)?);
     }
     // The passes read it in other processes, so this one would not learn of any damage.
-    let calls = tape.timeline().filter(|step| matches!(step, Step::Enter(..))).count() as u64;
     tape.check_blocks();
     let scratch = replay::scratch()?;
-    let request = Request { timeout: args.timeout, ..Request::new(&args.file, scratch.path()) };
-    let pid = std::process::id();
-    let work = |reporter: &mut Reporter| {
-        // This starts the clock of `--timeout`. A pass under rocprofv3 reports no progress to reset it.
-        if !args.counters.iter().any(|name| name.contains("rocprof.")) {
-            reporter.start(1, calls);
-        }
-        args.measure(&tape, pid, scratch.path(), reporter).map_err(|it| terminal::explain(&it))
-    };
-    let done = supervisor::run(&request, &tape.schema, work)?.unwrap_or_else(|stopped| {
-        Err(format!("the replay {} in {}", stopped.reason, stopped.position))
-    });
-    if let Some(signal) = supervisor::interruption() {
-        return Ok(128 + signal);
-    }
-    let output = done.map_err(|why| anyhow!("cannot profile {}: {why}", text::path(&args.file)))?;
-    Verdict::remarks_on(&tape, []).iter().for_each(terminal::remark);
+    let output = args
+        .measure(&tape, std::process::id(), scratch.path())
+        .with_context(|| format!("cannot profile {}", text::path(&args.file)))?;
+    reading::warn_of_problems(&tape, &args.file);
     terminal::report(output.trim_end()).map(|()| 0)
 }
 
@@ -126,13 +112,7 @@ impl Args {
     }
 
     /// Returns what is to be printed.
-    fn measure(
-        &self,
-        tape: &Rc<Tape>,
-        pid: u32,
-        scratch: &Path,
-        reporter: &mut Reporter,
-    ) -> Result<String> {
+    fn measure(&self, tape: &Rc<Tape>, pid: u32, scratch: &Path) -> Result<String> {
         let mut names: Vec<_> =
             self.counters.iter().map(|it| it.trim()).filter(|it| !it.is_empty()).collect();
         let has_counters = !names.is_empty();
@@ -147,9 +127,7 @@ impl Args {
         }
         let passes = text::count(profiler.passes() as u64, "pass");
         terminal::remark(format_args!("profiling on {}, in {passes}", profiler.device()));
-        let reporter = std::cell::RefCell::new(reporter);
-        let progress = |_, call, kind| reporter.borrow_mut().at(call, kind);
-        let profile = profiler.run_with_progress(|_, _| (), &progress)?;
+        let profile = profiler.run(|_, _| ())?;
         if profile.launches.is_empty() {
             terminal::remark(
                 "no launch was measured: the tape has none, or the filters match none",

@@ -35,6 +35,10 @@ pub struct Args {
     /// Store what the program reads back, not only its hash, so that replay can show values
     #[arg(long)]
     keep_results: bool,
+    /// Afterwards, replay it here to learn which bytes of its results are free to vary, as `gputape baseline` does
+    #[arg(long, conflicts_with = "calls_only")]
+    baseline: bool,
+
     /// Keep only launches, or submissions, A to B-1, and store no memory before A
     #[arg(long, value_name = "A..B", value_parser = window, conflicts_with = "calls_only")]
     launches: Option<Range<u64>>,
@@ -80,7 +84,7 @@ pub fn run(args: Args) -> Result<u8> {
     };
     let flags = [
         (args.calls_only, builtin::CALLS_ONLY),
-        (args.keep_results, builtin::KEEP_RESULTS),
+        (args.keep_results || args.baseline, builtin::KEEP_RESULTS),
         (args.sync, builtin::SYNC),
         (args.device_times, builtin::DEVICE_TIMES),
         (args.track_writes, builtin::TRACK_WRITES),
@@ -92,6 +96,7 @@ pub fn run(args: Args) -> Result<u8> {
         live: args.log.then(|| Live::new(None, Filter::default(), false)).transpose()?,
         patience: (wait_ms != 0).then(|| Duration::from_millis(wait_ms)),
         quiet: args.quiet,
+        baseline: args.baseline,
         window: args.launches.or(args.on_request.then_some(Window::NEVER..Window::NEVER)),
         command: args.command,
     }

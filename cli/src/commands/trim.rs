@@ -1,23 +1,28 @@
 //! `gputape trim`: cuts a tape down to some of its launches or submissions.
 
-use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
-use gputape_backend_opencl::script::{KernelChoice, Launch, lower, trim};
+use anyhow::{Context, Result, bail};
+use gputape_backend_opencl::script::KernelChoice;
+use gputape_host::judge::Tolerance;
+use gputape_host::trial::{Checking, Free, Job};
+use gputape_host::trim::{self, Outcome};
+use gputape_host::{Level, level_of};
 use gputape_tape::{Tape, text};
 
+use crate::console::{self, Console};
 use crate::output::{Destination, Template, cannot_write};
-use crate::replay::{self, Level, Request, plain, supervisor};
-use crate::{backends, filter, reading, terminal};
+use crate::terminal::{self, Paint};
+use crate::{backends, filter, reading, replay};
 
 /// Cut a tape down to some of its launches, or submissions
 ///
 /// The new tape stands alone. It has the memory as those launches found it, and checks of all that they
-/// could write. To learn both, the old tape's OpenCL work is run on a device, up to the last of them.
+/// could write. To learn both, the old tape's OpenCL work is run on a device. Nothing is written
+/// unless that device gives the tape's results.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -43,97 +48,84 @@ pub struct Args {
     /// Which calls to keep, on a tape that has both [default: opencl, if it enqueues anything]
     #[arg(long)]
     level: Option<Level>,
+    /// Let the device's floats be this far from the tape's, as `replay` does
+    #[arg(long, value_name = "BOUNDS")]
+    tolerance: Option<Tolerance>,
+
+    /// Let the results of this call, or of this object, hold anything
+    #[arg(long, value_name = "CALL|OBJECT", value_delimiter = ',')]
+    free: Vec<Free>,
+
+    /// Keep this device's memory and results, whatever the tape has
+    #[arg(long, conflicts_with_all = ["tolerance", "free"])]
+    no_check: bool,
+
     /// Give up on a launch that has run for this long
     #[arg(long, value_name = "SECONDS", value_parser = replay::seconds)]
     timeout: Option<Duration>,
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    reading::with(&args.file, |tape| trim(&args, tape))
+    let status = reading::with(&args.file, |tape| trim(&args, &tape));
+    console::interruption().map_or(status, Ok)
 }
 
-fn trim(args: &Args, tape: Rc<Tape>) -> Result<u8> {
+fn trim(args: &Args, tape: &Rc<Tape>) -> Result<u8> {
     let out = Destination::new(Template::new(&args.output).expand(std::process::id()))?;
     let draft = out.draft().with_context(|| cannot_write(&out.name))?;
     let range = args.launches.clone().unwrap_or(0..u64::MAX);
-    let written = match args.level.unwrap_or_else(|| replay::level_of(&tape)) {
-        Level::Opencl => launches(args, &tape, range, draft.as_file()),
-        Level::Kernel if args.kernel.is_empty() => {
-            backends::trim::submissions(&tape, range, draft.as_file())
+    let failed = || format!("cannot trim {}", text::path(&args.file));
+    let (what, size) = match args.level.unwrap_or_else(|| level_of(tape)) {
+        Level::Kernel if !args.kernel.is_empty() => {
+            bail!("{}: submissions have no kernel names; choose them with --launches", failed())
         }
         Level::Kernel => {
-            Err(anyhow!("submissions have no kernel names; choose them with --launches"))
+            let written =
+                backends::trim::submissions(tape, range, draft.as_file()).with_context(failed)?;
+            reading::warn_of_problems(tape, &args.file);
+            written
+        }
+        Level::Opencl => {
+            let scratch = replay::scratch()?;
+            let (device, free, tolerance, timeout) =
+                (args.device.clone(), args.free.clone(), args.tolerance, args.timeout);
+            let checking = if args.no_check { Checking::Off } else { Checking::On };
+            let job = Job {
+                device,
+                free,
+                tolerance,
+                timeout,
+                checking,
+                ..Job::new(&args.file, scratch.path(), Level::Opencl)
+            };
+            let outcome = trim::launches(
+                tape,
+                &job,
+                &mut Console::new(tape, "trimming").court(),
+                (range, &args.kernel),
+                draft.path(),
+            );
+            match outcome.with_context(failed)? {
+                Outcome::Written(trimmed, remarks) => {
+                    remarks.iter().for_each(terminal::warn);
+                    (text::count(trimmed.launches, "launch"), trimmed.size)
+                }
+                Outcome::Rejected(findings) => {
+                    terminal::to_stderr(replay::text::findings(&findings, false, Paint::stderr()));
+                    terminal::error(&format!(
+                        "{}: this device is not shown to give the tape's results, so no tape is written; choose one that does with --device",
+                        failed()
+                    ));
+                    return Ok(findings.status());
+                }
+            }
         }
     };
-    if let Some(signal) = supervisor::interruption() {
-        return Ok(128 + signal);
-    }
-    let (what, size) =
-        written.with_context(|| format!("cannot trim {}", text::path(&args.file)))?;
     out.accept(draft.path()).with_context(|| cannot_write(&out.name))?;
-    reading::warn_of_problems(&tape, &args.file);
     terminal::remark(format_args!(
         "wrote {what} to {} ({})",
         text::path(&out.name),
         text::size(size)
     ));
     Ok(0)
-}
-
-fn launches(args: &Args, tape: &Rc<Tape>, range: Range<u64>, file: &File) -> Result<(String, u64)> {
-    if !tape.facts.has_contents() {
-        bail!(
-            "it was recorded with --calls-only, so its launches have no data; record it again without that"
-        );
-    }
-    let script = lower::lower(tape)?;
-    let kernels = script.kernels_chosen(&args.kernel)?;
-    let is_named = |launch: &Launch| kernels.contains(&launch.kernel);
-    let kept = trim::choose(&script, |launch| range.contains(&launch.number) && is_named(launch));
-    match script.launches().count() as u64 {
-        _ if !kept.is_empty() => {}
-        count => bail!(
-            "it has {}, counted from 0, and none of them is among those chosen",
-            text::count(count, "launch")
-        ),
-    }
-    let scratch = replay::scratch()?;
-    let request = Request {
-        device: args.device.as_deref(),
-        timeout: args.timeout,
-        ..Request::new(&args.file, scratch.path())
-    };
-    let attempt = |kept: &[bool], spares_last| {
-        supervisor::run(&request, &tape.schema, |reporter| {
-            let trimmed = plain::open(script.clone(), &request, false).and_then(|mut runner| {
-                trim::trim(&mut runner, (kept, spares_last), file, &mut reporter.follow(&script))
-            });
-            trimmed.map_err(|error| error.to_string())
-        })
-    };
-    let mut outcome = attempt(&kept, false)?;
-    if let (Err(stopped), None) = (&outcome, supervisor::interruption()) {
-        let last = script.steps[..kept.len()].iter().rposition(|step| step.launch().is_some());
-        if let spared @ Ok(Ok(_)) = attempt(&kept[..=last.unwrap_or(0)], true)? {
-            terminal::warn(format_args!(
-                "the replay {} with the last launch, so the new tape has its inputs and no result",
-                stopped.reason
-            ));
-            outcome = spared;
-        }
-    }
-    let trimmed = outcome.map_err(|stopped| {
-        anyhow!(
-            "the replay {} in {}; use a driver that can run it, with --device",
-            stopped.reason,
-            stopped.position
-        )
-    })?;
-    let trimmed = trimmed.map_err(|cause| anyhow!(cause))?;
-    if let Some(call) = trimmed.wrong {
-        terminal::warn(format_args!(
-            "this device gets another result than the tape at call {call}, and the new tape has this device's memory; if `gputape replay` finds that it differs, use --device for one that agrees"
-        ));
-    }
-    Ok((text::count(trimmed.launches, "launch"), trimmed.size))
 }

@@ -1,62 +1,56 @@
 //! The replays of several tapes as a JUnit report, for a driver's CI.
 
-use std::fmt::Write as _;
 use std::time::Duration;
 
-use super::Verdict;
-use super::verdict::DIFFERS;
+use gputape_host::findings::{FAILED, Findings};
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+
+use crate::terminal::Paint;
 
 pub struct Case {
     pub name: String,
     pub time: Duration,
-    pub verdict: Verdict,
+    /// Or why the tape could not be replayed.
+    pub outcome: Result<Findings, String>,
 }
 
-/// Text that stays text in an element or an attribute. XML cannot hold most control characters at all.
-fn escape(text: &str) -> String {
-    let escaped = |c: char| match c {
-        '&' | '<' | '>' | '"' | '\'' | '\n' => format!("&#{};", c as u32),
-        _ if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') => "\u{fffd}".into(),
-        _ => c.into(),
-    };
-    anstream::adapter::strip_str(text).flat_map(str::chars).map(escaped).collect()
-}
-
-/// A tape that differs is a failure, and one that could not be replayed is an error.
-pub fn report(cases: &[Case]) -> String {
-    let count = |status| cases.iter().filter(|case| case.verdict.status == status).count();
-    let (failures, time) =
-        (count(DIFFERS), cases.iter().map(|case| case.time).sum::<Duration>().as_secs_f64());
-    let totals = format!(
-        r#"name="gputape replay" tests="{}" failures="{failures}" errors="{}" time="{time:.3}""#,
-        cases.len(),
-        cases.len() - failures - count(0)
-    );
-    let mut xml = format!(
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {totals}>\n  <testsuite {totals}>\n"
-    );
-    for Case { name, time, verdict } in cases {
-        let _ = writeln!(
-            xml,
-            r#"    <testcase classname="gputape" name="{}" time="{:.3}">"#,
-            escape(name),
-            time.as_secs_f64()
-        );
-        let said = verdict.error.as_ref().unwrap_or(&verdict.text);
-        let (first, all) = (escape(said.lines().next().unwrap_or_default()), escape(said));
-        let _ = match verdict.status {
-            0 => writeln!(xml, "      <system-out>{all}</system-out>"),
-            DIFFERS => writeln!(xml, r#"      <failure message="{first}">{all}</failure>"#),
-            _ => writeln!(xml, r#"      <error message="{first}">{all}</error>"#),
-        };
-        if !verdict.remarks.is_empty() {
-            let _ = writeln!(
-                xml,
-                "      <system-err>{}</system-err>",
-                escape(&verdict.remarks.join("\n"))
-            );
-        }
-        xml.push_str("    </testcase>\n");
+impl Case {
+    pub fn status(&self) -> u8 {
+        self.outcome.as_ref().map_or(FAILED, Findings::status)
     }
-    xml + "  </testsuite>\n</testsuites>\n"
+}
+
+/// A tape that differs or is inconclusive is a failure, and one that could not be replayed is an error.
+pub fn report(cases: &[Case]) -> Report {
+    let test = |case: &Case| {
+        let said = case
+            .outcome
+            .as_ref()
+            .map_or_else(String::clone, |it| super::text::findings(it, false, Paint::NONE));
+        // XML cannot hold these two either.
+        let said = said.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+        let reason = case.outcome.as_ref().ok().and_then(|findings| findings.reason.as_ref());
+        let mut status = match case.status() {
+            0 => TestCaseStatus::success(),
+            FAILED => TestCaseStatus::non_success(NonSuccessKind::Error),
+            _ => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        };
+        let first = if reason.is_some() { said.lines().last() } else { said.lines().next() };
+        status.set_message(first.unwrap_or_default()).set_description(&said);
+        let mut test =
+            TestCase::new(case.name.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}"), status);
+        test.set_classname("gputape").set_time(case.time);
+        if case.status() == 0 {
+            test.set_system_out(said);
+        }
+        if let Some(findings) = case.outcome.as_ref().ok().filter(|it| !it.remarks.is_empty()) {
+            test.set_system_err(findings.remarks.join("\n"));
+        }
+        test
+    };
+    let (mut report, mut suite) = (Report::new("gputape replay"), TestSuite::new("gputape replay"));
+    let time = cases.iter().map(|case| case.time).sum();
+    suite.add_test_cases(cases.iter().map(test)).set_time(time);
+    report.add_test_suite(suite).set_time(time);
+    report
 }

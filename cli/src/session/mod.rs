@@ -48,6 +48,8 @@ pub struct Session {
     /// How long a call runs before it is reported.
     pub patience: Option<Duration>,
     pub quiet: bool,
+    /// Whether to learn a baseline for the finished tape.
+    pub baseline: bool,
     /// The launches to keep, if not all.
     pub window: Option<std::ops::Range<u64>>,
 }
@@ -127,6 +129,8 @@ impl Session {
         recorder.limits.iter().for_each(terminal::warn);
         let (tape, window) = (recorder.file(), window::Outcome::of(&recorder.control().window));
         let finished = recorder.finish(Some(ending));
+        let written =
+            destination.as_ref().map(|it| it.file.clone()).filter(|_| self.baseline && calls != 0);
         let log_error = self.live.take().and_then(Live::finish);
         match destination {
             Some(destination) if calls == 0 && would_replace => {
@@ -181,6 +185,15 @@ impl Session {
         }
         if ending == Ending::Killed(libc::SIGINT as u8) {
             signals::die_of_ctrl_c();
+        }
+        if let Some(file) = written {
+            // The program's own failure is the news, if it has failed too.
+            match outcome::learn_baseline(file.as_deref(), self.quiet) {
+                Err(error) if ending != Ending::Exited(0) => {
+                    terminal::warn(terminal::explain(&error))
+                }
+                learned => learned?,
+            }
         }
         Ok(match ending {
             Ending::Exited(code) => code,

@@ -1,6 +1,9 @@
 //! What is worth saying about a program that has ended.
 
 use std::path::Path;
+use std::process::Command;
+
+use anyhow::Context;
 
 use gputape_backend_opencl::api::names::CL_PLATFORM_NOT_FOUND_KHR;
 use gputape_backend_opencl::api::schema;
@@ -31,4 +34,20 @@ pub fn no_platform(parts: &Path, calls: u64) -> Option<&'static str> {
     let statuses = Vec::from_iter(gputape_host::walk(&tape).filter_map(status));
     (statuses.contains(&CL_PLATFORM_NOT_FOUND_KHR) && !statuses.contains(&0))
         .then_some("the program found no OpenCL platform; `gputape devices` shows what is missing")
+}
+
+/// Runs `gputape baseline` on a finished tape, in a process that has none of the recorder's threads and handlers.
+pub fn learn_baseline(tape: Option<&Path>, is_quiet: bool) -> anyhow::Result<()> {
+    let tape =
+        tape.context("the tape is written, and has no baseline, which needs it to be a file")?;
+    let learned =
+        Command::new(std::env::current_exe()?).args(["baseline", "--"]).arg(tape).output()?;
+    let (said, report) =
+        (String::from_utf8_lossy(&learned.stderr), String::from_utf8_lossy(&learned.stdout));
+    if !learned.status.success() {
+        anyhow::bail!("the tape is written, and has no baseline:\n{report}{}", said.trim_end());
+    }
+    // Its other lines repeat what the program's kernels have printed already.
+    said.lines().last().filter(|_| !is_quiet).into_iter().for_each(crate::terminal::to_stderr);
+    Ok(())
 }

@@ -37,4 +37,5 @@ mod released_tapes;
 mod runtime;
 mod subtle_faults;
 mod trim;
+mod verdicts;
 mod ways_in;

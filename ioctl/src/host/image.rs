@@ -39,6 +39,16 @@ impl Image {
             .collect()
     }
 
+    /// Shares the page at `offset` with `other`.
+    pub fn share_page(&mut self, other: &Image, offset: u64) {
+        self.0.extend(
+            other
+                .0
+                .get_key_value(&(offset / PAGE as u64))
+                .map(|(index, page)| (*index, page.clone())),
+        );
+    }
+
     /// Whether none of those pages has a byte of `range`.
     pub fn is_blank(&self, range: Range<u64>) -> bool {
         self.0.range(range.start / PAGE as u64..range.end.div_ceil(PAGE as u64)).next().is_none()

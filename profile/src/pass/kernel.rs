@@ -8,13 +8,13 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use gputape_backend_kgsl::{DEVICE, Kgsl};
-use gputape_backend_opencl::api::schema::CALLBACK;
+
 use gputape_host::BACKENDS;
 use gputape_ioctl::host::replay::{self, Direction, Part, Player, Stage, Stop, Survey};
 use gputape_ioctl::host::{self, Backend, Object};
 use gputape_tape::{Call, Record, Step, Tape, text};
 
-use super::{Job, Pass, digest, nanoseconds};
+use super::{Job, Pass, nanoseconds};
 use crate::sources::{DEVICE_TIME, Samplers, Target, WALL_TIME};
 use crate::{Dispatch, Options, Value, child};
 
@@ -42,7 +42,7 @@ impl Work {
         if next != 0 && !tape.facts.has_contents() {
             return Err("it has no memory contents, so its command buffers are missing; record without --calls-only".into());
         }
-        let survey = Survey::of(tape, BACKENDS, |kind| kind.name != CALLBACK.name);
+        let survey = Survey::of(tape, BACKENDS);
         let work = Work { tape: tape.clone(), survey, numbers };
         let has_work = work.parts().next().is_some();
         Ok(has_work.then_some(work))
@@ -86,7 +86,7 @@ impl Work {
     }
 
     fn run_part(&self, part: &Part, job: &Job) -> Result<Pass, String> {
-        let reason = |(Stop::Refused(why) | Stop::Failed(why))| why;
+        let reason = |stop: Stop| stop.to_string();
         let mut player =
             BACKENDS[part.backend].player(job.options.device.as_deref()).map_err(reason)?;
         player.time_submissions();
@@ -94,33 +94,22 @@ impl Work {
         samplers.attach(&self.target(job.options)?.1);
         let (call, pass, running) = (&Cell::new(0), Pass::default(), HashMap::new());
         let mut watcher = Watcher { player, work: self, samplers, call, pass, running };
-        let progress = &mut |index, kind| {
-            call.set(index);
-            (job.progress)(index, kind)
-        };
-        let limit = job.options.timeout;
-        let report = replay::play_on(
-            &mut watcher,
-            &self.tape,
-            BACKENDS,
-            &self.survey,
-            part,
-            limit,
-            progress,
-        );
-        if let Some(stop) = report.stop {
-            return Err(reason(stop));
-        }
-        // A result that is not listed here is the tape's own, and so the same in every pass.
-        let wrong = report.differences.iter().filter(|it| it.unstable.is_none());
-        let digests =
-            wrong.map(|it| (it.call, digest(format!("{} {:?}", it.count, it.words).as_bytes())));
-        Ok(Pass {
-            results: report.matched + report.differed,
-            digests: digests.collect(),
-            unlike_tape: report.differed,
-            ..watcher.pass
-        })
+        let options =
+            replay::Options { device: None, limit: job.options.timeout, wait: replay::Wait::Each };
+        let replay = replay::Replay::open(self.tape.clone(), BACKENDS, options).map_err(reason)?;
+        let index = self.survey.parts.iter().position(|it| std::ptr::eq(it, part)).unwrap_or(0);
+        replay
+            .run_on(index, &mut watcher, &mut Calls(call))
+            .stop
+            .map_or(Ok(watcher.pass), |stop| Err(reason(stop)))
+    }
+}
+
+struct Calls<'a>(&'a Cell<u64>);
+
+impl gputape_engine::Observer for Calls<'_> {
+    fn call(&mut self, index: u64, _: &'static str) {
+        self.0.set(index)
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Instant;
 use gputape_backend_opencl::api::Id;
 use gputape_backend_opencl::api::ask::{self, Api, Question, input};
 use gputape_backend_opencl::api::info::{CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_START};
-use gputape_backend_opencl::script::play::Results;
+
 use gputape_backend_opencl::script::runner::{Runner, Setup};
 use gputape_backend_opencl::script::{
     Action, Argument, Command, Error, KernelChoice, Kind, Launch, Script, Step,
@@ -53,17 +53,9 @@ pub fn run(script: &Rc<Script>, job: &Job) -> Result<Pass, String> {
     with_runner(script, job.options, |runner| {
         runner.build_all()?;
         samplers.attach(&Target::OpenCl(runner));
-        let (results, pass, events) =
-            (Results::new(script, None), Pass::default(), VecDeque::new());
-        let mut run = Run {
-            runner,
-            job,
-            samplers,
-            results,
-            chosen: chosen(script, job.options),
-            pass,
-            events,
-        };
+        let (pass, events) = (Pass::default(), VecDeque::new());
+        let mut run =
+            Run { runner, job, samplers, chosen: chosen(script, job.options), pass, events };
         for (index, step) in script.steps.iter().enumerate() {
             (job.progress)(step.call, kinds.get(step.name).copied().unwrap_or(0));
             run.step(script, index)?;
@@ -71,7 +63,7 @@ pub fn run(script: &Rc<Script>, job: &Job) -> Result<Pass, String> {
         }
         run.runner.finish()?;
         run.collect(0);
-        run.pass.unlike_tape = run.results.wrong().count() as u64;
+
         Ok(run.pass)
     })
 }
@@ -107,7 +99,7 @@ struct Run<'a> {
     runner: &'a mut Runner,
     job: &'a Job<'a>,
     samplers: Samplers,
-    results: Results<'a>,
+
     /// The numbers of the launches to measure.
     chosen: HashMap<u64, String>,
     pass: Pass,
@@ -129,7 +121,7 @@ impl Run<'_> {
         let Some(bytes) = read else { return Ok(()) };
         self.pass.results += 1;
         self.pass.digests.insert((step.call, digest(&bytes)));
-        self.results.see(index, &bytes)
+        Ok(())
     }
 
     fn measure(

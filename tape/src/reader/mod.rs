@@ -37,7 +37,7 @@ pub struct Tape {
     recording: u64,
     /// The first is the tape's own file. Any others are what a recording left in its folder.
     sources: Vec<Source>,
-    /// The chunks of schemas, facts and counts of launches.
+    /// The chunks of schemas, facts, counts of launches and the baseline.
     heading: Vec<Place>,
     pub(crate) lanes: BTreeMap<u32, Vec<Place>>,
     blocks: BlockIndex,
@@ -64,6 +64,15 @@ impl Tape {
             text.extend(piece);
         }
         text
+    }
+
+    pub fn has_baseline(&self) -> bool {
+        self.heading.iter().any(|place| place.entry.header.kind == ChunkKind::BASELINE)
+    }
+
+    /// The payload of its baseline, unless it has none or that is damaged.
+    pub fn baseline(&self) -> Option<Vec<u8>> {
+        self.read(self.heading.iter().find(|place| place.entry.header.kind == ChunkKind::BASELINE)?)
     }
 
     fn read(&self, place: &Place) -> Option<Vec<u8>> {

@@ -122,9 +122,10 @@ impl Tape {
         let listing = file::list(&source, start, &mut |entry| {
             let (place, header) = (Place { source: index, entry }, entry.header);
             match header.kind {
-                ChunkKind::SCHEMA | ChunkKind::FACTS | ChunkKind::LAUNCHES => {
-                    self.heading.push(place)
-                }
+                ChunkKind::SCHEMA
+                | ChunkKind::FACTS
+                | ChunkKind::LAUNCHES
+                | ChunkKind::BASELINE => self.heading.push(place),
                 ChunkKind::BLOCK if index == 0 => {
                     self.blocks.add(Hash(header.key), Location::Chunk(entry.offset))
                 }

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io;
 
 use gputape_core::chunk::ChunkKind;
+use gputape_core::content::Hash;
 use gputape_runtime::shared;
 
 use super::Tape;
@@ -14,8 +15,29 @@ use crate::{Blocks, Weight, Writer};
 impl Tape {
     /// Writes all that is intact as one finished tape, which names what is not. Returns its size.
     pub fn pack(&self, file: File) -> io::Result<u64> {
+        self.write(file, self.baseline().as_deref(), std::iter::empty())
+    }
+
+    /// The same with a new baseline, and the blocks that it names.
+    pub fn pack_with_baseline(
+        &self,
+        file: File,
+        baseline: &[u8],
+        blocks: impl Iterator<Item = io::Result<Vec<u8>>>,
+    ) -> io::Result<u64> {
+        self.write(file, Some(baseline), blocks)
+    }
+
+    fn write(
+        &self,
+        file: File,
+        baseline: Option<&[u8]>,
+        more: impl Iterator<Item = io::Result<Vec<u8>>>,
+    ) -> io::Result<u64> {
         let mut writer = Writer::create(file, self.recording)?;
-        for place in &self.heading {
+        for place in
+            self.heading.iter().filter(|place| place.entry.header.kind != ChunkKind::BASELINE)
+        {
             if let Some(payload) = self.read(place) {
                 writer.add(place.entry.header.kind, &payload);
             }
@@ -34,6 +56,12 @@ impl Tape {
             }
             writer.flush()?;
         }
+        for block in more {
+            let block = block?;
+            writer.add_block(Hash::of(&block), 0, &block);
+            writer.flush()?;
+        }
+        baseline.into_iter().for_each(|baseline| writer.add(ChunkKind::BASELINE, baseline));
         for place in self.lanes.values().flatten() {
             let header = place.entry.header;
             let Some(span) = self.read(place) else { continue };

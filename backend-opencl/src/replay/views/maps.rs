@@ -7,10 +7,10 @@ use super::{Kind, View};
 use crate::api::geometry::{Arguments, Region};
 use crate::api::names::*;
 use crate::api::{Area, Class, Id, Role, ask};
+use crate::model::Span;
 use crate::replay::host::Window;
 use crate::replay::pass::{Job, Pass, Stop};
 use crate::replay::survey::blocks;
-use crate::replay::writers::Span;
 
 impl Pass<'_> {
     pub fn map(&mut self, job: Job, area: Area) -> Result<i64, Stop> {
@@ -59,7 +59,7 @@ impl Pass<'_> {
             window,
             recorded,
         );
-        view.subject = view.subject.traced(&self.writers);
+        view.subject = self.histories.subject(call, index);
         self.views.insert(job.ticket(), view);
         Ok(status)
     }
@@ -77,21 +77,26 @@ impl Pass<'_> {
                 event.wait();
             }
             let by_device =
-                pass.writers.by_device(&view.span) || pass.writers.by_doubtful(&view.span);
-            let to_fill = flags != CL_MAP_READ && !pass.writers.by_anyone(&view.span);
-            view.subject.silent = flags & CL_MAP_READ == 0;
-            if by_device || !to_fill && !view.subject.silent {
-                pass.check(note.stamp.ticket, &view.window, recorded, &view.subject)?;
+                pass.histories.by_device(&view.span) || pass.histories.by_doubtful(&view.span);
+            let to_fill = flags != CL_MAP_READ && !pass.histories.by_anyone(&view.span);
+            view.subject.is_unseen = flags & CL_MAP_READ == 0;
+            if by_device || !to_fill && !view.subject.is_unseen {
+                pass.check(
+                    note.stamp.ticket,
+                    &view.window,
+                    recorded,
+                    (view.subject.clone(), view.process),
+                )?;
             }
             // The program's writes show only where they changed something. Where nothing was
             // computed, starting from the recorded bytes makes the others come out right too.
             if flags != CL_MAP_READ
-                && !pass.writers.by_doubtful(&view.span)
+                && !pass.histories.by_doubtful(&view.span)
                 && matches!(recorded, Data::Stored(..))
             {
                 let place = Region::linear(view.span.bytes.start, recorded.len())
                     .filter(|place| place.span() == view.span.bytes);
-                let pointers = pass.allocations.of(view.subject.process);
+                let pointers = pass.allocations.of(view.process);
                 match place {
                     _ if !by_device => view.window.fill(pass.contents(), recorded, pointers)?,
                     Some(place) => view.window.fill_around(
@@ -99,7 +104,7 @@ impl Pass<'_> {
                         recorded,
                         pointers,
                         &place,
-                        pass.writers.computed(&view.span),
+                        pass.histories.computed(&view.span),
                     )?,
                     None => {}
                 }
@@ -147,7 +152,7 @@ impl Pass<'_> {
             .filter(writes)
         {
             let replaces = matches!(view.kind, Kind::Map { flags, .. } if flags & CL_MAP_WRITE_INVALIDATE_REGION != 0);
-            self.writers.host(
+            self.histories.host(
                 view.span,
                 replaces
                     && call.signature.id == Id::clEnqueueUnmapMemObject

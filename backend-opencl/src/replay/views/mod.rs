@@ -11,13 +11,13 @@ use std::rc::{Rc, Weak};
 use gputape_core::record::Data;
 use gputape_tape::MissingContents;
 
-use super::checks::Subject;
 use super::event::Event;
 use super::host::Window;
 use super::pass::{Job, Pass};
-use super::writers::Span;
 use crate::api::geometry::Region;
 use crate::model::Object;
+use crate::model::Span;
+use gputape_engine::Subject;
 
 pub(super) enum Kind {
     HostPointer,
@@ -29,6 +29,7 @@ pub(super) struct View {
     kind: Kind,
     object: Weak<Object>,
     subject: Subject,
+    process: u32,
     span: Span,
     window: Window,
     /// Where the program had it.
@@ -52,11 +53,11 @@ impl View {
         window: Window,
         recorded: Region,
     ) -> View {
-        let subject = Subject::new(job.call, Some(object), Some(span.clone()));
         View {
             kind,
             object: Rc::downgrade(object),
-            subject,
+            subject: job.call.subject(Some(object)),
+            process: job.call.process(),
             span,
             window,
             recorded,
@@ -88,6 +89,13 @@ impl View {
 }
 
 impl Pass<'_> {
+    /// The view as a result, with all that has happened to it so far.
+    fn subject_now(&self, view: &View) -> Subject {
+        let object = view.object.upgrade();
+        let history = object.map(|object| self.histories.of(&object, &view.span, true));
+        Subject { history: history.unwrap_or_default(), ..view.subject.clone() }
+    }
+
     /// Runs before the program's last release of a memory object.
     pub fn memory_released(&mut self, object: &Rc<Object>) {
         self.transfers.imported.remove(&object.serial);
@@ -99,7 +107,7 @@ impl Pass<'_> {
                 && view.object.strong_count() != 0
         });
         if is_gone {
-            self.writers.forget(object.serial);
+            self.histories.forget(object.serial);
         }
     }
 
@@ -121,7 +129,7 @@ impl Pass<'_> {
     /// Notes the view as it is now, with no command in flight.
     pub fn settle_view(&self, ticket: u64, view: &mut View) {
         view.settled = view.base;
-        let pointers = self.allocations.of(view.subject.process);
+        let pointers = self.allocations.of(view.process);
         let read =
             || (0..view.window.blocks()).map(|index| view.window.read(index, pointers)).collect();
         let is_fine_grained = matches!(view.kind, Kind::FineGrained { .. });

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use gputape_core::content::BLOCK_LEN;
 use gputape_core::record::Data;
+use gputape_engine::{Key, Piece, Recorded, Subject};
 use gputape_tape::{MissingContents, Record};
 
 use super::{Kind, View};
@@ -41,10 +42,23 @@ impl Pass<'_> {
             let mapped = pass.map_for_access(view);
             // Another thread may have written while this one waited.
             let contested = writer == Writer::Either || writer == Writer::Device && is_fine_grained;
-            let supplied =
-                (contested || writer == Writer::Host) && pass.apply(view, recorded, contested)?;
-            if supplied && contested && ran && pass.counting && pass.writers.by_device(&view.span) {
-                pass.checks.contest(ticket, &view.subject.clone().traced(&pass.writers));
+            let may_be_devices =
+                contested && ran && pass.counting && pass.histories.by_device(&view.span);
+            if contested || writer == Writer::Host {
+                let mut supplied =
+                    pass.apply(view, recorded, contested)?.into_iter().map(Ok).peekable();
+                if may_be_devices && supplied.peek().is_some() {
+                    let key = Key { ticket: note.stamp.ticket, part: 1 };
+                    let subject = Subject {
+                        key,
+                        size: recorded.len(),
+                        is_contested: true,
+                        is_unseen: false,
+                        ..pass.subject_now(view)
+                    };
+                    pass.observer.result(&subject, &mut supplied)?;
+                    pass.histories.contest(&view.span);
+                }
             }
             let outcome = match writer {
                 // Our copy may be stale if it could not be mapped, and the recorded one if it did not change.
@@ -54,15 +68,15 @@ impl Pass<'_> {
                     Ok(())
                 }
                 Writer::Device if view.same || recorded != view.settled || is_fine_grained => {
-                    let mut subject = view.subject.clone().traced(&pass.writers);
+                    let mut subject = pass.subject_now(view);
                     // Where the program asks for its results by a call, those are what count.
                     let asks = view
                         .object
                         .upgrade()
                         .and_then(|object| object.made_by)
                         .is_some_and(|call| pass.survey.read_back.contains(&call));
-                    subject.silent = recorded == view.settled || asks;
-                    pass.check(note.stamp.ticket, &view.window, recorded, &subject)
+                    subject.is_unseen = recorded == view.settled || asks;
+                    pass.check(note.stamp.ticket, &view.window, recorded, (subject, view.process))
                 }
                 _ => Ok(()),
             };
@@ -76,21 +90,22 @@ impl Pass<'_> {
     }
 
     /// Writes the words that the program changed. In a `contested` snapshot, those are the changed
-    /// words that this device has left alone. Says whether there were any.
+    /// words that this device has left alone. Returns each block that has any, as recorded, and
+    /// with those words as the device left them.
     fn apply(
         &mut self,
         view: &mut View,
         recorded: Data,
         contested: bool,
-    ) -> Result<bool, MissingContents> {
-        let (contents, pointers) = (self.contents(), self.allocations.of(view.subject.process));
+    ) -> Result<Vec<Piece<'static>>, MissingContents> {
+        let (contents, pointers) = (self.contents(), self.allocations.of(view.process));
         if recorded.len() != view.window.region().size() {
             return Err(MissingContents::Damaged);
         }
         if !matches!(view.base, Data::Stored(len, _) if len == recorded.len()) {
-            return view.window.fill(contents, recorded, pointers).map(|()| true);
+            return view.window.fill(contents, recorded, pointers).map(|()| Vec::new());
         }
-        let mut any = false;
+        let mut supplied = Vec::new();
         for index in 0..view.window.blocks() {
             if contents.leaf(view.base, index)? == contents.leaf(recorded, index)? {
                 continue;
@@ -122,12 +137,19 @@ impl Pass<'_> {
                     untouched[run.clone()].copy_from_slice(&after[run.clone()]);
                 }
             }
-            any |= !changed.is_empty();
+            if contested && !changed.is_empty() {
+                let mut replayed = after.clone();
+                changed
+                    .iter()
+                    .for_each(|run| replayed[run.clone()].copy_from_slice(&ours[run.clone()]));
+                let (offset, recorded) = (index * BLOCK_LEN as u64, Recorded::Bytes(after));
+                supplied.push(Piece { offset, recorded, replayed: replayed.into() });
+            }
             for run in changed {
                 view.window.write(index * BLOCK_LEN as u64 + run.start as u64, &real[run]);
             }
         }
-        Ok(any)
+        Ok(supplied)
     }
 
     /// Another device may keep its own copy of a host pointer's memory, which only a map brings back.

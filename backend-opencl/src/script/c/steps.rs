@@ -7,8 +7,8 @@ use super::{Export, cannot_write, text};
 use crate::api::Role;
 use crate::api::ask::words;
 use crate::model::Element;
-use crate::replay::Tolerance;
-use crate::script::compare::element_of;
+
+use crate::script::element_of;
 use crate::script::{
     Access, Action, Argument, Blob, Command, Error, Kind, Launch, MemoryId, Place, Read, Shape,
     Step,
@@ -160,7 +160,7 @@ impl Export<'_> {
         match &read.expected {
             Some(expected) if expected.has_bytes() => {
                 let Element { format, size } =
-                    Tolerance::element(None, element_of(memory, element));
+                    element_of(memory, element).unwrap_or(gputape_engine::Element::WORD);
                 let kind = [
                     (Format::Signed, "SIGNED"),
                     (Format::Unsigned, "UNSIGNED"),

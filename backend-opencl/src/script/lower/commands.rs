@@ -4,12 +4,13 @@ use std::ops::Range;
 
 use gputape_tape::MissingContents;
 
-use super::Lowering;
+use super::{Effect, Lowering};
 use crate::api::ask::words;
 use crate::api::geometry::{Arguments, ImageKind, Region};
 use crate::api::{Area, Class, Id, Op, Role, table};
-use crate::model::Call;
+use crate::model::{Call, Span};
 use crate::script::{Action, Argument, Blob, Command, Error, Kind, Place, Read, Shape, Step};
+use gputape_engine::Subject;
 
 /// Each row of a read that is passed on can become a step.
 const MAX_ROWS: u64 = 1 << 24;
@@ -22,13 +23,11 @@ impl Lowering<'_> {
             Op::Launch => self.launch(call).map(|launch| vec![self.step(Action::Launch(launch))]),
             Op::Commands => Ok(self.command_buffer(call)),
             Op::Write(area) => self.upload(call, self.place(call, 1, area)?, Role::Host),
-            Op::Read(area) => self.download(call, self.place(call, 1, area)?, Role::Host),
+            Op::Read(area) => self.download(call, 1, area, Role::Host),
             Op::SvmCopy => match [Role::SvmTarget, Role::Svm].map(is_on_host) {
                 [true, true] => Ok(Vec::new()),
                 [false, true] => self.upload(call, self.place(call, 2, Area::Svm)?, Role::Svm),
-                [true, false] => {
-                    self.download(call, self.place(call, 3, Area::Svm)?, Role::SvmTarget)
-                }
+                [true, false] => self.download(call, 3, Area::Svm, Role::SvmTarget),
                 [false, false] => self.copy_or_fill(call),
             },
             Op::Map(area) => self.map(call, area),
@@ -135,25 +134,29 @@ impl Lowering<'_> {
         Ok(steps)
     }
 
-    fn download(&mut self, call: &Call, place: Place, role: Role) -> Result<Vec<Step>, Error> {
-        let (ticket, later) = (call.raw.ticket(), self.later);
-        let expected = later
-            .results
-            .get(&ticket)
-            .cloned()
-            .flatten()
-            .filter(|bytes| bytes.size() == place.size());
+    /// A read of the object in parameter `index`, to the pointer that has `role`.
+    fn download(
+        &mut self,
+        call: &Call,
+        index: usize,
+        area: Area,
+        role: Role,
+    ) -> Result<Vec<Step>, Error> {
+        let (ticket, later, place) =
+            (call.raw.ticket(), self.later, self.place(call, index, area)?);
+        let result = later.results.get(&ticket).cloned().flatten();
+        let (expected, note) = result.filter(|(bytes, _)| bytes.size() == place.size()).unzip();
+        let (note, subject) = (note.unwrap_or(0), self.histories.subject(call, index));
         let partners = later.partners.get(&ticket).map_or(&[][..], Vec::as_slice);
         let target = self
             .host_region(call, place, role)
             .filter(|_| !partners.is_empty() || later.forwarded.contains_key(&ticket));
         let Some(target) = target else {
-            return Ok(vec![self.step(Action::Read(Read {
-                place,
-                expected,
-                slot: None,
-                silent: false,
-            }))]);
+            return Ok(vec![self.result(
+                Read { place, expected, slot: None, silent: false },
+                note,
+                subject,
+            )]);
         };
         let slot = self.new_slot();
         self.slots.insert(ticket, (slot, target));
@@ -165,12 +168,11 @@ impl Lowering<'_> {
             .flatten()
             .any(|other| later.results.contains_key(other));
         let expected = expected.filter(|_| !is_overlapped);
-        let mut steps = vec![self.step(Action::Read(Read {
-            place,
-            expected,
-            slot: Some(slot),
-            silent: false,
-        }))];
+        let mut steps = vec![self.result(
+            Read { place, expected, slot: Some(slot), silent: false },
+            note,
+            subject,
+        )];
         for view in partners.iter().filter_map(|partner| self.views.get(partner)) {
             if let Some(region) = &view.region {
                 steps.extend(self.forward(slot, &target, region, view.place)?);
@@ -261,23 +263,26 @@ impl Lowering<'_> {
             .position(|param| matches!(param.role, Role::Objects(Class::Mem, _)));
         let handles: Vec<_> = words(&self.contents.list(call.data(list.unwrap_or(0)))?).collect();
         let (mut steps, later) = (Vec::new(), self.later);
-        for (index, before, after) in
+        for Effect { index, before, after, ticket } in
             later.effects.get(&call.raw.ticket()).into_iter().flatten().cloned()
         {
             let object = handles.get(index).and_then(|&handle| call.find(handle));
             let Some((object, after)) = object.zip(after) else { continue };
             let id = self.memory(object, call.process())?;
             let place = Place::whole(id, &self.script[id]);
-            let read = |bytes: Blob, silent| {
-                Action::Read(Read { place, expected: Some(bytes), slot: None, silent })
-            };
+            let history = self.histories.of(object, &Span::of(object, None), true);
+            let subject = Subject { history, ..call.subject(Some(object)) };
+            let read =
+                |bytes: Blob, silent| Read { place, expected: Some(bytes), slot: None, silent };
             match before.filter(|before| {
                 before.size() == place.size() && self.computed.contains_key(&self.script[id].root)
             }) {
                 _ if after.size() != place.size() => return Err(MissingContents::Damaged.into()),
-                _ if call.signature.op == Op::GiveBack => steps.push(self.step(read(after, false))),
+                _ if call.signature.op == Op::GiveBack => {
+                    steps.push(self.result(read(after, false), ticket, subject))
+                }
                 Some(before) => {
-                    steps.push(self.step(read(before.clone(), true)));
+                    steps.push(self.result(read(before.clone(), true), ticket, subject));
                     steps.push(self.step(Action::Patch { place, before, after, contested: false }));
                 }
                 None => steps.push(self.write(call.process(), place, after)?),

@@ -27,7 +27,7 @@ pub(in crate::script) fn with_lifetimes(script: &Script, mut steps: Vec<Step>) -
     let (mut all, mut created) = (Vec::with_capacity(steps.len()), HashSet::new());
     for (index, step) in steps.into_iter().enumerate() {
         let (needed, Step { call, name, .. }) = (needs(script, &step), &step);
-        let around = |action| Step { call: *call, name, action };
+        let around = |action| Step { call: *call, name, action, subject: None };
         for &memory in needed.iter().rev().filter(|&&id| created.insert(id)) {
             let is_filled = matches!(step.action, Action::Write(place, _) if place == Place::whole(memory, &script[memory]));
             all.push(around(Action::Create {

@@ -10,23 +10,33 @@ mod views;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
+use gputape_engine::{Key, Subject};
 use gputape_tape::{Contents, Ranges, Record, Tape};
 
 pub(super) use self::lifetimes::with_lifetimes;
+use self::objects::Objects;
 use self::order::Order;
 use self::views::View;
-use super::{Access, Action, Blob, Error, MemoryId, Script, Step};
+use super::{Access, Action, Blob, Error, MemoryId, Read, Script, Step};
 use crate::api::geometry::{Arguments, Region};
 use crate::api::{Class, Op, Role, schema};
-use crate::model::{Call, Event, Model};
+use crate::model::{Call, Event, Histories, Model};
 
-/// The index of a memory object that GL or a native kernel had, with its bytes before and after.
-type Effect = (usize, Option<Blob>, Option<Blob>);
+/// One of the memory objects that GL or a native kernel had.
+#[derive(Clone)]
+struct Effect {
+    index: usize,
+    before: Option<Blob>,
+    after: Option<Blob>,
+    /// Of its note.
+    ticket: u64,
+}
 
 /// What the tape says about a call only after that call. Calls are named by their tickets.
 #[derive(Default)]
 struct Later {
-    results: HashMap<u64, Option<Blob>>,
+    /// With the ticket of the note that gives each.
+    results: HashMap<u64, Option<(Blob, u64)>>,
     refills: HashMap<u64, Blob>,
     /// The unfinished reads or the view that each transfer shares the program's memory with.
     partners: HashMap<u64, Vec<u64>>,
@@ -60,14 +70,23 @@ impl Later {
     fn note(&mut self, note: &Record) {
         let (name, call, blob) = (note.kind.name, note.word(0), |index| Blob::of(note.data(index)));
         if name == schema::RESULT.name {
-            self.results.insert(call, blob(1).filter(|result| !result.is_omitted()));
+            self.results.insert(
+                call,
+                blob(1).filter(|result| !result.is_omitted()).zip(Some(note.stamp.ticket)),
+            );
         } else if name == schema::REFILL.name {
             self.refills.extend(blob(1).map(|bytes| (call, bytes)));
         } else if name == schema::DEPENDS.name {
             self.partners.entry(call).or_default().push(note.word(3));
             self.forwarded.entry(note.word(3)).or_default().push(call);
         } else if name == schema::EFFECT.name {
-            self.effects.entry(call).or_default().push((note.word(1) as usize, blob(2), blob(3)));
+            let (index, ticket) = (note.word(1) as usize, note.stamp.ticket);
+            self.effects.entry(call).or_default().push(Effect {
+                index,
+                before: blob(2),
+                after: blob(3),
+                ticket,
+            });
         }
         self.has_window |= name == schema::WINDOW.name;
     }
@@ -78,7 +97,8 @@ struct Lowering<'a> {
     later: &'a Later,
     script: Script,
     order: Order,
-    objects: objects::Objects,
+    histories: Histories,
+    objects: Objects,
     kernels: kernels::Kernels,
     /// By the ticket of the call that made each.
     views: HashMap<u64, View>,
@@ -102,14 +122,24 @@ pub fn lower(tape: &Rc<Tape>) -> Result<Script, Error> {
     let later = Later::of(tape);
     let limits = tape.facts.limits.iter().cloned().collect();
     let (device, memories, programs, kernels, samplers, steps) = Default::default();
-    let script =
-        Script { tape: tape.clone(), device, memories, programs, kernels, samplers, steps, limits };
+    let script = Script {
+        tape: tape.clone(),
+        device,
+        memories,
+        programs,
+        kernels,
+        samplers,
+        steps,
+        launch_count: 0,
+        limits,
+    };
     let mut lowering = Lowering {
         contents: tape.contents(),
         later: &later,
         script,
         order: Order::default(),
-        objects: objects::Objects::default(),
+        histories: Histories::default(),
+        objects: Objects::default(),
         kernels: kernels::Kernels::default(),
         views: HashMap::new(),
         slots: HashMap::new(),
@@ -148,7 +178,15 @@ pub fn lower(tape: &Rc<Tape>) -> Result<Script, Error> {
 
 impl Lowering<'_> {
     fn step(&self, action: Action) -> Step {
-        Step { call: self.call, name: self.name, action }
+        Step { call: self.call, name: self.name, action, subject: None }
+    }
+
+    /// A step that reads a result, which the note with this ticket gives.
+    fn result(&self, read: Read, ticket: u64, subject: Subject) -> Step {
+        let (key, size, is_unseen) = (Key { ticket, part: 0 }, read.place.size(), read.silent);
+        let subject =
+            read.expected.as_ref().map(|_| Subject { key, size, is_unseen, ..subject }.into());
+        Step { subject, ..self.step(Action::Read(read)) }
     }
 
     fn not_plain(&self, what: &'static str) -> Error {
@@ -205,6 +243,10 @@ impl Lowering<'_> {
             }
             _ => {}
         }
+        self.script.launch_count = call.first_launch + call.launches().len() as u64;
+        let Objects { escaped, serials, .. } = &self.objects;
+        self.histories
+            .see(call, self.contents, &|| escaped.iter().map(|id| serials[id.0]).collect());
         Ok(())
     }
 

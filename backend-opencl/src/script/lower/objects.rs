@@ -22,6 +22,8 @@ pub(super) struct Objects {
     /// The root device of the first context.
     pub device: Option<Rc<Object>>,
     memories: HashMap<u64, MemoryId>,
+    /// The other way round, by [`MemoryId`].
+    pub serials: Vec<u64>,
     pub samplers: HashMap<u64, usize>,
     /// The allocations that are alive, by process and address.
     pub allocations: BTreeMap<(u32, u64), MemoryId>,
@@ -145,6 +147,7 @@ impl Lowering<'_> {
         let memory = Memory { name, made_by, size, flags, kind, misalignment, parent, root, span };
         let place = Place::whole(id, &memory);
         self.script.memories.push(memory);
+        self.objects.serials.push(object.serial);
         self.objects.memories.insert(object.serial, id);
 
         let view = |kind, start| View::new(call, kind, object, place, Region::linear(start, size));

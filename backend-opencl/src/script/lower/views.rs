@@ -1,7 +1,10 @@
 //! Maps, host pointers and fine-grained SVM. What the program wrote there becomes writes, and what it
 //! could see there becomes reads.
 
+use std::rc::{Rc, Weak};
+
 use gputape_core::content::BLOCK_LEN;
+use gputape_engine::{Key, Subject};
 use gputape_tape::{MissingContents, Ranges, Record};
 
 use super::Lowering;
@@ -9,7 +12,7 @@ use crate::api::geometry::{Arguments, ImageKind, Region};
 use crate::api::names::CL_MAP_READ;
 use crate::api::schema::Writer;
 use crate::api::{Area, Role};
-use crate::model::{Call, Object};
+use crate::model::{Call, Object, Span};
 use crate::script::{Action, Blob, Error, Kind, Place, Read, Shape, Step};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,6 +27,8 @@ pub(super) struct View {
     /// The call that made it.
     at: (u64, &'static str),
     pub serial: u64,
+    object: Weak<Object>,
+    span: Span,
     pub place: Place,
     /// Where the program had it.
     pub region: Option<Region>,
@@ -36,7 +41,7 @@ impl View {
     pub fn new(
         call: &Call,
         kind: ViewKind,
-        object: &Object,
+        object: &Rc<Object>,
         place: Place,
         region: Option<Region>,
     ) -> View {
@@ -50,6 +55,14 @@ impl View {
             kind,
             at: (call.index, call.signature.name),
             serial: object.serial,
+            object: Rc::downgrade(object),
+            span: Span::of(
+                object,
+                match place.shape {
+                    Shape::Linear { offset, size } => Some(offset..offset + size),
+                    _ => None,
+                },
+            ),
             place,
             region,
             base: None,
@@ -88,13 +101,13 @@ impl Lowering<'_> {
         let mut view =
             View::new(call, ViewKind::Map { writes: flags != CL_MAP_READ }, object, place, region);
         let mut steps = Vec::new();
-        if let Some(seen) = self
+        if let Some((seen, note)) = self
             .later
             .results
             .get(&call.raw.ticket())
             .cloned()
             .flatten()
-            .filter(|seen| seen.size() == place.size())
+            .filter(|(seen, _)| seen.size() == place.size())
         {
             // The program's writes show only where they changed something. Where nothing was written
             // before, starting from the recorded bytes makes the others come out right too.
@@ -107,12 +120,13 @@ impl Lowering<'_> {
             }
             if !matches!(&steps[..], [Step { action: Action::Write(all, _), .. }] if *all == place)
             {
-                steps.push(self.step(Action::Read(Read {
+                let read = Read {
                     place,
                     expected: Some(seen.clone()),
                     slot: None,
                     silent: flags & CL_MAP_READ == 0,
-                })));
+                };
+                steps.push(self.result(read, note, self.histories.subject(call, index)));
             }
             view.settle(seen);
         }
@@ -171,7 +185,7 @@ impl Lowering<'_> {
                 && self.later.threaded.contains(&process);
         if self.is_recording(process) && (contested || writer == Writer::Host) {
             self.find_escapes(process, &now)?;
-            self.apply(&view, &now, contested)?;
+            self.apply(&view, &now, contested.then_some(note.stamp.ticket))?;
         }
         if self.is_recording(process)
             && writer == Writer::Device
@@ -183,7 +197,7 @@ impl Lowering<'_> {
                 slot: None,
                 silent: !is_fine_grained && view.kind != ViewKind::HostPointer,
             };
-            self.emit(self.step(Action::Read(read)));
+            self.emit(self.result(read, note.stamp.ticket, self.subject_now(&view)));
         }
         if writer == Writer::Either {
             view.base = Some(now);
@@ -194,8 +208,24 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    /// Writes what the program changed in a view.
-    fn apply(&mut self, view: &View, now: &Blob, contested: bool) -> Result<(), Error> {
+    /// The view as a result, with all that has happened to it so far.
+    fn subject_now(&self, view: &View) -> Subject {
+        let (object, (call, name)) =
+            (Some(self.script[view.place.memory].name.to_string()), view.at);
+        let history =
+            view.object.upgrade().map(|object| self.histories.of(&object, &view.span, true));
+        Subject {
+            call,
+            name: name.into(),
+            object,
+            history: history.unwrap_or_default(),
+            ..Subject::default()
+        }
+    }
+
+    /// Writes what the program changed in a view. A `contest` has the ticket of a snapshot in which the
+    /// device may have made some of the changes.
+    fn apply(&mut self, view: &View, now: &Blob, contest: Option<u64>) -> Result<(), Error> {
         let (place, memory) = (view.place, &self.script[view.place.memory]);
         let is_computed = self
             .computed
@@ -208,6 +238,16 @@ impl Lowering<'_> {
             self.emit(self.step(Action::Write(place, now.clone())));
             return Ok(());
         };
+        if let Some(ticket) = contest.filter(|_| is_computed && base != now) {
+            let (key, size) = (Key { ticket, part: 1 }, place.size());
+            let subject =
+                Some(Subject { key, size, is_contested: true, ..self.subject_now(view) }.into());
+            let patch =
+                Action::Patch { place, before: base.clone(), after: now.clone(), contested: true };
+            self.emit(Step { subject, ..self.step(patch) });
+            self.histories.contest(&view.span);
+            return Ok(());
+        }
         let mut changed = Ranges::default();
         match place.shape {
             Shape::Linear { size, .. } if !is_map => {
@@ -225,7 +265,7 @@ impl Lowering<'_> {
         for (place, at) in changed.iter().flat_map(|part| place.parts(part)) {
             let [before, after] = [base, now].map(|bytes| bytes.part(at..at + place.size()));
             let action = if is_computed {
-                Action::Patch { place, before, after, contested }
+                Action::Patch { place, before, after, contested: false }
             } else {
                 Action::Write(place, after)
             };

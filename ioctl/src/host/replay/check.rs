@@ -1,17 +1,19 @@
-//! Compares one object with the tape, after a submission.
+//! Gathers what one object holds after a submission, and shows it to the observer.
 
+use std::collections::BTreeMap;
+
+use gputape_engine::{Element, History, Key, Observer, Piece, Recorded, Subject};
 use gputape_tape::Ranges;
 
-use super::report::{Cause, Difference, MAX_LISTED, Report, Word};
-use crate::host::Object;
+use crate::PAGE;
 use crate::host::image::{WORD, differences};
+use crate::host::{Image, Object};
 
 /// Where a check stands on the tape.
 #[derive(Clone, Default)]
 pub(super) struct Place {
     pub submission: u64,
     pub call: u64,
-    pub kind: u16,
     pub name: &'static str,
 }
 
@@ -19,19 +21,14 @@ pub(super) struct Place {
 #[derive(Default)]
 pub(super) struct Check {
     /// Whether any word that counts has been compared.
-    has_result: bool,
-    count: u64,
-    words: Vec<Word>,
+    pub has_result: bool,
+    /// The runs of words that are not as on the tape, by their offset. None crosses a page.
+    unlike: BTreeMap<u64, Vec<u8>>,
     /// Whether the replay wrote a wrong word, and did not only leave one as it was.
     pub has_wrong_write: bool,
 }
 
 impl Check {
-    /// A check of bytes that are known to be a result.
-    pub fn of_result() -> Check {
-        Check { has_result: true, ..Check::default() }
-    }
-
     /// Compares the bytes from `offset` on, which the tape has as `recorded`, and had as `before`.
     /// `unlike` gets the offset of each word that is otherwise, ignored or not, and its recorded bytes.
     pub fn compare(
@@ -54,55 +51,59 @@ impl Check {
         }
         for run in differences(offset, recorded, replayed) {
             unlike(offset + run.start as u64, &recorded[run.clone()]);
-            for at in run.clone().step_by(WORD) {
-                let word = at..run.end.min(at + WORD);
-                if is_ignored(word.start, word.end) {
-                    continue;
-                }
-                let value = |bytes: &[u8]| {
-                    bytes[word.clone()]
-                        .iter()
-                        .rev()
-                        .fold(0, |value, &byte| (value << 8) | u32::from(byte))
+            let words = run.clone().step_by(WORD).map(|at| at..run.end.min(at + WORD));
+            for word in words.filter(|word| !is_ignored(word.start, word.end)) {
+                self.has_wrong_write |= replayed[word.clone()] != before[word.clone()];
+                let at = offset + word.start as u64;
+                let adjoins = |(start, run): &(&u64, &mut Vec<u8>)| {
+                    **start + run.len() as u64 == at && !at.is_multiple_of(PAGE as u64)
                 };
-                self.count += 1;
-                self.has_wrong_write |= value(replayed) != value(before);
-                if self.words.len() < MAX_LISTED {
-                    self.words.push(Word {
-                        offset: offset + at as u64,
-                        recorded: value(recorded),
-                        replayed: value(replayed),
-                    });
+                match self.unlike.range_mut(..at).next_back().filter(adjoins) {
+                    Some((_, run)) => run.extend(&replayed[word]),
+                    None => _ = self.unlike.insert(at, replayed[word].into()),
                 }
             }
         }
     }
 
-    /// Counts the result. `excuse` says why it would be unstable, if it does not match.
-    pub fn finish(
-        mut self,
-        object: &Object,
-        place: &Place,
-        (run, ticket): (u64, u64),
-        excuse: Option<Cause>,
-        report: &mut Report,
-    ) {
-        if self.count == 0 {
-            report.matched += u64::from(self.has_result);
+    /// Shows each page that is not as `recorded` has it.
+    pub fn show(self, subject: &Subject, recorded: &Image, observer: &mut dyn Observer) {
+        if self.unlike.is_empty() && !self.has_result {
             return;
         }
-        self.words.sort_by_key(|word| word.offset);
-        report.add_difference(Difference {
-            run,
-            submission: place.submission,
-            call: place.call,
-            name: place.name.into(),
-            object: object.to_string(),
-            size: object.size,
-            count: self.count,
-            words: self.words,
-            unstable: excuse,
-            key: (ticket, object.id.0),
+        let runs: Vec<_> = self.unlike.into_iter().collect();
+        let pages = runs.chunk_by(|(one, _), (next, _)| one / PAGE as u64 == next / PAGE as u64);
+        let mut pieces = pages.map(|runs| {
+            let offset = runs[0].0 - runs[0].0 % PAGE as u64;
+            let mut page = vec![0; (subject.size - offset).min(PAGE as u64) as usize];
+            recorded.read(offset, &mut page);
+            let mut replayed = page.clone();
+            for (at, run) in runs {
+                let to = replayed[(at - offset) as usize..].iter_mut();
+                to.zip(run).for_each(|(to, byte)| *to = *byte);
+            }
+            Ok(Piece { offset, recorded: Recorded::Bytes(page), replayed: replayed.into() })
         });
+        // These pieces need nothing from the tape, so nothing can be missing.
+        let _ = observer.result(subject, &mut pieces);
+    }
+}
+
+impl Place {
+    /// `object` as a result, which the note with this ticket ends.
+    pub fn subject(&self, object: &Object, ticket: u64) -> Subject {
+        Subject {
+            key: Key { ticket, part: object.id.0 },
+            call: self.call,
+            name: self.name.into(),
+            object: Some(object.to_string()),
+            size: object.size,
+            submission: Some(self.submission),
+            history: History {
+                element: Element::parse("uint").map(|it| it.0),
+                ..History::default()
+            },
+            ..Subject::default()
+        }
     }
 }

@@ -1,13 +1,12 @@
-//! Replays a kernel driver's tape on the raw device, and checks what the GPU writes.
+//! Replays a kernel driver's tape on the raw device, and shows an observer what the GPU writes.
 //!
 //! A [`Survey`] splits a tape into parts, one for each process that opened a device, because GPU
-//! addresses belong to a process. The caller runs [`play`] on each part in a new process. If a
-//! result differs it does so again, and [`Report::compare`] tells wrong from unstable.
+//! addresses belong to a process. The caller runs each part in a new process.
 
 mod check;
 mod pass;
 mod plan;
-mod report;
+
 mod resident;
 mod survey;
 
@@ -17,10 +16,11 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 use std::time::Duration;
 
+pub use gputape_engine::Stop;
+use gputape_engine::{Devices, Engine, Observer, Pass, Status, Tally};
 use gputape_tape::{Call, Contents, Ranges, Record, Tape};
 use serde::{Deserialize, Serialize};
 
-pub use self::report::{Cause, Difference, Report, Status, Word};
 pub use self::resident::Resident;
 pub use self::survey::{Part, Survey};
 use super::{Backend, Object, Scene};
@@ -60,15 +60,6 @@ pub enum Direction {
     FromGpu,
 }
 
-/// Why a replay cannot go on. The engine adds which call it was in.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Stop {
-    /// It cannot be done here: no device, another GPU, an address that cannot be had. Status 2.
-    Refused(String),
-    /// The device hung, or lost the context. That is a finding, with status 1.
-    Failed(String),
-}
-
 /// What a [`Player`] can see and say.
 pub struct Stage<'a> {
     pub scene: Scene,
@@ -83,13 +74,13 @@ pub struct Stage<'a> {
     /// The index of the call that is being played.
     call: u64,
     ignored: HashMap<ObjectId, Ranges>,
-    report: Report,
+    tally: Tally,
 }
 
 impl Stage<'_> {
     fn new(tape: &Tape, limit: Duration, keeps: bool) -> Stage<'_> {
-        let (scene, ignored, report) = Default::default();
-        Stage { scene, tape, contents: tape.contents(), limit, keeps, call: 0, ignored, report }
+        let (scene, ignored, tally) = Default::default();
+        Stage { scene, tape, contents: tape.contents(), limit, keeps, call: 0, ignored, tally }
     }
 
     /// Leaves part of an object out of the next check: times, or addresses that the kernel patches.
@@ -101,97 +92,119 @@ impl Stage<'_> {
     /// Reports a call that ended otherwise than on the tape, which fails the replay.
     pub fn status(&mut self, call: &Call, replayed: i64) {
         let recorded = super::result(call).unwrap_or(0);
-        self.report.add_status(Status {
+        let name = |result: i64| {
+            let named = crate::kinds::ERRNO.values.iter().find(|(value, _)| *value == result);
+            named.map_or(result.to_string(), |(_, name)| name.to_string())
+        };
+        let (recorded, replayed) = (name(recorded), name(replayed));
+        let name = call.entry.kind.name.into();
+        self.tally.add_status(Status {
             call: self.call,
-            name: call.entry.kind.name.into(),
+            name,
             recorded,
             replayed,
+            ..Status::default()
         });
-    }
-
-    /// Refuses, before any work, because this process has something of its own at a needed address.
-    pub fn crowded(&mut self, cause: String) -> Stop {
-        self.report.was_crowded = true;
-        Stop::Refused(cause)
     }
 
     /// Tells the user something once, however often it is said.
     pub fn remark(&mut self, text: impl Into<String>) {
-        self.report.remarks.insert(text.into());
+        self.tally.remarks.insert(text.into());
     }
 }
 
 /// When a loop waits for the GPU.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Wait {
+    #[default]
     Each,
-    /// After the last submission, and before the CPU overwrites anything.
+    /// After the last submission, and before the CPU writes what the GPU may still use.
     Last,
 }
 
-#[derive(Clone, Copy)]
-pub struct Options<'a> {
-    pub device: Option<&'a str>,
+pub struct Options {
+    pub device: Option<String>,
+    /// The longest that any wait may take.
     pub limit: Duration,
-    /// How many runs to make in this process. More than one needs [`Part::can_loop`].
-    pub runs: u64,
     pub wait: Wait,
 }
 
-/// Hears which call is about to be played: its index, and its kind.
-pub type Progress<'a> = &'a mut dyn FnMut(u64, u16);
+/// The engine for ioctls.
+pub struct Replay {
+    tape: Rc<Tape>,
+    backends: &'static [&'static dyn Backend],
+    survey: Survey,
+    options: Options,
+}
 
-/// Plays one part of a tape, in a process that has played no other.
-pub fn play(
-    tape: &Tape,
-    backends: &[&dyn Backend],
-    survey: &Survey,
-    part: &Part,
-    options: &Options,
-    progress: Progress,
-) -> Report {
-    let (mut report, kept) = first_run(tape, backends, survey, part, options, progress);
-    if let Some((mut player, plan)) = kept {
-        report.stop = plan.repeat(&mut *player, options, &mut report, progress).err();
+impl Replay {
+    pub fn open(
+        tape: Rc<Tape>,
+        backends: &'static [&'static dyn Backend],
+        options: Options,
+    ) -> Result<Replay, Stop> {
+        let survey = Survey::of(&tape, backends);
+        if survey.parts.is_empty() {
+            return Err(Stop::Refused("the tape has no calls to a KGSL or i915 device".into()));
+        } else if !tape.facts.has_contents() && survey.submissions() != 0 {
+            return Err(Stop::Refused("it has no memory contents, so its command buffers are missing; record without --calls-only, or for i915 use --nop".into()));
+        }
+        Ok(Replay { tape, backends, survey, options })
     }
-    report
+
+    pub fn parts(&self) -> &[Part] {
+        &self.survey.parts
+    }
+
+    pub fn player(&self, part: usize) -> Result<Box<dyn Player>, Stop> {
+        self.backends[self.survey.parts[part].backend].player(self.options.device.as_deref())
+    }
+
+    /// Makes one run of a part, on a player that the caller has made.
+    pub fn run_on(
+        &self,
+        part: usize,
+        player: &mut dyn Player,
+        observer: &mut dyn Observer,
+    ) -> Tally {
+        self.first_run(part, player, false, observer).0
+    }
+
+    /// With `keeps`, it also gives the plan by which the player can make more runs.
+    fn first_run(
+        &self,
+        part: usize,
+        player: &mut dyn Player,
+        keeps: bool,
+        observer: &mut dyn Observer,
+    ) -> (Tally, Option<plan::Plan>) {
+        let mut stage = Stage::new(&self.tape, self.options.limit, keeps);
+        let played =
+            pass::run(self.backends, &self.survey.parts[part], player, &mut stage, observer);
+        stage.tally.devices.extend(player.device());
+        stage.tally.limits = self.survey.limits.iter().map(ToString::to_string).collect();
+        let plan = played.map_err(|stop| stage.tally.stop = Some(stop)).ok().flatten();
+        (stage.tally, plan)
+    }
 }
 
-/// The same for one run, on a player that the caller has made.
-pub fn play_on(
-    player: &mut dyn Player,
-    tape: &Tape,
-    backends: &[&dyn Backend],
-    survey: &Survey,
-    part: &Part,
-    limit: Duration,
-    progress: Progress,
-) -> Report {
-    let mut stage = Stage::new(tape, limit, false);
-    stage.report.stop = pass::run(tape, backends, survey, part, player, &mut stage, progress).err();
-    stage.report
-}
+impl Engine for Replay {
+    fn devices(&self) -> Devices {
+        Devices { are_recorded: true, parts: self.survey.parts.len(), ..Devices::default() }
+    }
 
-/// A player, and the plan by which it can make more runs.
-type Kept = (Box<dyn Player>, plan::Plan);
-
-fn first_run(
-    tape: &Tape,
-    backends: &[&dyn Backend],
-    survey: &Survey,
-    part: &Part,
-    options: &Options,
-    progress: Progress,
-) -> (Report, Option<Kept>) {
-    let mut stage = Stage::new(tape, options.limit, options.runs > 1);
-    let played = backends[part.backend].player(options.device).and_then(|mut player| {
-        let played = pass::run(tape, backends, survey, part, &mut *player, &mut stage, progress);
-        stage.report.devices.extend(player.device());
-        Ok(played?.map(|plan| (player, plan)))
-    });
-    match played {
-        Ok(kept) => (stage.report, kept),
-        Err(stop) => (Report { stop: Some(stop), ..stage.report }, None),
+    fn run(&mut self, pass: &Pass, observer: &mut dyn Observer) -> Result<Tally, Stop> {
+        let (mut player, keeps) =
+            (self.player(pass.part)?, pass.runs > 1 && self.survey.parts[pass.part].can_loop);
+        let (mut tally, plan) = self.first_run(pass.part, &mut *player, keeps, observer);
+        if let Some(plan) = plan {
+            tally.stop =
+                plan.repeat(&mut *player, pass.runs, &self.options, &mut tally, observer).err();
+        }
+        match tally.stop.take_if(|stop| !matches!(stop, Stop::Failed(_))) {
+            Some(refusal) => Err(refusal),
+            None => Ok(tally),
+        }
     }
 }
 

@@ -8,11 +8,13 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use gputape_core::record::Data;
-use gputape_tape::{Call, Origin, Record, Step, Tape};
+use gputape_engine::{Observer, Subject};
+use gputape_tape::{Call, Origin, Record, Step};
 
 use super::check::{Check, Place};
 use super::plan::Plan;
-use super::{Cause, Direction, Part, Player, Progress, Stage, Stop, Survey, bytes};
+use super::survey::is_counted;
+use super::{Direction, Part, Player, Stage, Stop, bytes};
 use crate::host::{self, Backend, is, memory, words};
 use crate::{By, ObjectId, kinds};
 
@@ -20,6 +22,7 @@ struct Pass<'a, 'b> {
     part: &'a Part,
     player: &'a mut dyn Player,
     stage: &'a mut Stage<'b>,
+    observer: &'a mut dyn Observer,
     plan: Option<Plan>,
     /// The submissions that have not been waited for, by ticket, and when each was made.
     running: HashMap<u64, (Place, Instant)>,
@@ -43,18 +46,27 @@ struct Overdue {
 
 /// Returns the plan of a loop, if the stage keeps one.
 pub(super) fn run(
-    tape: &Tape,
     backends: &[&dyn Backend],
-    survey: &Survey,
     part: &Part,
     player: &mut dyn Player,
     stage: &mut Stage,
-    progress: Progress,
+    observer: &mut dyn Observer,
 ) -> Result<Option<Plan>, Stop> {
-    let plan = stage.keeps.then(Plan::default);
+    let (tape, plan) = (stage.tape, stage.keeps.then(Plan::default));
     let (running, latest, checks, written, times, overdue) = Default::default();
-    let mut pass =
-        Pass { part, player, stage, plan, running, latest, checks, written, times, overdue };
+    let mut pass = Pass {
+        part,
+        player,
+        stage,
+        observer,
+        plan,
+        running,
+        latest,
+        checks,
+        written,
+        times,
+        overdue,
+    };
     let is_ours = |stage: &Stage, record: &Record| {
         (kinds::is_shared(record.kind.id) || backends[part.backend].owns(record.kind.id))
             && stage.scene.file_of(record).is_some_and(|file| part.has(file, backends))
@@ -64,21 +76,17 @@ pub(super) fn run(
     for step in tape.consistent_timeline() {
         let played = match step {
             Step::Enter(call) => {
-                let place = Place {
-                    submission: submissions,
-                    call: calls,
-                    kind: call.entry.kind.id,
-                    name: call.entry.kind.name,
-                };
+                let place =
+                    Place { submission: submissions, call: calls, name: call.entry.kind.name };
                 let made = host::submissions(backends, &call);
-                calls += u64::from((survey.is_counted)(call.entry.kind));
+                calls += u64::from(is_counted(call.entry.kind));
                 submissions += made;
                 if !is_ours(pass.stage, &call.entry) {
                     continue;
                 }
                 (pass.stage.call, name) = (place.call, place.name);
                 open.insert(call.ticket(), place.call);
-                progress(place.call, call.entry.kind.id);
+                pass.observer.call(place.call, place.name);
                 pass.enter(&call, place, made)
             }
             Step::Exit(call) => {
@@ -107,10 +115,7 @@ pub(super) fn run(
                 format!("{text}, at call {} ({name})", pass.stage.call)
             }
         };
-        played.map_err(|stop| match stop {
-            Stop::Refused(text) => Stop::Refused(at(text)),
-            Stop::Failed(text) => Stop::Failed(at(text)),
-        })?;
+        played.map_err(|stop| stop.reworded(at))?;
     }
     pass.end()
 }
@@ -118,8 +123,8 @@ pub(super) fn run(
 impl Pass<'_, '_> {
     fn enter(&mut self, call: &Rc<Call>, place: Place, submissions: u64) -> Result<(), Stop> {
         self.catch_up()?;
-        self.stage.report.calls += 1;
-        self.stage.report.submissions += submissions;
+        self.stage.tally.calls += 1;
+        self.stage.tally.submissions += submissions;
         self.flush_written()?;
         if submissions != 0 {
             if let Some(plan) = &mut self.plan {
@@ -270,7 +275,13 @@ impl Pass<'_, '_> {
                     }
                     let repair = |at, bytes: &[u8]| {
                         if let Some(plan) = &mut self.plan {
-                            plan.repair(object.id, at, bytes);
+                            plan.result(
+                                object.id,
+                                at,
+                                bytes,
+                                &[(at, bytes.into())],
+                                ignored.get(&object.id),
+                            );
                         }
                     };
                     check.compare(
@@ -303,8 +314,12 @@ impl Pass<'_, '_> {
         };
         let may_be_cpu = is_unsure || self.part.is_shared_at(self.latest.0);
         let is_early = is_unsure && !self.running.is_empty();
-        let excuse = (is_early || may_be_cpu && !check.has_wrong_write).then_some(Cause::Shared);
-        check.finish(object, &self.latest.1, (0, ticket), excuse, &mut self.stage.report);
+        let is_contested = is_early || may_be_cpu && !check.has_wrong_write;
+        let subject = Subject { is_contested, ..self.latest.1.subject(object, ticket) };
+        if let Some(plan) = &mut self.plan {
+            plan.checked(object, &subject);
+        }
+        check.show(&subject, &object.image, self.observer);
     }
 
     fn end(mut self) -> Result<Option<Plan>, Stop> {
@@ -319,8 +334,8 @@ impl Pass<'_, '_> {
                 refused => refused,
             })?;
         }
-        self.stage.report.runs.push(self.times.iter().sum());
-        self.stage.report.times.push(self.times);
+        self.stage.tally.runs.push(self.times.iter().sum());
+        self.stage.tally.times.push(self.times);
         Ok(self.plan)
     }
 }

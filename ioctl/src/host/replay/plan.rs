@@ -6,12 +6,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
+use gputape_engine::{Observer, Subject, Tally};
 use gputape_tape::Ranges;
 
 use super::check::{Check, Place};
-use super::{Direction, Options, Player, Progress, Report, Stop, Wait, bytes};
-use crate::ObjectId;
-use crate::host::Object;
+use super::{Direction, Options, Player, Stop, Wait, bytes};
+use crate::host::{Image, Object};
+use crate::{ObjectId, PAGE};
 
 #[derive(Default)]
 pub(super) struct Plan {
@@ -33,10 +34,14 @@ struct Submission {
     inputs: Vec<Piece>,
     /// Whether its inputs replace bytes that earlier submissions may still be reading.
     overwrites: bool,
-    /// What it wrote in the first run just as on the tape.
+    /// What it wrote on the tape, and the tape's bytes wherever else it wrote in the first run.
     results: Vec<Piece>,
-    /// The tape's bytes where it did not.
+    /// Those of them that the first run did not give, and the words that are never checked.
     repairs: Vec<Piece>,
+    /// Whether the first run gave any other result than the tape's.
+    needs_repair: bool,
+    /// How each object's results are shown, with the tape's pages that hold them.
+    subjects: HashMap<ObjectId, (Subject, Image)>,
 }
 
 struct Piece {
@@ -77,9 +82,10 @@ impl Plan {
     }
 
     pub fn submit(&mut self, ticket: u64, place: &Place, count: u64) {
+        self.tidy();
         let (inputs, overwrites) =
             (std::mem::take(&mut self.inputs), std::mem::take(&mut self.overwrites));
-        let (results, repairs) = Default::default();
+        let (results, repairs, subjects) = Default::default();
         self.steps.push(Submission {
             ticket,
             place: place.clone(),
@@ -88,6 +94,8 @@ impl Plan {
             overwrites,
             results,
             repairs,
+            subjects,
+            needs_repair: false,
         });
     }
 
@@ -107,38 +115,100 @@ impl Plan {
             return push(&mut step.results, object, offset, new);
         }
         for (at, word) in (offset..).step_by(4).zip(new.chunks(4)) {
-            let is_left_out = [Some(&unlike), ignored]
-                .into_iter()
-                .flatten()
-                .any(|set| set.overlaps(&(at..at + 4)));
-            push(if is_left_out { &mut step.repairs } else { &mut step.results }, object, at, word);
+            let has = |set: &Ranges| set.overlaps(&(at..at + 4));
+            step.needs_repair |= has(&unlike) && !ignored.is_some_and(has);
+            if has(&unlike) || ignored.is_some_and(has) {
+                push(&mut step.repairs, object, at, word);
+            }
+            if !ignored.is_some_and(has) {
+                push(&mut step.results, object, at, word);
+            }
         }
     }
 
-    pub fn repair(&mut self, object: ObjectId, offset: u64, bytes: &[u8]) {
-        if let Some(step) = self.steps.last_mut() {
-            push(&mut step.repairs, object, offset, bytes);
+    /// The first run has ended the check of an object.
+    pub fn checked(&mut self, object: &Object, subject: &Subject) {
+        let Some(step) = self.steps.last_mut() else { return };
+        step.subjects.insert(object.id, (subject.clone(), object.image.clone()));
+    }
+
+    /// Keeps only the pages that hold results, in the last submission's copies of objects.
+    fn tidy(&mut self) {
+        let Some(Submission { results, subjects, .. }) = self.steps.last_mut() else { return };
+        results.sort_by_key(|piece| piece.object);
+        let mut pages = HashMap::<_, Image>::new();
+        for piece in results.iter() {
+            let Some((_, whole)) = subjects.get(&piece.object) else { continue };
+            let starts =
+                (piece.offset - piece.offset % PAGE as u64..piece.range().end).step_by(PAGE);
+            starts
+                .for_each(|start| pages.entry(piece.object).or_default().share_page(whole, start));
         }
+        subjects
+            .iter_mut()
+            .for_each(|(id, (_, image))| *image = pages.remove(id).unwrap_or_default());
+    }
+
+    /// Whether any result changes if the CPU writes before the submissions that come first, as it may
+    /// without a wait. It takes one run, with every such write made as early as it could be.
+    fn writes_need_waits(&self, player: &mut dyn Player, limit: Duration) -> Result<bool, Stop> {
+        self.restore(player)?;
+        for batch in self.steps.chunk_by(|_, next| !next.overwrites) {
+            batch.iter().try_for_each(|step| self.upload(player, &step.inputs))?;
+            for step in batch {
+                player.again(step.ticket).and_then(|()| player.wait(step.ticket, limit))?;
+                let repaired = |piece: &Piece| {
+                    step.repairs
+                        .iter()
+                        .filter(|it| it.object == piece.object)
+                        .map(Piece::range)
+                        .collect()
+                };
+                for (object, pieces) in self.by_object(&step.results) {
+                    let (mut check, ignored): (_, Ranges) =
+                        (Check::default(), repaired(&pieces[0]));
+                    Self::compare(player, object, pieces, Some(&ignored), &mut check)?;
+                    if check.has_wrong_write {
+                        return Ok(true);
+                    }
+                }
+                self.upload(player, &step.repairs)?;
+            }
+        }
+        Ok(false)
     }
 
     /// Makes every run but the first.
     pub fn repeat(
         mut self,
         player: &mut dyn Player,
+        runs: u64,
         options: &Options,
-        report: &mut Report,
-        progress: Progress,
+        tally: &mut Tally,
+        observer: &mut dyn Observer,
     ) -> Result<(), Stop> {
+        self.tidy();
         if options.wait == Wait::Last {
+            // Writes over zeros are mostly new commands, which no earlier submission reads.
+            let has_new_bytes =
+                self.steps.iter().any(|step| !step.inputs.is_empty() && !step.overwrites);
+            if has_new_bytes && self.writes_need_waits(player, options.limit).unwrap_or(true) {
+                self.steps.iter_mut().for_each(|step| step.overwrites = !step.inputs.is_empty());
+            }
+            // The next submission must start from the tape's memory, as it did in the first run.
+            for index in 1..self.steps.len() {
+                self.steps[index].overwrites |= self.steps[index - 1].needs_repair;
+            }
             self.drop_overwritten();
         }
-        for run in 1..options.runs {
+        for run in 1..runs {
+            observer.run(run);
             self.restore(player)?;
             let (mut times, mut total) = (Vec::new(), Duration::ZERO);
             let is_together =
                 |_: &Submission, next: &Submission| options.wait == Wait::Last && !next.overwrites;
             for batch in self.steps.chunk_by(is_together) {
-                progress(batch[0].place.call, batch[0].place.kind);
+                observer.call(batch[0].place.call, batch[0].place.name);
                 self.upload(player, &batch[0].inputs)?;
                 let start = Instant::now();
                 for (index, step) in batch.iter().enumerate() {
@@ -157,13 +227,13 @@ impl Plan {
                     times.push(time.as_nanos() as u64);
                 }
                 for step in batch {
-                    report.submissions += step.count;
-                    self.check(player, step, run, report)?;
+                    tally.submissions += step.count;
+                    self.check(player, step, observer)?;
                     self.upload(player, &step.repairs)?;
                 }
             }
-            report.runs.push(total.as_nanos() as u64);
-            report.times.push(times);
+            tally.runs.push(total.as_nanos() as u64);
+            tally.times.push(times);
         }
         Ok(())
     }
@@ -259,25 +329,38 @@ impl Plan {
         Ok(())
     }
 
+    fn compare(
+        player: &mut dyn Player,
+        object: &Object,
+        pieces: &[Piece],
+        ignored: Option<&Ranges>,
+        check: &mut Check,
+    ) -> Result<(), Stop> {
+        player.flush(object, Direction::FromGpu)?;
+        let memory = bytes(player, object)?;
+        for Piece { offset, bytes, .. } in pieces {
+            check.compare(
+                *offset,
+                [bytes, bytes, &memory[*offset as usize..][..bytes.len()]],
+                ignored,
+                |_, _| (),
+            );
+        }
+        Ok(())
+    }
+
     fn check(
         &self,
         player: &mut dyn Player,
         step: &Submission,
-        run: u64,
-        report: &mut Report,
+        observer: &mut dyn Observer,
     ) -> Result<(), Stop> {
         for (object, pieces) in self.by_object(&step.results) {
-            player.flush(object, Direction::FromGpu)?;
-            let (memory, mut check) = (bytes(player, object)?, Check::of_result());
-            for Piece { offset, bytes, .. } in pieces {
-                check.compare(
-                    *offset,
-                    [bytes, bytes, &memory[*offset as usize..][..bytes.len()]],
-                    None,
-                    |_, _| (),
-                );
-            }
-            check.finish(object, &step.place, (run, step.ticket), None, report);
+            let Some((subject, recorded)) = step.subjects.get(&object.id) else { continue };
+            let mut check = Check::default();
+            check.has_result = true;
+            Self::compare(player, object, pieces, None, &mut check)?;
+            check.show(subject, recorded, observer);
         }
         Ok(())
     }
@@ -285,9 +368,8 @@ impl Plan {
 
 impl Submission {
     fn explain(&self, stop: Stop, run: u64) -> Stop {
-        let (Stop::Refused(text) | Stop::Failed(text)) = stop;
         Stop::Failed(format!(
-            "{text}, at submission {} (call {}) of run {run}",
+            "{stop}, at submission {} (call {}) of run {run}",
             self.place.submission, self.place.call
         ))
     }

@@ -1,17 +1,17 @@
 //! Runs a tape's submissions on new inputs, again and again.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use gputape_tape::Tape;
+use gputape_engine::{Observer, Tally};
 
 use super::plan::Plan;
-use super::{Options, Player, Report, Stop, Survey, Wait, first_run};
-use crate::host::{Backend, Ports};
+use super::{Player, Replay, Stop};
+use crate::host::Ports;
 
 pub struct Resident {
     pub ports: Ports,
     /// That of the first run, on the recorded inputs.
-    pub report: Report,
+    pub tally: Tally,
     player: Box<dyn Player>,
     plan: Plan,
     limit: Duration,
@@ -22,30 +22,26 @@ pub struct Resident {
 
 impl Resident {
     /// Replays the tape once, which makes its objects. A process can hold only one such tape.
-    pub fn load(
-        tape: &Tape,
-        backends: &[&dyn Backend],
-        device: Option<&str>,
-        limit: Duration,
-    ) -> Result<Resident, Stop> {
-        let survey = Survey::of(tape, backends, |kind| kind.name != "opencl.callback");
-        let mut working = survey.parts.iter().filter(|part| part.submissions != 0);
-        let (Some(part), None) = (working.next().filter(|part| part.can_loop), working.next())
+    pub fn load(replay: &Replay, observer: &mut dyn Observer) -> Result<Resident, Stop> {
+        let mut working =
+            replay.parts().iter().enumerate().filter(|(_, part)| part.submissions != 0);
+        let (Some((part, _)), None) =
+            (working.next().filter(|(_, part)| part.can_loop), working.next())
         else {
             return Err(Stop::Refused("new inputs need a tape on which one process made submissions, and each finished before the next".into()));
         };
-        let options = Options { device, limit, runs: 2, wait: Wait::Each };
-        let (mut report, kept) = first_run(tape, backends, &survey, part, &options, &mut |_, _| ());
-        let Some((player, plan)) = kept else {
-            return Err(report
+        let (mut player, limit) = (replay.player(part)?, replay.options.limit);
+        let (mut tally, plan) = replay.first_run(part, &mut *player, true, observer);
+        let Some(plan) = plan else {
+            return Err(tally
                 .stop
                 .take()
                 .unwrap_or(Stop::Refused("the tape has no submissions".into())));
         };
-        let ports = Ports::of(tape);
+        let ports = Ports::of(&replay.tape);
         let (inputs, outputs) =
             (vec![Vec::new(); ports.inputs.len()], vec![Vec::new(); ports.outputs.len()]);
-        Ok(Resident { ports, report, player, plan, limit, inputs, outputs })
+        Ok(Resident { ports, tally, player, plan, limit, inputs, outputs })
     }
 
     /// The bytes go at the start of the object, whose size is rounded up to whole pages.
@@ -79,6 +75,32 @@ impl Resident {
         )?;
         let mut outputs = self.ports.outputs.iter().zip(&mut self.outputs);
         outputs.try_for_each(|(port, bytes)| self.plan.read(&mut *self.player, port.object, bytes))
+    }
+
+    /// Makes `runs` runs on these inputs, and gives these outputs.
+    pub fn run_all(
+        mut self,
+        runs: u64,
+        inputs: &[(usize, Vec<u8>)],
+        outputs: &[usize],
+    ) -> Result<Tally, Stop> {
+        inputs
+            .iter()
+            .try_for_each(|(index, bytes)| self.set_input(*index, bytes))
+            .map_err(Stop::Refused)?;
+        self.tally.runs.clear();
+        for _ in 0..runs {
+            let start = Instant::now();
+            self.run()?;
+            self.tally.runs.push(start.elapsed().as_nanos() as u64);
+        }
+        self.tally.submissions *= runs + 1;
+        self.tally.outputs =
+            outputs.iter().map(|&index| self.output(index).unwrap_or_default().into()).collect();
+        self.tally
+            .remarks
+            .insert("only a first run, on the recorded inputs, is checked against the tape".into());
+        Ok(self.tally)
     }
 
     pub fn output(&self, index: usize) -> Option<&[u8]> {

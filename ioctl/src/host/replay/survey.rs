@@ -36,21 +36,22 @@ impl Part {
 
 pub struct Survey {
     pub parts: Vec<Part>,
-    pub calls: u64,
+
     pub limits: BTreeSet<Limit>,
-    /// Whether a call of this kind has an index in `dump`.
-    pub(super) is_counted: fn(&Kind) -> bool,
+}
+
+/// Whether a call has an index in `dump`. A callback of the program's is recorded as a call, and has none.
+pub(super) fn is_counted(kind: &Kind) -> bool {
+    kind.name != "opencl.callback"
 }
 
 impl Survey {
-    pub fn of(tape: &Tape, backends: &[&dyn Backend], is_counted: fn(&Kind) -> bool) -> Survey {
+    pub fn of(tape: &Tape, backends: &[&dyn Backend]) -> Survey {
         let limits = tape.facts.limits.iter().cloned().collect();
-        let (mut survey, mut scene) =
-            (Survey { parts: Vec::new(), calls: 0, limits, is_counted }, Scene::default());
+        let (mut survey, mut scene) = (Survey { parts: Vec::new(), limits }, Scene::default());
         for step in tape.consistent_timeline() {
             match step {
                 Step::Enter(call) => {
-                    survey.calls += u64::from(is_counted(call.entry.kind));
                     let Some(backend) = crate::host::owner(backends, &call) else { continue };
                     let Some(part) = survey.part(scene.file_of(&call.entry), backends) else {
                         continue;

@@ -1,0 +1,79 @@
+//! What a trusted device has shown about a tape's results. docs/format.md has its bytes.
+
+mod learn;
+
+use std::collections::BTreeMap;
+
+use gputape_core::content::Hash;
+use gputape_engine::Key;
+use gputape_tape::{MissingContents, Tape};
+
+pub use self::learn::{Learned, learn};
+use crate::judge::Allowance;
+
+const RACES: u64 = 1;
+const IS_FREE: u64 = 2;
+
+/// A result that it does not list was steady, and as recorded. The tape has blocks for its bytes.
+#[derive(Default)]
+pub struct Baseline {
+    pub results: BTreeMap<Key, Entry>,
+}
+
+#[derive(Default)]
+pub struct Entry {
+    pub allowance: Allowance,
+    /// The user has declared all of it free.
+    pub is_free: bool,
+    /// By offset, the blocks that hold a piece's bytes and their marks.
+    pub pieces: BTreeMap<u64, [Hash; 2]>,
+}
+
+impl Baseline {
+    pub fn of(tape: &Tape) -> Result<Option<Baseline>, MissingContents> {
+        let parse = |bytes: Option<Vec<u8>>| {
+            bytes.and_then(|it| Baseline::parse(&it)).ok_or(MissingContents::Damaged)
+        };
+        tape.has_baseline().then(|| parse(tape.baseline())).transpose()
+    }
+
+    fn parse(bytes: &[u8]) -> Option<Baseline> {
+        let words: Vec<_> =
+            bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
+        let (mut rest, mut baseline) = (&words[..], Baseline::default());
+        while !rest.is_empty() {
+            let (&[ticket, part, flags, spread, count], after) = rest.split_first_chunk()?;
+            let (pieces, after) =
+                after.split_at_checked(usize::try_from(count).ok()?.checked_mul(5)?)?;
+            let piece = |&[offset, a, b, c, d]: &[u64; 5]| (offset, [Hash([a, b]), Hash([c, d])]);
+            let entry = Entry {
+                allowance: Allowance { races: flags & RACES != 0, spread: f64::from_bits(spread) },
+                is_free: flags & IS_FREE != 0,
+                pieces: pieces.as_chunks().0.iter().map(piece).collect(),
+            };
+            baseline.results.insert(Key { ticket, part }, entry);
+            rest = after;
+        }
+        Some(baseline)
+    }
+
+    fn to_bytes(&self) -> Vec<u8> {
+        let mut words = Vec::new();
+        for (key, Entry { allowance, is_free, pieces }) in &self.results {
+            let flags = u64::from(allowance.races) * RACES + u64::from(*is_free) * IS_FREE;
+            words.extend([
+                key.ticket,
+                key.part,
+                flags,
+                allowance.spread.to_bits(),
+                pieces.len() as u64,
+            ]);
+            words.extend(
+                pieces
+                    .iter()
+                    .flat_map(|(&offset, &[Hash([a, b]), Hash([c, d])])| [offset, a, b, c, d]),
+            );
+        }
+        words.into_iter().flat_map(u64::to_le_bytes).collect()
+    }
+}

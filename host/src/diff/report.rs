@@ -1,0 +1,364 @@
+//! What a `diff` found. Its JSON is this type.
+
+use std::borrow::Cow;
+use std::rc::Rc;
+
+use gputape_backend_opencl::script::{Script, Step, Use};
+use gputape_engine::MAX_LISTED;
+use gputape_tape::{Shown, text};
+use serde::Serialize;
+
+use super::sides::MishapKind;
+use crate::findings::{self, FAILED, Findings, Verdict, as_json};
+use crate::judge::{Bounds, Doubt, Gap, Tolerance};
+use crate::worker::Trouble;
+
+pub const SIDES: [&str; 2] = ["reference", "against"];
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    /// `None` if nothing differs and the tape is damaged.
+    pub verdict: Option<Verdict>,
+    /// Why it is inconclusive, and which command settles that.
+    pub reason: Option<String>,
+    pub first: Option<Finding>,
+    pub findings: Vec<Finding>,
+    /// The kernels that have a finding.
+    pub kernels: Vec<Rc<str>>,
+    /// Differences that the reference excuses, since it varies there itself.
+    pub races: Vec<Finding>,
+    pub unstable: Vec<Finding>,
+    pub rounding: Vec<Finding>,
+    /// One that would pass all the rounding errors.
+    pub tolerance: Option<String>,
+    pub launches: u64,
+    pub reference: String,
+    pub against: String,
+    pub remarks: Vec<String>,
+    /// Whether the search goes on after a finding.
+    #[serde(skip)]
+    pub is_exhaustive: bool,
+    /// How many steps were compared, and how many had a finding or a rounding error, listed or not.
+    #[serde(skip)]
+    pub compared: u64,
+    #[serde(skip)]
+    pub differing: u64,
+    #[serde(skip)]
+    pub rounded: u64,
+    #[serde(skip)]
+    pub(super) bounds: Option<Bounds>,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct Place {
+    pub launch: Option<u64>,
+    pub kernel: Option<Rc<str>>,
+    pub arg: Option<usize>,
+    pub parameter: Option<String>,
+    pub object: Option<String>,
+    pub call: u64,
+    pub name: Cow<'static, str>,
+    /// The program, which tells two kernels of one name apart.
+    pub program: Option<String>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Finding {
+    #[serde(flatten)]
+    pub place: Place,
+    /// The side that failed, or on which it varies.
+    pub side: Option<&'static str>,
+    #[serde(flatten)]
+    pub kind: Kind,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Kind {
+    Differs(Values),
+    Rounding(Values),
+    Race(Values),
+    /// The tape has only the hash of these bytes.
+    #[serde(rename = "differs")]
+    Block {
+        block: [u64; 2],
+    },
+    /// The first line that only one side printed.
+    Prints {
+        reference: Option<String>,
+        against: Option<String>,
+    },
+    Crash {
+        reason: String,
+    },
+    Hang {
+        reason: String,
+    },
+    Failure {
+        reason: String,
+    },
+    #[serde(untagged)]
+    Doubt {
+        kind: Doubt,
+        reason: &'static str,
+    },
+}
+
+#[derive(Clone, Serialize)]
+pub struct Values {
+    #[serde(rename = "type")]
+    pub element: &'static str,
+    pub count: u64,
+    pub total: u64,
+    pub elements: Vec<Pair>,
+    pub max_abs: Option<f64>,
+    pub max_rel: Option<f64>,
+    pub max_ulp: Option<u64>,
+    #[serde(skip)]
+    pub(super) bounds: Option<Bounds>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Pair {
+    pub index: u64,
+    #[serde(serialize_with = "as_json")]
+    pub reference: Shown,
+    #[serde(serialize_with = "as_json")]
+    pub against: Shown,
+}
+
+impl Values {
+    /// `size` is that of the whole result.
+    pub(super) fn new(gap: Gap, size: u64) -> Values {
+        let width = gap.element.size as u64;
+        let pairs = gap.first.into_iter().map(|it| Pair {
+            index: it.offset / width,
+            reference: it.expected,
+            against: it.got,
+        });
+        Values {
+            element: gap.element.name(),
+            count: gap.count,
+            total: size.div_ceil(width),
+            elements: pairs.collect(),
+            max_abs: gap.absolute,
+            max_rel: gap.relative,
+            max_ulp: gap.ulps,
+            bounds: gap.rounding,
+        }
+    }
+}
+
+impl Kind {
+    /// Beyond a tolerance that the user has given, nothing is mere rounding.
+    pub(super) fn of_gap(gap: Gap, size: u64, tolerance: Option<Tolerance>) -> Kind {
+        match gap.rounding.filter(|_| tolerance.is_none()) {
+            Some(_) => Kind::Rounding(Values::new(gap, size)),
+            None => Kind::Differs(Values::new(gap, size)),
+        }
+    }
+
+    pub(super) fn doubt(kind: Doubt) -> Kind {
+        Kind::Doubt { kind, reason: kind.explanation() }
+    }
+
+    /// Each side's lines are sorted.
+    pub(super) fn of_prints([one, other]: [Vec<&[u8]>; 2]) -> Kind {
+        let at = one.iter().zip(&other).take_while(|(a, b)| a == b).count();
+        let line = |lines: &[&[u8]]| lines.get(at).map(|line| text::quote(line, 200));
+        Kind::Prints { reference: line(&one), against: line(&other) }
+    }
+
+    pub(super) fn of_mishap(mishap: MishapKind) -> Kind {
+        match mishap {
+            MishapKind::Trouble(Trouble::Hung(time)) => Kind::Hang {
+                reason: format!("the driver hung: no answer in {:.0} s", time.as_secs_f64()),
+            },
+            MishapKind::Trouble(trouble) => {
+                Kind::Crash { reason: format!("the driver crashed: its process {trouble}") }
+            }
+            MishapKind::Failed(reason) => Kind::Failure { reason },
+            MishapKind::Fatal(error) => Kind::Failure { reason: error.to_string() },
+        }
+    }
+}
+
+impl Finding {
+    pub(super) fn new(
+        script: &Script,
+        step: &Step,
+        used: Option<Use>,
+        kind: Kind,
+        side: Option<usize>,
+    ) -> Finding {
+        // A read is put down to the last launch that could have written it.
+        let writer = step
+            .subject
+            .as_ref()
+            .and_then(|subject| subject.history.writer.as_ref()?.kernel.clone());
+        let kernel = step.launch().map(|launch| &script.kernels[launch.kernel]);
+        let own =
+            step.launch().zip(kernel).map(|(launch, kernel)| (kernel.name.clone(), launch.number));
+        let (arg, (name, launch)) = (used.and_then(|used| used.argument), own.or(writer).unzip());
+        let parameter = kernel.zip(arg).and_then(|(kernel, index)| kernel.parameters.get(index));
+        let place = Place {
+            launch,
+            kernel: name,
+            arg,
+            parameter: parameter.map(|it| it.name.clone()).filter(|name| !name.is_empty()),
+            object: used.map(|used| script[used.memory].name.to_string()),
+            call: step.call,
+            name: step.name.into(),
+            program: kernel.map(|kernel| script.programs[kernel.program].name.to_string()),
+        };
+        Finding { place, side: side.map(|side| SIDES[side]), kind }
+    }
+
+    /// A finding of a replay, with the tape as the reference.
+    fn of_replay(found: findings::Finding, tolerance: Option<Tolerance>) -> Finding {
+        let findings::Finding { call, name, object, kernel, launch, kind, .. } = found;
+        let kind = match kind {
+            findings::Kind::Memory { gap, size, .. } => Kind::of_gap(*gap, size, tolerance),
+            findings::Kind::Block { block, .. } => Kind::Block { block },
+            findings::Kind::Status { replayed, .. } => {
+                Kind::Failure { reason: format!("{name} failed with {replayed}") }
+            }
+            findings::Kind::Doubt { kind } => Kind::doubt(kind),
+        };
+        Finding {
+            place: Place { launch, kernel, object, call, name, ..Place::default() },
+            side: None,
+            kind,
+        }
+    }
+}
+
+impl std::fmt::Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (self.launch.zip(self.kernel.as_ref()), &self.program) {
+            (Some((launch, kernel)), Some(_)) => {
+                write!(f, "launch {launch}, kernel {kernel} (call {})", self.call)?
+            }
+            _ => write!(f, "call {}, {}", self.call, self.name)?,
+        }
+        let names = self
+            .parameter
+            .iter()
+            .chain(&self.object)
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+            .join(", ");
+        match self.arg {
+            Some(index) => write!(f, ", argument {index} ({names})")?,
+            None if !names.is_empty() => write!(f, ", {names}")?,
+            None => {}
+        }
+        match self.launch.zip(self.kernel.as_ref()).filter(|_| self.program.is_none()) {
+            Some((launch, kernel)) => write!(f, ", after launch {launch} of kernel {kernel}"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Report {
+    /// Takes in all that one step showed, and says whether any of it is a fault. The first fault of a
+    /// kernel `is_new`, and is listed however many there are.
+    pub(super) fn add(&mut self, findings: Vec<Finding>, is_new: bool) -> bool {
+        let mut is_wrong = false;
+        for finding in findings {
+            let (list, is_fault) = match &finding.kind {
+                Kind::Race(_) => (&mut self.races, false),
+                Kind::Doubt { .. } => (&mut self.unstable, false),
+                Kind::Rounding(Values { bounds, .. }) => {
+                    self.bounds =
+                        Some(self.bounds.unwrap_or_default().and(bounds.unwrap_or_default()));
+                    self.rounded += 1;
+                    (&mut self.rounding, false)
+                }
+                _ => (&mut self.findings, true),
+            };
+            is_wrong |= is_fault;
+            self.kernels.extend(
+                finding.place.kernel.clone().filter(|it| is_fault && !self.kernels.contains(it)),
+            );
+            if list.len() < MAX_LISTED || is_fault && is_new {
+                list.push(finding);
+            }
+        }
+        self.differing += u64::from(is_wrong);
+        is_wrong
+    }
+
+    /// Takes in a replay, whose reference is the tape.
+    pub(super) fn add_replay(&mut self, replay: Findings, tolerance: Option<Tolerance>) {
+        (self.launches, self.reference, self.against) =
+            (replay.launches, "the tape".into(), replay.devices.concat());
+        (self.remarks, self.reason, self.compared) = (replay.remarks, replay.reason, 1);
+        let failure = |reason, kernel: Option<String>| Finding {
+            place: Place {
+                kernel: kernel.map(Into::into),
+                name: "the replay".into(),
+                ..Place::default()
+            },
+            side: Some(SIDES[1]),
+            kind: Kind::Failure { reason },
+        };
+        let invalid = replay
+            .invalid_accesses
+            .into_iter()
+            .map(|it| failure(format!("Oclgrind reports: {}", it.reason), it.kernel));
+        let stopped = replay.stopped.map(|it| failure(it.to_string(), it.kernel));
+        let results = replay
+            .differences
+            .into_iter()
+            .chain(replay.unstable)
+            .map(|it| Finding::of_replay(it, tolerance));
+        for finding in results.chain(invalid).chain(stopped) {
+            if self.add(vec![finding], false) && !self.is_exhaustive {
+                break;
+            }
+        }
+    }
+
+    /// Gives the verdict. `lost` says why the tape ends early, if it does.
+    pub(super) fn conclude(&mut self, file: &str, lost: Option<String>, is_damaged: bool) {
+        (self.first, self.tolerance) =
+            (self.findings.first().cloned(), self.bounds.map(|it| it.to_string()));
+        let doubt = self.unstable.first().and_then(|Finding { place, kind, .. }| {
+            let Kind::Doubt { reason, kind } = kind else { return None };
+            let free = place
+                .object
+                .as_ref()
+                .map(|object| format!(", and if any such result is right, add --free '{object}'"));
+            let remedy = match kind {
+                Doubt::Uninitialised => "swap the sides if the other one is to be trusted".into(),
+                _ => format!("`gputape baseline {file}` on the reference settles what it can"),
+            };
+            Some(format!("{place}: {reason}; {remedy}{}", free.unwrap_or_default()))
+        });
+        let rounding = self.rounding.first().zip(self.tolerance.as_ref()).map(|(first, tolerance)| {
+            let count = text::count(self.rounded, "result");
+            format!("only rounding errors differ, in {count}, first at {}; they pass with --tolerance {tolerance}", first.place)
+        });
+        let nothing = (self.compared == 0)
+            .then(|| "nothing was checked: the tape has no launch, copy or read".to_owned());
+        self.reason = self
+            .reason
+            .take()
+            .or(doubt)
+            .or(rounding)
+            .or(lost)
+            .or(nothing)
+            .filter(|_| self.first.is_none() && !is_damaged);
+        self.verdict = match () {
+            _ if self.first.is_some() => Some(Verdict::Differ),
+            _ if is_damaged => None,
+            _ if self.reason.is_some() => Some(Verdict::Inconclusive),
+            _ => Some(Verdict::Match),
+        };
+    }
+
+    pub fn status(&self) -> u8 {
+        self.verdict.map_or(FAILED, Verdict::status)
+    }
+}

@@ -1,0 +1,190 @@
+//! What a worker does for a trial or for one side of a `diff`.
+
+use std::fs::File;
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
+
+use gputape_backend_opencl::replay as opencl;
+use gputape_backend_opencl::script::play::{Player, set_conditions};
+use gputape_backend_opencl::script::runner::{Runner, Setup};
+use gputape_backend_opencl::script::trim::{Trimmed, trim};
+use gputape_backend_opencl::script::{self, Script, lockstep, lower};
+use gputape_engine::{Conditions, Devices, Engine, Observer, Pass, Stop, Tally};
+use gputape_ioctl::host::replay as ioctl;
+use gputape_tape::Tape;
+use serde::{Deserialize, Serialize};
+
+use super::checker::{Brief, Checker, Counts, Evidence};
+use super::{Form, Job};
+use crate::worker::Channel;
+use crate::{BACKENDS, Level};
+
+/// Unless the user says, how long to wait for a kernel driver, or for a launch that the program did not see end.
+pub(super) const WAIT_LIMIT: Duration = Duration::from_secs(10);
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    /// Always the first.
+    Open(Box<Job>),
+    /// Either of these is the second.
+    Pass(Pass, Brief),
+    Lockstep(Conditions),
+    Step(lockstep::Request),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Reply {
+    /// With all that the driver says of a script's device.
+    Opened(Devices, Vec<u8>),
+    /// Any number of these come before a pass is done.
+    Evidence(Evidence),
+    Done(Box<Done>),
+    Step(lockstep::Reply),
+    Stopped(Stop),
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Done {
+    pub tally: Tally,
+    pub counts: Counts,
+    pub trimmed: Option<Trimmed>,
+    /// What reading the tape has shown to be wrong with it.
+    pub problems: Vec<String>,
+    pub is_damaged: bool,
+}
+
+enum Opened {
+    Calls(opencl::Replay),
+    Script(Box<Player>, Vec<u8>),
+    Ioctls(ioctl::Replay),
+}
+
+fn refused(cause: impl ToString) -> Stop {
+    Stop::Refused(cause.to_string())
+}
+
+/// A tape as a job runs it in script form.
+pub fn script_for(tape: &Rc<Tape>, job: &Job) -> Result<Script, script::Error> {
+    let mut script = lower::lower(tape)?;
+    if job.form == Form::FromSource {
+        script.prefer_source();
+    }
+    script.edit(&job.edits).map(|()| script)
+}
+
+/// Serves one job. A forked worker has its `tape` open already.
+pub fn serve(tape: Option<Rc<Tape>>, mut channel: Channel) {
+    let Some(Request::Open(job)) = channel.receive() else { return };
+    let tape =
+        tape.map_or_else(|| crate::open(job.file.as_ref()).map(Rc::new).map_err(refused), Ok);
+    if let Err(stop) = tape.and_then(|tape| serve_job(&tape, &job, &mut channel)) {
+        channel.send(&Reply::Stopped(stop));
+    }
+}
+
+fn serve_job(tape: &Rc<Tape>, job: &Job, channel: &mut Channel) -> Result<(), Stop> {
+    let explain =
+        |stop: Stop| stop.reworded(|cause| [vec![cause], tape.problems()].concat().join("; "));
+    // The driver may still be running a launch that never ends, so nothing of it is ever dropped.
+    let opened = Box::leak(open(tape, job).map_err(explain)?.into());
+    channel.send(&match opened {
+        Opened::Calls(replay) => Reply::Opened(replay.devices(), Vec::new()),
+        Opened::Script(player, answers) => Reply::Opened(player.devices(), answers.clone()),
+        Opened::Ioctls(replay) => Reply::Opened(replay.devices(), Vec::new()),
+    });
+    match (channel.receive(), opened) {
+        (Some(Request::Pass(pass, brief)), opened) => {
+            let (mut beacon, is_first) = (channel.beacon, brief.is_first);
+            let report = &mut |evidence| channel.send(&Reply::Evidence(evidence));
+            let mut checker =
+                Checker::new(tape, job, brief, &mut beacon, report).map_err(|_| {
+                    explain(refused(
+                        "its baseline is damaged; learn it again with `gputape baseline`",
+                    ))
+                })?;
+            let (tally, trimmed) =
+                run(opened, job, &pass, is_first, &mut checker).map_err(explain)?;
+            let (counts, problems, is_damaged) =
+                (checker.counts, tape.problems(), tape.is_damaged());
+            channel
+                .send(&Reply::Done(Done { tally, counts, trimmed, problems, is_damaged }.into()));
+        }
+        (Some(Request::Lockstep(conditions)), Opened::Script(player, _)) => {
+            let mut runner = player.take_runner();
+            set_conditions(&mut runner, conditions);
+            let side = Box::leak(lockstep::Side::new(runner).into());
+            while let Some(Request::Step(request)) = channel.receive() {
+                channel.send(&match side.serve(request) {
+                    Ok(reply) => Reply::Step(reply),
+                    Err(error @ script::Error::Status { .. }) => {
+                        Reply::Stopped(Stop::Failed(error.to_string()))
+                    }
+                    Err(error) => Reply::Stopped(refused(error)),
+                });
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn open(tape: &Rc<Tape>, job: &Job) -> Result<Opened, Stop> {
+    let (device, limit) = (job.device.clone(), job.timeout.unwrap_or(WAIT_LIMIT));
+    Ok(match job.level {
+        Level::Kernel => Opened::Ioctls(ioctl::Replay::open(
+            tape.clone(),
+            BACKENDS,
+            ioctl::Options { device, limit, wait: job.wait },
+        )?),
+        Level::Opencl if job.form_used() == Form::Calls => {
+            let options = opencl::Options { device, scratch: job.scratch.clone().into(), limit };
+            Opened::Calls(opencl::Replay::open(tape.clone(), options)?)
+        }
+        Level::Opencl => {
+            let setup = Setup {
+                device: device.as_deref(),
+                scratch: Path::new(&job.scratch),
+                profiling: false,
+            };
+            let runner = script_for(tape, job)
+                .and_then(|script| Runner::new(script.into(), setup))
+                .map_err(refused)?;
+            let (answers, mut player) = (runner.device.answers.0.clone(), Player::new(runner));
+            (player.inputs, player.outputs) = (job.inputs.clone(), job.outputs.clone());
+            player.independent = job.independent.clone();
+            player.are_calls_recorded &= job.edits.is_empty();
+            player.len = job.trim.as_ref().map_or(player.len, |cut| cut.len);
+            Opened::Script(player.into(), answers)
+        }
+    })
+}
+
+fn run(
+    opened: &mut Opened,
+    job: &Job,
+    pass: &Pass,
+    is_first: bool,
+    observer: &mut dyn Observer,
+) -> Result<(Tally, Option<Trimmed>), Stop> {
+    let tally = match (opened, job.trim.as_ref().filter(|_| is_first)) {
+        (Opened::Script(player, _), Some(cut)) => {
+            let out = File::options()
+                .read(true)
+                .write(true)
+                .truncate(true)
+                .open(&cut.out)
+                .map_err(refused)?;
+            let (tally, trimmed) = trim(player, &cut.kept, out, pass, observer).map_err(refused)?;
+            return Ok((tally, Some(trimmed)));
+        }
+        (Opened::Ioctls(replay), _) if job.has_ports() && is_first => ioctl::Resident::load(
+            replay, observer,
+        )?
+        .run_all(pass.runs, &job.inputs, &job.outputs)?,
+        (Opened::Ioctls(replay), _) => replay.run(pass, observer)?,
+        (Opened::Script(player, _), None) => player.run(pass, observer)?,
+        (Opened::Calls(replay), _) => replay.run(pass, observer)?,
+    };
+    Ok((tally, None))
+}

@@ -114,8 +114,15 @@ impl Feedback {
         })
     }
 
-    /// Takes a step to be as recorded, whatever the results before it are.
+    /// Takes a step to be as recorded, but for what it copies from one result.
     pub fn trust(&mut self, index: usize) {
+        let mut pieces = std::mem::take(&mut self.needs[index].pieces);
+        pieces.iter_mut().for_each(|piece| piece.sources.truncate(1));
+        self.needs[index] = Needs { pieces, ..Needs::default() };
+    }
+
+    /// Notes that the user gives an upload's bytes.
+    pub fn replace(&mut self, index: usize) {
         self.needs[index] = Needs::default();
     }
 

@@ -35,7 +35,7 @@ pub struct Resident {
     is_stale: Vec<bool>,
     /// Whether the user has given each step's bytes.
     is_given: Vec<bool>,
-    /// Whether each step is given, or the user has said that it rests on no result.
+    /// Whether the user has said that each step rests on no result.
     is_trusted: Vec<bool>,
     /// The number of steps whose results later work may rest on.
     horizon: usize,
@@ -110,20 +110,19 @@ impl Resident {
         }
         self.staged[step].load(bytes);
         (self.is_stale[step], self.is_given[step], self.has_inputs) = (true, true, true);
-        self.trust(step);
+        self.feedback.iter_mut().for_each(|feedback| feedback.replace(step));
         Ok(())
     }
 
-    /// Takes the user's word that the program computed nothing in these calls from a result.
+    /// Takes the user's word that the program computed nothing in these calls from a result. What it
+    /// copied from one is still passed on.
     pub fn assume_independent(&mut self, calls: Range<u64>) {
-        let script = self.script.clone();
-        let steps = script.steps.iter().enumerate().filter(|(_, step)| calls.contains(&step.call));
-        steps.for_each(|(index, _)| self.trust(index));
-    }
-
-    fn trust(&mut self, index: usize) {
-        self.is_trusted[index] = true;
-        self.feedback.iter_mut().for_each(|feedback| feedback.trust(index));
+        for (index, step) in self.script.steps.iter().enumerate() {
+            if calls.contains(&step.call) {
+                self.is_trusted[index] = true;
+                self.feedback.iter_mut().for_each(|feedback| feedback.trust(index));
+            }
+        }
     }
 
     /// What the last run read back. It is refused if it rests on something that the program may have
@@ -219,6 +218,7 @@ impl Resident {
         }
         let mut feedback = Feedback::new(&self.script, usual, &has_variables)?;
         (0..self.staged.len()).filter(|&it| self.is_trusted[it]).for_each(|it| feedback.trust(it));
+        (0..self.staged.len()).filter(|&it| self.is_given[it]).for_each(|it| feedback.replace(it));
         self.feedback = Some(feedback);
         // What a kernel leaves unwritten must not be the recorded answer either.
         self.is_stale.fill(true);

@@ -6,10 +6,10 @@ GENERATED = @GENERATED@
 OBJECTS = $(patsubst %.c,%.o,$(wildcard support/*.c) $(GENERATED))
 
 replay: $(OBJECTS)
-	$(CC) $(LDFLAGS) -o $@ $(OBJECTS) $(OPENCL) $(LDLIBS)
+	$(CC) -pthread $(LDFLAGS) -o $@ $(OBJECTS) $(OPENCL) $(LDLIBS)
 
-%.o: %.c objects.h needs.h support/support.h
-	$(CC) -std=c99 $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
+%.o: %.c objects.h needs.h support/support.h support/judge.h
+	$(CC) -std=c99 -pthread $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
 
 # Each of these functions runs once, so optimising them would only slow the build.
 launches-%.o: launches-%.c objects.h needs.h support/support.h

@@ -1,212 +1,223 @@
-/* Compares results with the recorded ones, and tells a wrong result from an unstable one. */
-#include "support.h"
+/* Looks at each result in each pass, and keeps those that were wrong. */
+#include "judge.h"
 
-#include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define BLOCK ((size_t)64 << 10)
+/* No more looks at a result are kept from the runs of a loop. */
+#define MAX_LOOP_LOOKS 8
 
-double tolerance;
+suspect **suspects;
+size_t check_count;
+unsigned long matched;
+int pass_fill;
 
-/* An element, or a block if only hashes were recorded, that has been wrong in one way every time. */
-struct part {
-    uint64_t index, value;
-};
+static size_t next_check, check_room;
+static long run_number;
+/* How many more bytes of wrong results may be kept. Further pieces are judged by their hashes. */
+static size_t room = (size_t)2 << 30;
+/* Whether words have been written that either the program or the device wrote on the tape. */
+static int has_contest;
 
-/* A result that has been wrong. It is unstable once no part is left, or two equal runs disagree. */
-static struct suspect {
-    size_t check, part_size, count;
-    struct part *parts;
-    uint64_t by_fill[256];
-    const char *what;
-    /* Where the recorded bytes are, and their type, if `kind` is not negative. */
-    uint64_t offset;
-    int kind;
-} *suspects;
-static size_t suspect_count, next_check, checks_seen;
-static unsigned long matched;
-static int is_counting;
+/* In a later pass: whether each result is wanted, and where its bytes go. */
+static FILE *wanted_list, *served;
 
-void start_checks(int is_counted) {
-    checks_seen = next_check;
+/* What data.bin says of one piece. An offset is one more than it is, or 0 for none. */
+typedef struct {
+    hash128 recorded;
+    uint64_t expected, marks;
+} entry;
+
+void start_run(long number) {
+    run_number = number;
     next_check = 0;
-    is_counting = is_counted;
 }
 
-static uint64_t value_of(const unsigned char *bytes, size_t size, size_t part_size, size_t index) {
-    size_t at = index * part_size, len = size - at < part_size ? size - at : part_size;
-    uint64_t word = 0;
-    return part_size > sizeof word ? hash(bytes + at, len).low : *(uint64_t *)memcpy(&word, bytes + at, len);
+static int has_hash(const byte *bytes, size_t size, hash128 wanted) {
+    hash128 found = hash(bytes, size);
+    return found.low == wanted.low && found.high == wanted.high;
 }
 
-static void add_part(struct suspect *found, const unsigned char *bytes, size_t size, size_t index) {
-    if (!found->parts)
-        found->parts = allocate((size / found->part_size + 1) * sizeof *found->parts);
-    found->parts[found->count++] = (struct part){index, value_of(bytes, size, found->part_size, index)};
+static byte *copy(const byte *bytes, size_t size) {
+    return memcpy(allocate(size), bytes, size);
 }
 
-/* `found` has the parts that are wrong in this run. */
-static void conclude(struct suspect found, const unsigned char *bytes, size_t size) {
-    struct suspect *known = suspects;
-    found.check = next_check++;
-    matched += is_counting && !found.count;
-    while (known < suspects + suspect_count && known->check != found.check)
-        known++;
-    if (known < suspects + suspect_count) {
-        free(found.parts);
-    } else if (!found.count || !is_counting) {
-        free(found.parts);
-        return;
-    } else {
-        suspects = realloc(suspects, ++suspect_count * sizeof *suspects);
-        if (!suspects)
-            give_up("out of memory");
-        *(known = &suspects[suspect_count - 1]) = found;
-        /* If it was right in an earlier run, it has changed. */
-        known->count *= found.check >= checks_seen;
+/* Finds the recorded bytes from their hash, if they differ from ours only in free bytes, and those
+ * held zeros or a copy of one of the three lanes before them. */
+static byte *guess(const result *about, hash128 recorded, const byte *marks, const byte *got, size_t size) {
+    byte *bytes = copy(got, size);
+    for (size_t lanes = 0; marks && lanes <= (about->flags & PADDED ? 3u : 0u); lanes++) {
+        size_t back = lanes * ruler_for(about).size;
+        for (size_t at = 0; at < size; at++)
+            if (marks[at] == FREE_BYTE)
+                bytes[at] = back && back <= at ? got[at - back] : 0;
+        if (has_hash(bytes, size, recorded))
+            return bytes;
     }
-    uint64_t whole = hash(bytes, size).low | 1, before = known->by_fill[fill];
-    size_t left = 0;
-    for (size_t i = 0; i < known->count && (!before || before == whole); i++)
-        if (known->parts[i].value == value_of(bytes, size, known->part_size, known->parts[i].index))
-            known->parts[left++] = known->parts[i];
-    known->count = left;
-    known->by_fill[fill] = whole;
+    free(bytes);
+    return NULL;
 }
 
-static double as_float(const unsigned char *bytes, size_t size) {
-    float single;
-    double wide;
-    uint16_t half;
-    if (size == sizeof single)
-        return *(float *)memcpy(&single, bytes, size);
-    if (size == sizeof wide)
-        return *(double *)memcpy(&wide, bytes, size);
-    memcpy(&half, bytes, sizeof half);
-    int exponent = half >> 10 & 31;
-    if (exponent == 31)
-        return half & 1023 ? NAN : half >> 15 ? -INFINITY : INFINITY;
-    wide = (double)((half & 1023) + (exponent ? 1024 : 0)) * (double)(1ul << (exponent ? exponent : 1)) / 33554432.0;
-    return half >> 15 ? -wide : wide;
+static likeness compare_piece(const result *about, const byte *expected, const byte *marks, const byte *got, size_t size) {
+    ruler by = ruler_for(about);
+    likeness worst = SAME;
+    /* The hash may cover memory that nothing wrote, beside at most what the program uploaded. */
+    if (!expected)
+        return marks && (about->flags & NO_WRITER || !memchr(marks, STEADY_BYTE, size)) ? SAME : WRONG;
+    for (size_t at = 0; at < size && worst != WRONG; at += by.size) {
+        likeness one = compare(&by, expected + at, marks ? marks + at : NULL, got + at, size - at < by.size ? size - at : by.size);
+        worst = one > worst ? one : worst;
+    }
+    return worst;
 }
 
-static int is_tolerated(double one, double other) {
-    double apart = one > other ? one - other : other - one, size = one < 0 ? -one : one;
-    int is_near = isfinite(apart) && (apart <= tolerance || apart <= tolerance * size);
-    return tolerance > 0 && (is_near || (isnan(one) && isnan(other)));
+/* A sum that the order of the elements does not change. */
+static uint64_t weigh(const result *about, const byte *bytes, size_t size) {
+    uint64_t sum = 0;
+    for (size_t at = 0, step = ruler_for(about).size; at < size; at += step)
+        sum += hash(bytes + at, size - at < step ? size - at : step).low;
+    return sum;
 }
 
-static void show(char *out, size_t room, const unsigned char *bytes, number_kind kind, size_t size) {
-    unsigned long long word = 0, sign = 1ull << (8 * size - 1);
-    memcpy(&word, bytes, size);
-    if (kind == FLOATS)
-        snprintf(out, room, "%.9g", as_float(bytes, size));
-    else if (kind == SIGNED)
-        snprintf(out, room, "%lld", (long long)((word ^ sign) - sign));
+static suspect *suspect_for(size_t check, const result *about, size_t size) {
+    if (!suspects[check]) {
+        suspect *one = suspects[check] = allocate(sizeof *one);
+        *one = (suspect){.about = *about, .size = size, .piece_count = (size + PIECE - 1) / PIECE, .is_reordered = 1};
+        one->pieces = allocate(one->piece_count * sizeof *one->pieces);
+        /* It was right in the runs before this one. */
+        if (run_number)
+            one->fills[one->looks++] = pass_fill;
+    }
+    return suspects[check];
+}
+
+static version keep(const dispute *piece, int looks, const byte *got) {
+    version seen = {1, hash(got, piece->size).low, NULL};
+    for (int look = 0; look < looks; look++)
+        if (piece->versions[look].is_wrong && piece->versions[look].hash == seen.hash)
+            return piece->versions[look];
+    if (room >= piece->size) {
+        room -= piece->size;
+        seen.bytes = copy(got, piece->size);
+    }
+    return seen;
+}
+
+/* Whether a look that finds it right would be the first to find some piece so. */
+static int would_be_news(const suspect *one) {
+    for (size_t index = 0; index < one->piece_count; index++) {
+        int wrong = 0;
+        while (one->pieces[index] && wrong < one->looks && one->pieces[index]->versions[wrong].is_wrong)
+            wrong++;
+        if (one->pieces[index] && wrong == one->looks)
+            return 1;
+    }
+    return 0;
+}
+
+static void look_at(size_t check, const result *about, const byte *bytes, size_t size, int is_first_pass) {
+    size_t count = (size + PIECE - 1) / PIECE;
+    entry *entries = load(about->pieces, count * sizeof *entries);
+    int is_kept = !is_first_pass || !suspects[check] || suspects[check]->looks < MAX_LOOP_LOOKS;
+    int is_wrong = 0, is_weighed = about->flags & ORDER_MATTERS;
+    uint64_t balance = 0;
+    for (size_t index = 0; index < count; index++) {
+        const byte *got = bytes + index * PIECE;
+        size_t len = index + 1 < count ? PIECE : size - index * PIECE;
+        dispute *piece = suspects[check] ? suspects[check]->pieces[index] : NULL;
+        if (has_hash(got, len, entries[index].recorded)) {
+            if (piece && !piece->expected)
+                piece->expected = copy(got, len);
+            continue;
+        }
+        byte *marks = entries[index].marks ? load(entries[index].marks - 1, len) : NULL;
+        byte *expected = entries[index].expected ? load(entries[index].expected - 1, len)
+                                                 : guess(about, entries[index].recorded, marks, got, len);
+        if ((is_weighed = is_weighed && expected))
+            balance += weigh(about, expected, len) - weigh(about, got, len);
+        int is_piece_wrong = compare_piece(about, expected, marks, got, len) > TOLERATED;
+        is_wrong |= is_piece_wrong;
+        if (is_piece_wrong && is_kept) {
+            suspect *one = suspect_for(check, about, size);
+            if (!piece) {
+                piece = one->pieces[index] = allocate(sizeof *piece);
+                *piece = (dispute){.size = len, .marks = marks ? copy(marks, len) : NULL};
+            }
+            if (expected && !piece->expected)
+                piece->expected = copy(expected, len);
+            piece->versions[one->looks] = keep(piece, one->looks, got);
+        }
+        free(marks);
+        free(expected);
+    }
+    free(entries);
+
+    int is_blank = about->flags & BLANK, is_tainted = has_contest && about->flags & FOLLOWS_CONTEST && !is_blank;
+    if (is_wrong || is_tainted || suspects[check]) {
+        suspect *one = suspect_for(check, about, size);
+        one->times += is_first_pass && (is_wrong || is_tainted);
+        one->was_wrong |= is_wrong;
+        one->is_reordered &= !is_wrong || (is_weighed && !balance);
+        if (is_kept || (!is_wrong && would_be_news(one)))
+            one->fills[one->looks++] = pass_fill;
+    }
+    has_contest |= is_wrong && about->flags & CONTESTED && !tape.has_baseline;
+    matched += is_first_pass && !is_wrong && !is_tainted && !is_blank && !(about->flags & (UNSEEN | CONTESTED));
+}
+
+static void check(const result *about, const byte *bytes, size_t size) {
+    size_t number = next_check++;
+    if (served) {
+        if (fgetc(wanted_list) == 1)
+            fwrite(bytes, 1, size, served);
+        return;
+    }
+    if (number == check_room && !(suspects = realloc(suspects, (check_room = 2 * number + 64) * sizeof *suspects)))
+        give_up("out of memory");
+    if (number == check_count)
+        suspects[check_count++] = NULL;
+    if (about->flags & DECLARED_FREE)
+        matched += !(about->flags & (UNSEEN | CONTESTED));
     else
-        snprintf(out, room, kind == UNSIGNED ? "%llu" : "0x%08llx", word);
+        look_at(number, about, bytes, size, 1);
 }
 
-void expect(place where, const char *what, uint64_t offset, number_kind kind, size_t element_size) {
-    unsigned char *got = read_back(where), *wanted = load(offset, where.size);
-    struct suspect found = {.part_size = element_size, .what = what, .offset = offset, .kind = (int)kind};
-    for (size_t at = 0; at < where.size; at += element_size) {
-        size_t size = where.size - at < element_size ? where.size - at : element_size;
-        if (memcmp(got + at, wanted + at, size) &&
-            !(kind == FLOATS && size == element_size && is_tolerated(as_float(wanted + at, size), as_float(got + at, size))))
-            add_part(&found, got, where.size, at / element_size);
-    }
-    /* The last element may be short, and then has no type. */
-    if (found.count && (found.parts[found.count - 1].index + 1) * element_size > where.size)
-        found.kind = -1;
-    conclude(found, got, where.size);
+void expect(place where, result about) {
+    byte *got = read_back(where);
+    check(&about, got, where.size);
     free(got);
-    free(wanted);
 }
 
-void expect_hashes(place where, const char *what, uint64_t offset) {
-    size_t blocks = (where.size + BLOCK - 1) / BLOCK;
-    unsigned char *got = read_back(where);
-    hash128 *wanted = load(offset, blocks * sizeof *wanted);
-    struct suspect found = {.part_size = BLOCK, .what = what, .kind = -1};
-    for (size_t block = 0; block < blocks; block++)
-        if (wanted[block].low != value_of(got, where.size, BLOCK, block))
-            add_part(&found, got, where.size, block);
-    conclude(found, got, where.size);
-    free(got);
-    free(wanted);
-}
-
-static size_t count_steady(void) {
-    size_t count = 0;
-    for (size_t i = 0; i < suspect_count; i++)
-        count += suspects[i].count != 0;
-    return count;
-}
-
-int has_suspects(void) {
-    return count_steady() != 0;
-}
-
-void write_suspects(int descriptor) {
-    FILE *file = fdopen(descriptor, "wb");
-    for (const struct suspect *one = suspects; file && one < suspects + suspect_count; one++) {
-        fwrite(one, sizeof *one, 1, file);
-        fwrite(one->parts, sizeof *one->parts, one->count, file);
+void contest(place where, uint64_t before, uint64_t after, result about) {
+    byte *now = read_back(where), *old = load(before, where.size), *fresh = load(after, where.size);
+    /* A word that this device has changed is judged where the program reads it. */
+    for (size_t at = 0; at < where.size; at += 4) {
+        size_t size = where.size - at < 4 ? where.size - at : 4;
+        if (memcmp(now + at, old + at, size))
+            memcpy(now + at, fresh + at, size);
     }
-    if (file)
-        fclose(file);
+    check(&about, now, where.size);
+    free(now);
+    free(old);
+    free(fresh);
 }
 
-/* Keeps the parts that the other process has too. Both lists are in order. */
-static void keep_shared(struct suspect *own, const struct part *other, const struct part *end) {
-    size_t left = 0;
-    for (size_t i = 0; i < own->count; i++) {
-        while (other < end && other->index < own->parts[i].index)
-            other++;
-        if (other < end && other->index == own->parts[i].index && other->value == own->parts[i].value)
-            own->parts[left++] = own->parts[i];
+void write_wanted(FILE *file) {
+    for (size_t number = 0; number < check_count; number++)
+        fputc(suspects[number] != NULL, file);
+}
+
+void serve_wanted(FILE *wanted, FILE *results) {
+    wanted_list = wanted;
+    served = results;
+}
+
+void see_served(FILE *results) {
+    for (size_t number = 0; number < check_count; number++) {
+        const suspect *one = suspects[number];
+        byte *got = one ? allocate(one->size) : NULL;
+        if (one && fread(got, 1, one->size, results) == one->size)
+            look_at(number, &one->about, got, one->size, 0);
+        free(got);
     }
-    own->count = left;
-}
-
-void compare_suspects(int descriptor) {
-    FILE *file = fdopen(descriptor, "rb");
-    struct suspect other;
-    while (file && fread(&other, sizeof other, 1, file) == 1) {
-        struct part *parts = allocate(other.count * sizeof *parts);
-        size_t count = fread(parts, sizeof *parts, other.count, file);
-        for (struct suspect *own = suspects; own < suspects + suspect_count; own++)
-            if (own->check == other.check && count == other.count)
-                keep_shared(own, parts, parts + count);
-        free(parts);
-    }
-    if (file)
-        fclose(file);
-}
-
-static void print_difference(const struct suspect *one) {
-    size_t index = (size_t)one->parts->index, size = one->part_size;
-    if (one->kind < 0) {
-        printf("DIFFERS %s: within the %zu bytes from byte %zu\n", one->what, size, index * size);
-        return;
-    }
-    char values[2][32];
-    unsigned char *wanted = load(one->offset + index * size, size);
-    show(values[0], sizeof *values, (const unsigned char *)&one->parts->value, (number_kind)one->kind, size);
-    show(values[1], sizeof *values, wanted, (number_kind)one->kind, size);
-    printf("DIFFERS %s: element %zu is %s, not %s (%zu differ)\n", one->what, index, values[0], values[1], one->count);
-    free(wanted);
-}
-
-int report_checks(void) {
-    for (const struct suspect *one = suspects; one < suspects + suspect_count; one++)
-        if (one->count)
-            print_difference(one);
-        else
-            printf("unstable %s: it changes from run to run, or with what new memory holds\n", one->what);
-    printf("Results: %lu matched, %zu differed, %zu unstable.\n", matched, count_steady(), suspect_count - count_steady());
-    return has_suspects();
 }

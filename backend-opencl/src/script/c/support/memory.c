@@ -1,7 +1,6 @@
 /* Memory objects, and the bytes that go to and from them. */
 #include "support.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -92,14 +91,44 @@ char *create_svm(uint64_t recorded, size_t size, cl_uint alignment) {
 }
 
 void free_svm(char *pointer) {
-    CHECK(clFinish(queue));
+    finish();
     clSVMFree(context, pointer);
     for (size_t i = 0; i < allocation_count; i++)
         allocations[i].is_live &= allocations[i].start[1] != (uintptr_t)pointer;
 }
 #endif
 
+/* The objects that the tape is done with, oldest first. */
+static struct held {
+    cl_mem memory;
+    size_t size;
+    struct held *next;
+} *oldest, **newest = &oldest;
+static uint64_t held_size;
+
+static void release_down_to(uint64_t limit) {
+    while (held_size > limit) {
+        struct held *one = oldest;
+        CHECK(clReleaseMemObject(one->memory));
+        held_size -= one->size;
+        newest = (oldest = one->next) ? newest : &oldest;
+        free(one);
+    }
+}
+
+void release(cl_mem memory, size_t size) {
+    cl_ulong all = 0;
+    clGetDeviceInfo(device, CL_DEVICE_GLOBAL_MEM_SIZE, sizeof all, &all, NULL);
+    struct held *one = *newest = allocate(sizeof *one);
+    /* A driver needs room of its own for each. */
+    *one = (struct held){memory, size + 4096, NULL};
+    newest = &one->next;
+    held_size += one->size;
+    release_down_to(all / 8 < 1 << 30 ? all / 8 : 1 << 30);
+}
+
 void free_the_rest(void) {
+    release_down_to(0);
     while (lent) {
         void **before = *lent;
         free(lent);
@@ -138,6 +167,7 @@ const void *pattern(const unsigned char *bytes, size_t size) {
 static void write_place(place to, void *bytes) {
     const size_t *origin = to.origin, *region = to.region;
     move_pointers(bytes, to.size, to.shape == LINEAR || to.shape == SVM ? origin[0] : 0, 1);
+    note_progress();
     if (to.size == 0)
         return;
     if (to.shape == LINEAR)
@@ -169,6 +199,7 @@ void *read_back(place from) {
     if (from.shape == SVM)
         CHECK(clEnqueueSVMMemcpy(queue, CL_TRUE, bytes, from.pointer, from.size, 0, NULL, NULL));
 #endif
+    note_progress();
     move_pointers(bytes, from.size, from.shape == LINEAR || from.shape == SVM ? origin[0] : 0, 0);
     return bytes;
 }

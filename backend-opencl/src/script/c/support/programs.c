@@ -1,7 +1,6 @@
 /* Programs, kernels and their arguments. */
 #include "support.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,7 +21,7 @@ cl_program from_binary(const char *path) {
     const unsigned char *binary = (const unsigned char *)bytes;
     /* Another driver's binary may crash this one. */
     clGetDeviceInfo(device, CL_DRIVER_VERSION, sizeof driver - 1, driver, NULL);
-    if (strcmp(driver, recorded_device[2]))
+    if (strcmp(driver, tape.device[2]))
         give_up("%s is a binary for the driver in device.json, and its source was not recorded", path);
     cl_program program = clCreateProgramWithBinary(context, 1, &device, &size, &binary, NULL, &status);
     require(status, path);
@@ -92,8 +91,14 @@ cl_program link_parts(const char *options, cl_uint count, const cl_program *part
     return program;
 }
 
+int has_variables;
+
 cl_kernel create_kernel(cl_program program, const char *name) {
     cl_int status;
+    size_t size = 0;
+    /* A driver from before OpenCL 2.0 refuses the question. */
+    clGetProgramBuildInfo(program, device, 0x1185 /* CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE */, sizeof size, &size, NULL);
+    has_variables |= size != 0;
     cl_kernel kernel = clCreateKernel(program, name, &status);
     require(status, "clCreateKernel");
     return kernel;

@@ -12,6 +12,7 @@
 #endif
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #include "../needs.h"
 
@@ -35,11 +36,21 @@ extern const char *extra_options;
 void require(cl_int status, const char *what);
 void give_up(const char *format, ...);
 void *allocate(size_t size);
+double seconds(void);
 /* The result has a zero after it. */
 char *read_file(const char *path, size_t *size);
 
 /* The generated code. `reset` fills memory as it was before the first launch. */
-extern const char *const recorded_device[3];
+extern const struct tape {
+    /* The device's name, its platform's name, and the versions of its driver and its platform. */
+    const char *device[4];
+    cl_device_type device_type;
+    /* How long the recording took. */
+    double seconds;
+    int has_baseline, has_result_bytes;
+    /* If not NULL: why the tape is not whole, and a program whose source has program-scope variables. */
+    const char *lost, *program_with_variables;
+} tape;
 void setup(void);
 void reset(void);
 void run(void);
@@ -57,6 +68,18 @@ cl_program link_parts(const char *options, cl_uint count, const cl_program *part
 cl_kernel create_kernel(cl_program program, const char *name);
 cl_sampler create_sampler(cl_bool normalized, cl_addressing_mode addressing, cl_filter_mode filter);
 void set_bytes(cl_kernel kernel, cl_uint index, const void *bytes, size_t size);
+
+/* Whether the driver has said that a program has program-scope variables. */
+extern int has_variables;
+
+/* launches.c */
+
+void launch(const char *what, cl_kernel kernel, cl_uint dimensions, const size_t *offset, const size_t *global, const size_t *local);
+void finish(void);
+void start_watching(void);
+/* The seconds that may pass with no progress, or 0 for any number. */
+void set_patience(double limit);
+void note_progress(void);
 
 /* memory.c */
 
@@ -82,7 +105,9 @@ cl_mem create_image(cl_mem_flags flags, cl_image_format format, cl_image_desc de
 /* `recorded` is the address that the program had. Words that point into it are moved both ways. */
 char *create_svm(uint64_t recorded, size_t size, cl_uint alignment);
 void free_svm(char *pointer);
-/* Frees the host memory and the SVM that the last run left. */
+/* Releases an object once room is needed. A kernel may yet reach it through an address that it kept. */
+void release(cl_mem memory, size_t size);
+/* Frees all that the last run left. */
 void free_the_rest(void);
 void move_pointers(void *bytes, size_t size, size_t misalignment, int to_device);
 /* A copy of a fill's pattern, aligned, and good until the next. */
@@ -106,20 +131,43 @@ void forward(place where, const void *bytes, size_t offset);
 
 typedef enum { WORDS, SIGNED, UNSIGNED, FLOATS } number_kind;
 
-/* Compare a result with the recorded bytes, or with the XXH3-128 of each 64 KiB of them. */
-void expect(place where, const char *what, uint64_t offset, number_kind kind, size_t element_size);
-void expect_hashes(place where, const char *what, uint64_t offset);
+/* Whether an earlier kernel wrote a result as another type, and how much of it the last one could replace. */
+typedef enum { NEVER_RETYPED, OVERWRITTEN, PARTLY_RETYPED } retyping;
 
-/* Floats agree if they are within this, absolutely or relatively. */
-extern double tolerance;
-void start_checks(int is_counted);
-int has_suspects(void);
-/* What a kernel leaves in padding can be the same in every run of one process. So another process
- * writes down its wrong results, and this one compares those with its own. */
-void write_suspects(int descriptor);
-void compare_suspects(int descriptor);
-/* Prints what differed, and returns the exit status. */
-int report_checks(void);
+enum {
+    /* The program may never have looked at it, so it counts only if it is sure to be wrong. */
+    UNSEEN = 1 << 0,
+    /* The program could write it while the device did, or it may be computed from such memory. */
+    CONTESTED = 1 << 1,
+    FOLLOWS_CONTEST = 1 << 2,
+    /* Atomics or unordered queues lie upstream, so a correct driver has a choice of results. */
+    ORDER_MATTERS = 1 << 3,
+    /* It holds vectors of three, whose fourth lane is padding. */
+    PADDED = 1 << 4,
+    /* No command on the device wrote any of it, or nothing at all did. */
+    NO_WRITER = 1 << 5,
+    BLANK = 1 << 6,
+    /* The baseline saw it race, or was told that it may hold anything. */
+    RACES = 1 << 7,
+    DECLARED_FREE = 1 << 8
+};
+
+typedef struct {
+    const char *what;
+    unsigned long long call;
+    /* Where data.bin lists the hash of each 64 KiB, with its bytes and their allowances if it has them. */
+    uint64_t pieces;
+    number_kind kind;
+    size_t element_size;
+    retyping retyped;
+    unsigned flags;
+    /* How far its floats moved by rounding on the baseline's device. */
+    double spread;
+} result;
+
+void expect(place where, result about);
+/* Comes before a patch of words that the device may have written, and notes those that it has not. */
+void contest(place where, uint64_t before, uint64_t after, result about);
 
 /* hash.c */
 

@@ -4,6 +4,7 @@
 
 pub mod backends;
 pub mod baseline;
+pub mod c_program;
 pub mod diff;
 mod event;
 pub mod export;

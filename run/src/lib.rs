@@ -77,17 +77,14 @@ enum Cause {
     Incomplete { path: PathBuf, problem: String },
     #[error(transparent)]
     OpenCl(#[from] script::Error),
-    #[error("{0}")]
-    Kernel(String),
+    #[error(transparent)]
+    Kernel(#[from] Stop),
+    #[error(transparent)]
+    Port(#[from] replay::PortError),
 }
 
-fn from_script(error: script::Error) -> Error {
-    Error(error.into())
-}
-
-fn from_stop(stop: Stop) -> Error {
-    let cause = stop.to_string();
-    Error(Cause::Kernel(cause))
+fn error(cause: impl Into<Cause>) -> Error {
+    Error(cause.into())
 }
 
 impl Model {
@@ -104,7 +101,7 @@ impl Model {
     }
 
     fn open(path: &Path, device: Option<&str>) -> Result<Model, Error> {
-        let tape = Rc::new(gputape_host::open(path).map_err(|error| Error(error.into()))?);
+        let tape = Rc::new(gputape_host::open(path).map_err(error)?);
         if !tape.facts.has_contents() {
             return Err(Error(Cause::NoData(path.into())));
         }
@@ -121,14 +118,14 @@ impl Model {
     }
 
     fn opencl(tape: &Rc<Tape>, device: Option<&str>) -> Result<Model, Error> {
-        let script = Rc::new(lower::lower(tape).map_err(from_script)?);
+        let script = Rc::new(lower::lower(tape).map_err(error)?);
         let scratch = script.has_headers().then(gputape_host::scratch).transpose();
-        let scratch = scratch.map_err(|error| Error(error.into()))?;
+        let scratch = scratch.map_err(error)?;
         let scratch = scratch.as_ref().map_or("".as_ref(), |folder| folder.path());
         let setup = runner::Setup { device, scratch, profiling: false };
         let resident = runner::Runner::new(script.clone(), setup)
             .and_then(play::Resident::new)
-            .map_err(from_script)?;
+            .map_err(error)?;
         let port = |port: &script::ports::Port| Port {
             name: script[port.place.memory].name.to_string(),
             size: port.place.size() as usize,
@@ -150,7 +147,7 @@ impl Model {
             },
         )
         .and_then(|replay| replay::Resident::load(&replay, &mut ()))
-        .map_err(from_stop)?;
+        .map_err(error)?;
         let port = |port: &gputape_ioctl::host::Port| Port {
             name: port.name.clone(),
             size: port.size as usize,
@@ -175,18 +172,16 @@ impl Model {
     /// object, and they may fill only its start.
     pub fn set_input(&mut self, index: usize, bytes: &[u8]) -> Result<(), Error> {
         match &mut self.engine {
-            Engine::OpenCl(resident) => resident.set_input(index, bytes).map_err(from_script),
-            Engine::Kernel(resident) => {
-                resident.set_input(index, bytes).map_err(|it| Error(Cause::Kernel(it)))
-            }
+            Engine::OpenCl(resident) => resident.set_input(index, bytes).map_err(error),
+            Engine::Kernel(resident) => resident.set_input(index, bytes).map_err(error),
         }
     }
 
     /// Runs the tape from its start, and waits for it.
     pub fn run(&mut self) -> Result<(), Error> {
         match &mut self.engine {
-            Engine::OpenCl(resident) => resident.run().map_err(from_script),
-            Engine::Kernel(resident) => resident.run().map_err(from_stop),
+            Engine::OpenCl(resident) => resident.run().map_err(error),
+            Engine::Kernel(resident) => resident.run().map_err(error),
         }
     }
 
@@ -196,19 +191,17 @@ impl Model {
     /// on the host, from a result that the new inputs have changed. The error names that call.
     pub fn output(&self, index: usize) -> Result<&[u8], Error> {
         match &self.engine {
-            Engine::OpenCl(resident) => resident.output(index).map_err(from_script),
-            Engine::Kernel(resident) => resident.output(index).ok_or_else(|| {
-                let count = self.outputs.len();
-                from_script(script::Error::NoSuchPort { kind: "output", index, count })
-            }),
+            Engine::OpenCl(resident) => resident.output(index).map_err(error),
+            Engine::Kernel(resident) => resident.output(index).map_err(error),
         }
     }
 
     /// Takes your word that the program computed nothing in these calls from an earlier result, as
     /// `gputape replay --independent` does. They then run as they were recorded.
     pub fn assume_independent(&mut self, calls: Range<u64>) {
-        if let Engine::OpenCl(resident) = &mut self.engine {
-            resident.assume_independent(calls);
+        match &mut self.engine {
+            Engine::OpenCl(resident) => resident.assume_independent(calls),
+            Engine::Kernel(resident) => resident.assume_independent(calls),
         }
     }
 }

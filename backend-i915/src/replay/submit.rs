@@ -94,6 +94,7 @@ impl Replay {
         }
         let (batch, unchecked) =
             (listed[recorded.batch_index()].1.clone(), unchecked(&node, &recorded, &listed));
+        let batch_id = listed[recorded.batch_index()].0.id;
         if has_moved {
             stage.remark("objects are not at their recorded addresses, so the kernel has relocated the batches");
         }
@@ -101,6 +102,7 @@ impl Replay {
             stage.remark("userptr objects overlap in the program's memory, and results in the overlap were not checked");
         }
         unchecked.ranges.into_iter().for_each(|(object, range)| stage.ignore(object, range));
+        stage.has_commands(batch_id);
         let had_waits = recorded.args.in_fence().is_some()
             || recorded.fences.iter().any(|(it, _)| it.flags & fence::WAIT != 0);
         self.submitted.insert(call.ticket(), Submitted { job, batch, context, had_waits });

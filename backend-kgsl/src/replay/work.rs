@@ -128,6 +128,8 @@ impl Replay {
                 "the command buffer at {address:#x} was not recorded"
             )));
         }
+        let spots = work.buffers().filter_map(|buffer| self.memory.spot(buffer.gpuaddr, 0));
+        spots.for_each(|spot| stage.has_commands(spot.object));
         let profile = work.profile().and_then(|entry| self.memory.profile(entry));
         if let Some(spot) = &profile {
             self.memory.edit(spot, |times| times.fill(0));

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
-use gputape_backend_opencl::script::{self, lower};
+use gputape_backend_opencl::script::lower;
 use gputape_host::export::{self, Exported};
 use gputape_host::report::Measured;
 use gputape_tape::{Tape, text};
@@ -93,7 +93,7 @@ fn export(args: &Args, tape: Rc<Tape>) -> Result<u8> {
 fn c(tape: &Rc<Tape>, file: &Path, out: &Path) -> Result<String> {
     let script =
         lower::lower(tape).with_context(|| format!("cannot export {}", text::path(file)))?;
-    fill_folder(out, |new| Ok(script::c::export(&script, &script.device, new)?))?;
+    fill_folder(out, |new| Ok(gputape_host::c_program::write(&script, &script.device, new)?))?;
     script.limits.iter().for_each(terminal::warn);
     if !tape.facts.has_contents() {
         terminal::warn(

@@ -31,7 +31,10 @@ fn the_program_is_readable_and_loops() {
 fn results_of_every_length_are_hashed_as_on_the_tape() {
     let lab = Lab::with_tape("lengths");
     lab.assert_exports(None);
-    assert_contains(&lab.make("c").run().ok().stdout, &["1304 matched, 0 differed, 0 unstable"]);
+    assert_contains(
+        &lab.make("c").run().ok().stdout,
+        &["1304 matched, 0 differed, 0 inconclusive"],
+    );
 }
 
 #[test]

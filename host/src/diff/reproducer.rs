@@ -174,7 +174,7 @@ impl Reproducer {
         }
         let written =
             Rc::new(Tape::open(&path).map_err(|error| trial::Error::Refused(error.to_string()))?);
-        Ok(Ok(script::c::export(&lower::lower(&written)?, &devices[side], folder)?))
+        Ok(Ok(crate::c_program::write(&lower::lower(&written)?, &devices[side], folder)?))
     }
 }
 

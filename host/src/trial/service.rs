@@ -178,10 +178,11 @@ fn run(
             let (tally, trimmed) = trim(player, &cut.kept, out, pass, observer).map_err(refused)?;
             return Ok((tally, Some(trimmed)));
         }
-        (Opened::Ioctls(replay), _) if job.has_ports() && is_first => ioctl::Resident::load(
-            replay, observer,
-        )?
-        .run_all(pass.runs, &job.inputs, &job.outputs)?,
+        (Opened::Ioctls(replay), _) if job.has_ports() && is_first => {
+            let mut resident = ioctl::Resident::load(replay, observer)?;
+            job.independent.iter().for_each(|calls| resident.assume_independent(calls.clone()));
+            resident.run_all(pass.runs, &job.inputs, &job.outputs)?
+        }
         (Opened::Ioctls(replay), _) => replay.run(pass, observer)?,
         (Opened::Script(player, _), None) => player.run(pass, observer)?,
         (Opened::Calls(replay), _) => replay.run(pass, observer)?,

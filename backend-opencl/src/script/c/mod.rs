@@ -4,6 +4,7 @@
 
 mod data;
 mod programs;
+mod results;
 mod steps;
 mod text;
 
@@ -15,7 +16,8 @@ use std::{fs, io};
 use gputape_tape::{Tape, Viewer};
 
 use self::data::Data;
-use super::{Action, Argument, Error, Kind, MemoryId, Script, Step};
+pub use self::results::{Allowance, Reference};
+use super::{Action, Argument, Error, Kind, Script, Step};
 use crate::api::ask::Answers;
 use crate::api::info::*;
 use crate::api::schema::INFO;
@@ -28,19 +30,28 @@ macro_rules! support {
     ($($name:literal),*) => { [$((concat!("support/", $name), include_str!(concat!("support/", $name)))),*] };
 }
 
-const SUPPORT: [(&str, &str); 6] =
-    support!("support.h", "main.c", "programs.c", "memory.c", "checks.c", "hash.c");
+const SUPPORT: [(&str, &str); 10] = support!(
+    "support.h",
+    "main.c",
+    "programs.c",
+    "launches.c",
+    "memory.c",
+    "hash.c",
+    "judge.h",
+    "ruler.c",
+    "checks.c",
+    "judge.c"
+);
 
 struct Export<'a> {
     script: &'a Script,
+    reference: &'a dyn Reference,
     folder: &'a Path,
     data: Data,
     /// The C name of each kernel that is launched.
     kernels: BTreeMap<usize, String>,
     /// The arguments that each kernel has at this point of a run.
     arguments: BTreeMap<usize, std::rc::Rc<[Argument]>>,
-    /// The last kernel that could have written each root, and the type that it writes.
-    writers: BTreeMap<MemoryId, (String, Option<crate::model::Element>)>,
     /// The type and the name of each variable.
     variables: BTreeSet<(&'static str, String)>,
     needs_svm: bool,
@@ -52,17 +63,22 @@ fn cannot_write(error: io::Error) -> Error {
 }
 
 /// Fills an empty folder. `device` is the one that gave the results.
-pub fn export(script: &Script, device: &Answers, folder: &Path) -> Result<(), Error> {
+pub fn export(
+    script: &Script,
+    device: &Answers,
+    reference: &dyn Reference,
+    folder: &Path,
+) -> Result<(), Error> {
     let data = Data::create(&folder.join("data.bin")).map_err(cannot_write)?;
     let needs_svm = script.steps.iter().any(|step| matches!(step.action, Action::Create { memory, .. } if matches!(script[memory].kind, Kind::Svm { .. })));
-    let (kernels, arguments, writers, variables) = Default::default();
+    let (kernels, arguments, variables) = Default::default();
     let mut export = Export {
         script,
+        reference,
         folder,
         data,
         kernels,
         arguments,
-        writers,
         variables,
         needs_svm,
         needs_il: false,
@@ -80,9 +96,7 @@ pub fn export(script: &Script, device: &Answers, folder: &Path) -> Result<(), Er
         let _ = write!(sources, " launches-{index}.c");
     }
 
-    let names = [CL_DEVICE_NAME, CL_PLATFORM_NAME, CL_DRIVER_VERSION]
-        .map(|param| text::string(device.text(param)))
-        .join(",\n    ");
+    let facts = facts(script, device, reference);
     let declare = |prefix| {
         export
             .variables
@@ -92,7 +106,7 @@ pub fn export(script: &Script, device: &Answers, folder: &Path) -> Result<(), Er
     };
     let main = format!(
         "/* Builds the programs, and fills memory as it was before the first launch. */\n#include \"objects.h\"\n\n\
-         const char *const recorded_device[3] = {{\n    {names}}};\n\n{}\n\
+         const struct tape tape = {{\n{facts}}};\n\n{}\n\
          void setup(void) {{\n{setup}}}\n\nvoid reset(void) {{\n{reset}}}\n\nvoid run(void) {{\n{parts}}}\n",
         declare("")
     );
@@ -122,6 +136,27 @@ pub fn export(script: &Script, device: &Answers, folder: &Path) -> Result<(), Er
         .chain(SUPPORT)
         .try_for_each(|(name, text)| export.write(name, text.as_bytes()))?;
     export.data.finish().map_err(cannot_write)
+}
+
+/// The members of `struct tape`.
+fn facts(script: &Script, device: &Answers, reference: &dyn Reference) -> String {
+    let names = [CL_DEVICE_NAME, CL_PLATFORM_NAME, CL_DRIVER_VERSION, CL_PLATFORM_VERSION];
+    let names = names.map(|param| text::string(device.text(param))).join(",\n        ");
+    let mut programs =
+        script.launches().map(|it| &script.programs[script.kernels[it.kernel].program]);
+    let with_variables = programs.find(|program| program.recipe.has_variables());
+    let text = |it: Option<String>| it.map_or("NULL".into(), |it| text::string(it.as_bytes()));
+    let (facts, has_baseline) = (&script.tape.facts, script.tape.has_baseline());
+    let members = [
+        ("device", format!("{{{names}}}")),
+        ("device_type", text::unsigned(device.number(CL_DEVICE_TYPE))),
+        ("seconds", format!("{:.3}", facts.duration() as f64 / 1e9)),
+        ("has_baseline", u8::from(has_baseline).to_string()),
+        ("has_result_bytes", u8::from(has_baseline || facts.keeps_results()).to_string()),
+        ("lost", text(reference.lost())),
+        ("program_with_variables", text(with_variables.map(|program| program.name.to_string()))),
+    ];
+    members.iter().map(|(name, value)| format!("    .{name} = {value},\n")).collect()
 }
 
 /// The steps around each launch: what fills its memory, then it, then the reads and releases after it.

@@ -1,17 +1,12 @@
 //! The statements for each step.
 
-use gputape_core::schema::Format;
-use zerocopy::IntoBytes;
-
 use super::{Export, cannot_write, text};
 use crate::api::Role;
 use crate::api::ask::words;
 use crate::model::Element;
 
-use crate::script::element_of;
 use crate::script::{
-    Access, Action, Argument, Blob, Command, Error, Kind, Launch, MemoryId, Place, Read, Shape,
-    Step,
+    Action, Argument, Blob, Command, Error, Kind, Launch, MemoryId, Place, Read, Shape, Step,
 };
 
 impl Export<'_> {
@@ -29,22 +24,28 @@ impl Export<'_> {
                 Action::Release(id) if matches!(self.script[*id].kind, Kind::Svm { .. }) => {
                     lines.push(format!("free_svm({});", self.name(*id)))
                 }
-                Action::Release(id) => {
-                    lines.push(format!("CHECK(clReleaseMemObject({}));", self.name(*id)))
-                }
+                Action::Release(id) => lines.push(format!(
+                    "release({}, {});",
+                    self.name(*id),
+                    text::unsigned(self.script[*id].size)
+                )),
                 Action::Write(place, bytes) if bytes.is_omitted() => {
-                    lines.push(format!("clear({});", self.place(*place)))
+                    lines.push(format!("write_zeros({});", self.place(*place)))
                 }
                 Action::Write(place, bytes) => {
                     lines.push(format!("upload({}, {});", self.place(*place), self.offset(bytes)?))
                 }
-                Action::Patch { place, before, after, contested } => lines.push(format!(
-                    "patch({}, {}, {}, {});",
-                    self.place(*place),
-                    self.offset(before)?,
-                    self.offset(after)?,
-                    u8::from(*contested)
-                )),
+                Action::Patch { place, before, after, contested } => {
+                    let (old, new) = (self.offset(before)?, self.offset(after)?);
+                    let operands = format!("{}, {old}, {new}", self.place(*place));
+                    if let Some(subject) = &step.subject {
+                        lines.push(format!(
+                            "contest({operands}, {});",
+                            self.result(subject, after)?
+                        ));
+                    }
+                    lines.push(format!("patch({operands}, {});", u8::from(*contested)));
+                }
                 Action::Read(read) => self.read(step, read, &mut lines)?,
                 Action::Forward { slot, offset, place, last } => {
                     lines.push(format!("forward({}, read_{slot}, {offset});", self.place(*place)));
@@ -52,9 +53,9 @@ impl Export<'_> {
                         lines.push(format!("free(read_{slot});"));
                     }
                 }
-                Action::Command(command) => lines.push(self.command(step, command)),
+                Action::Command(command) => lines.push(self.command(command)),
                 Action::Launch(launch) => self.launch(launch, &mut lines),
-                Action::Finish => lines.push("CHECK(clFinish(queue));".into()),
+                Action::Finish => lines.push("finish();".into()),
             }
         }
         Ok(lines.iter().map(|line| format!("    {line}\n")).collect())
@@ -153,33 +154,10 @@ impl Export<'_> {
     }
 
     fn read(&mut self, step: &Step, read: &Read, lines: &mut Vec<String>) -> Result<(), Error> {
-        let (memory, place) = (&self.script[read.place.memory], self.place(read.place));
-        let (writer, element) = self.writers.get(&memory.root).cloned().unwrap_or_default();
-        let what =
-            text::string(format!("{} at call {}{writer}", memory.name, step.call).as_bytes());
-        match &read.expected {
-            Some(expected) if expected.has_bytes() => {
-                let Element { format, size } =
-                    element_of(memory, element).unwrap_or(gputape_engine::Element::WORD);
-                let kind = [
-                    (Format::Signed, "SIGNED"),
-                    (Format::Unsigned, "UNSIGNED"),
-                    (Format::Float, "FLOATS"),
-                ]
-                .into_iter()
-                .find(|kind| kind.0 == format);
-                lines.push(format!(
-                    "expect({place}, {what}, {}, {}, {size});",
-                    self.offset(expected)?,
-                    kind.map_or("WORDS", |kind| kind.1)
-                ));
-            }
-            Some(expected) => {
-                let offset = self
-                    .data
-                    .add(expected.hashes(self.script.tape.contents())?.as_bytes())
-                    .map_err(cannot_write)?;
-                lines.push(format!("expect_hashes({place}, {what}, {offset});"));
+        let place = self.place(read.place);
+        match read.expected.as_ref().zip(step.subject.as_ref()) {
+            Some((recorded, subject)) => {
+                lines.push(format!("expect({place}, {});", self.result(subject, recorded)?))
             }
             None if read.slot.is_none() => lines.push(format!("free(read_back({place}));")),
             None => {}
@@ -191,13 +169,7 @@ impl Export<'_> {
         Ok(())
     }
 
-    fn command(&mut self, step: &Step, Command { id, operands }: &Command) -> String {
-        let uses = step.uses();
-        let root = |access| {
-            uses.iter().find(|used| used.access == access).map(|used| self.script[used.memory].root)
-        };
-        let origin = root(Access::Reads).and_then(|source| self.writers.get(&source).cloned());
-        self.writers.extend(root(Access::Writes).zip(origin));
+    fn command(&self, Command { id, operands }: &Command) -> String {
         let operand =
             |(operand, param): (&Argument, &crate::api::Param)| match (operand, param.role) {
                 (Argument::Word(_), Role::Blocking) => "CL_FALSE".into(),
@@ -274,14 +246,10 @@ impl Export<'_> {
             [launch.offset, Some(launch.global), launch.local].map(|sizes| {
                 sizes.map_or("NULL".into(), |sizes| text::sizes(&sizes[..launch.dimensions]))
             });
-        lines.push(format!("CHECK(clEnqueueNDRangeKernel(queue, {name}, {}, {offset}, {global}, {local}, 0, NULL, NULL));", launch.dimensions));
-        for used in launch.uses.iter().filter(|used| used.access == Access::Writes) {
-            let writer = format!(
-                ", last written by {} in launch {}",
-                text::comment(&kernel.name),
-                launch.number
-            );
-            self.writers.insert(self.script[used.memory].root, (writer, used.element));
-        }
+        let what = format!("launch {} of kernel {}", launch.number, text::comment(&kernel.name));
+        lines.push(format!(
+            "launch(\"{what}\", {name}, {}, {offset}, {global}, {local});",
+            launch.dimensions
+        ));
     }
 }

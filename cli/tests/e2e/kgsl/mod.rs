@@ -2,6 +2,7 @@
 
 mod capture;
 mod formats;
+mod inputs;
 mod replay;
 mod tracking;
 mod trim;

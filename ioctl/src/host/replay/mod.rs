@@ -10,7 +10,7 @@ mod plan;
 mod resident;
 mod survey;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::rc::Rc;
@@ -21,7 +21,7 @@ use gputape_engine::{Devices, Engine, Observer, Pass, Status, Tally};
 use gputape_tape::{Call, Contents, Ranges, Record, Tape};
 use serde::{Deserialize, Serialize};
 
-pub use self::resident::Resident;
+pub use self::resident::{PortError, Resident};
 pub use self::survey::{Part, Survey};
 use super::{Backend, Object, Scene};
 use crate::ObjectId;
@@ -74,19 +74,35 @@ pub struct Stage<'a> {
     /// The index of the call that is being played.
     call: u64,
     ignored: HashMap<ObjectId, Ranges>,
+    commands: HashSet<ObjectId>,
     tally: Tally,
 }
 
 impl Stage<'_> {
     fn new(tape: &Tape, limit: Duration, keeps: bool) -> Stage<'_> {
-        let (scene, ignored, tally) = Default::default();
-        Stage { scene, tape, contents: tape.contents(), limit, keeps, call: 0, ignored, tally }
+        let (scene, ignored, commands, tally) = Default::default();
+        Stage {
+            scene,
+            tape,
+            contents: tape.contents(),
+            limit,
+            keeps,
+            call: 0,
+            ignored,
+            commands,
+            tally,
+        }
     }
 
     /// Leaves part of an object out of the next check: times, or addresses that the kernel patches.
     /// The recorded bytes are put back there afterwards.
     pub fn ignore(&mut self, object: ObjectId, range: Range<u64>) {
         self.ignored.entry(object).or_default().add(range);
+    }
+
+    /// Notes that an object holds a submission's commands.
+    pub fn has_commands(&mut self, object: ObjectId) {
+        self.commands.extend(self.keeps.then_some(object));
     }
 
     /// Reports a call that ended otherwise than on the tape, which fails the replay.

@@ -129,6 +129,7 @@ impl Pass<'_, '_> {
         if submissions != 0 {
             if let Some(plan) = &mut self.plan {
                 plan.submit(call.ticket(), &place, submissions);
+                plan.commands.extend(self.stage.commands.drain());
             }
             self.running.insert(call.ticket(), (place, Instant::now()));
         }

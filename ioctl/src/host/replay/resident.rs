@@ -1,10 +1,11 @@
 //! Runs a tape's submissions on new inputs, again and again.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use gputape_engine::{Observer, Tally};
 
-use super::plan::Plan;
+use super::plan::{Doubt, Feedback, Plan};
 use super::{Player, Replay, Stop};
 use crate::host::Ports;
 
@@ -14,10 +15,21 @@ pub struct Resident {
     pub tally: Tally,
     player: Box<dyn Player>,
     plan: Plan,
+    feedback: Feedback,
     limit: Duration,
     /// The new bytes for the start of each input, and what the last run left in each output.
     inputs: Vec<Vec<u8>>,
     outputs: Vec<Vec<u8>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum PortError {
+    #[error("there is no {kind} {index}: the tape has {count}")]
+    NoSuchPort { kind: &'static str, index: usize, count: usize },
+    #[error("input {index} takes at most {size} bytes, not {given}")]
+    InputSize { index: usize, size: u64, given: usize },
+    #[error("output {index} cannot be computed: {cause}")]
+    Withheld { index: usize, cause: Doubt },
 }
 
 impl Resident {
@@ -41,20 +53,24 @@ impl Resident {
         let ports = Ports::of(&replay.tape);
         let (inputs, outputs) =
             (vec![Vec::new(); ports.inputs.len()], vec![Vec::new(); ports.outputs.len()]);
-        Ok(Resident { ports, tally, player, plan, limit, inputs, outputs })
+        Ok(Resident {
+            ports,
+            tally,
+            player,
+            feedback: Feedback::of(&plan),
+            plan,
+            limit,
+            inputs,
+            outputs,
+        })
     }
 
     /// The bytes go at the start of the object, whose size is rounded up to whole pages.
-    pub fn set_input(&mut self, index: usize, bytes: &[u8]) -> Result<(), String> {
-        let port = self.ports.inputs.get(index).ok_or_else(|| {
-            format!("there is no input {index}: the tape has {}", self.inputs.len())
-        })?;
-        if bytes.len() as u64 > port.size {
-            return Err(format!(
-                "input {index} takes at most {} bytes, not {}",
-                port.size,
-                bytes.len()
-            ));
+    pub fn set_input(&mut self, index: usize, bytes: &[u8]) -> Result<(), PortError> {
+        let none = PortError::NoSuchPort { kind: "input", index, count: self.inputs.len() };
+        let size = self.ports.inputs.get(index).ok_or(none)?.size;
+        if bytes.len() as u64 > size {
+            return Err(PortError::InputSize { index, size, given: bytes.len() });
         }
         self.inputs[index].clear();
         self.inputs[index].extend_from_slice(bytes);
@@ -68,7 +84,8 @@ impl Resident {
             .iter()
             .zip(&self.inputs)
             .map(|(port, bytes)| (port.object, &bytes[..]));
-        self.plan.run_with(
+        self.feedback.run(
+            &self.plan,
             &mut *self.player,
             self.limit,
             inputs.filter(|input| !input.1.is_empty()),
@@ -84,10 +101,11 @@ impl Resident {
         inputs: &[(usize, Vec<u8>)],
         outputs: &[usize],
     ) -> Result<Tally, Stop> {
+        let refused = |error: PortError| Stop::Refused(error.to_string());
         inputs
             .iter()
             .try_for_each(|(index, bytes)| self.set_input(*index, bytes))
-            .map_err(Stop::Refused)?;
+            .map_err(refused)?;
         self.tally.runs.clear();
         for _ in 0..runs {
             let start = Instant::now();
@@ -95,15 +113,28 @@ impl Resident {
             self.tally.runs.push(start.elapsed().as_nanos() as u64);
         }
         self.tally.submissions *= runs + 1;
-        self.tally.outputs =
-            outputs.iter().map(|&index| self.output(index).unwrap_or_default().into()).collect();
+        if let Some(doubt) = self.feedback.doubt(&self.plan, None).filter(|_| outputs.is_empty()) {
+            return Err(Stop::Refused(doubt.to_string()));
+        }
+        let outputs = outputs.iter().map(|&index| self.output(index).map(Vec::from));
+        self.tally.outputs = outputs.collect::<Result<_, _>>().map_err(refused)?;
         self.tally
             .remarks
             .insert("only a first run, on the recorded inputs, is checked against the tape".into());
         Ok(self.tally)
     }
 
-    pub fn output(&self, index: usize) -> Option<&[u8]> {
-        self.outputs.get(index).map(Vec::as_slice)
+    /// Takes the user's word that the program computed nothing for these calls from a result.
+    pub fn assume_independent(&mut self, calls: Range<u64>) {
+        self.feedback.trust(&self.plan, &calls);
+    }
+
+    pub fn output(&self, index: usize) -> Result<&[u8], PortError> {
+        let none = PortError::NoSuchPort { kind: "output", index, count: self.outputs.len() };
+        let object = self.ports.outputs.get(index).ok_or(none)?.object;
+        match self.feedback.doubt(&self.plan, Some(object)) {
+            Some(cause) => Err(PortError::Withheld { index, cause }),
+            None => Ok(&self.outputs[index]),
+        }
     }
 }

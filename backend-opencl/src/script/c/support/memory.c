@@ -213,6 +213,10 @@ void clear(place where) {
     write_and_free(where, memset(allocate(where.size), fill, where.size));
 }
 
+void write_zeros(place where) {
+    write_and_free(where, allocate(where.size));
+}
+
 void *load(uint64_t offset, size_t size) {
     static FILE *data;
     void *bytes = allocate(size);

@@ -116,6 +116,8 @@ const void *pattern(const unsigned char *bytes, size_t size);
 /* What new memory holds in this run. */
 extern unsigned char fill;
 void clear(place where);
+/* Stands for an upload whose bytes the recording left out. */
+void write_zeros(place where);
 
 /* Each offset is into data.bin. */
 void *load(uint64_t offset, size_t size);

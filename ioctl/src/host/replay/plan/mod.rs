@@ -3,25 +3,30 @@
 //! The first run is an ordinary pass, which fills the plan. Each later one restores memory, outside
 //! the time, and then only writes, submits, waits and compares.
 
-use std::collections::{BTreeMap, HashMap};
+mod feedback;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use gputape_engine::{Observer, Subject, Tally};
 use gputape_tape::Ranges;
 
+pub use self::feedback::{Doubt, Feedback};
 use super::check::{Check, Place};
 use super::{Direction, Options, Player, Stop, Wait, bytes};
 use crate::host::{Image, Object};
 use crate::{ObjectId, PAGE};
 
 #[derive(Default)]
-pub(super) struct Plan {
+pub struct Plan {
     /// Each object that a run changes, as it was at the first submission.
     objects: BTreeMap<ObjectId, Object>,
     /// The same without its bytes for every object that is ever written, and the index of the
     /// submission before which that first happens.
     known: HashMap<ObjectId, (Object, usize)>,
     steps: Vec<Submission>,
+    /// The objects that hold command buffers.
+    pub commands: HashSet<ObjectId>,
     /// What the CPU has written since the last submission.
     inputs: Vec<Piece>,
     overwrites: bool,
@@ -234,31 +239,6 @@ impl Plan {
             }
             tally.runs.push(total.as_nanos() as u64);
             tally.times.push(times);
-        }
-        Ok(())
-    }
-
-    /// Makes one run in which some objects start with other bytes, and checks nothing.
-    pub fn run_with<'a>(
-        &self,
-        player: &mut dyn Player,
-        limit: Duration,
-        inputs: impl Iterator<Item = (ObjectId, &'a [u8])> + Clone,
-    ) -> Result<(), Stop> {
-        self.restore(player)?;
-        for (index, step) in self.steps.iter().enumerate() {
-            self.upload(player, &step.inputs)?;
-            for (id, new) in inputs.clone() {
-                let Some((object, _)) = self.known.get(&id).filter(|known| known.1 == index) else {
-                    continue;
-                };
-                bytes(player, object)?[..new.len()].copy_from_slice(new);
-                player.flush(object, Direction::ToGpu)?;
-            }
-            player
-                .again(step.ticket)
-                .and_then(|()| player.wait(step.ticket, limit))
-                .map_err(|stop| step.explain(stop, 1))?;
         }
         Ok(())
     }

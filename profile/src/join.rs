@@ -2,12 +2,19 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use gputape_host::findings::Findings;
+
 use crate::metrics::Expression;
 use crate::pass::Pass;
 use crate::{Counter, Dispatch, Profile, Reading, Value};
 
 /// `repeats` holds all the passes of each repeat, and is not empty.
-pub fn join(device: &str, wanted: &[(Counter, Expression)], repeats: &[Vec<Pass>]) -> Profile {
+pub fn join(
+    device: &str,
+    wanted: &[(Counter, Expression)],
+    repeats: &[Vec<Pass>],
+    findings: &Findings,
+) -> Profile {
     let first = &repeats[0][0];
     let by_launch = repeats.iter().map(|passes| {
         let mut found = HashMap::<u64, Vec<&Dispatch>>::new();
@@ -53,6 +60,8 @@ pub fn join(device: &str, wanted: &[(Counter, Expression)], repeats: &[Vec<Pass>
         results: first.results,
         inconsistent: inconsistent.into_iter().collect(),
         unlike_tape: first.unlike_tape,
+        verdict: findings.verdict.map(|verdict| format!("{verdict:?}").to_lowercase()),
+        reason: findings.reason.clone(),
     }
 }
 

@@ -13,10 +13,10 @@
 //! # Ok::<(), gputape_profile::Error>(())
 //! ```
 //!
-//! Each pass runs in a forked child, so it starts from new memory, and a driver that crashes gives an
+//! Each pass runs in a forked worker, so it starts from new memory, and a driver that crashes gives an
 //! [`Error`]. Drivers do not survive a fork: the caller must not have used OpenCL itself.
 
-mod child;
+mod error;
 mod join;
 mod metrics;
 mod pass;
@@ -30,24 +30,18 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use gputape_backend_opencl::script::Edits;
-use gputape_tape::{Tape, text};
+use gputape_engine::Devices;
+use gputape_host::findings::Findings;
+use gputape_host::judge::Tolerance;
+use gputape_host::trial::{self, Checking, Court, Form, Trial};
+use gputape_tape::Tape;
 
+use self::error::Cause;
+pub use self::error::Error;
 use self::metrics::{Expression, Metrics};
 use self::pass::{Job, Pass, Work};
 pub use self::results::{Counter, Dispatch, Profile, Reading, Transfer, Value};
 use self::sources::rocprof;
-
-/// Why there is no profile. It is safe to print.
-#[derive(Debug)]
-pub struct Error(String);
-
-impl std::fmt::Display for Error {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Error {}
 
 /// How to profile. Start from the default, and set what differs.
 #[derive(Clone)]
@@ -74,8 +68,15 @@ pub struct Options {
     pub gputape: PathBuf,
     /// Where to keep working files, in place of the temporary folder.
     pub scratch: Option<PathBuf>,
+    /// Whether to judge the results, as `gputape replay` does. After a mismatch, that takes more passes.
+    pub check: bool,
     #[doc(hidden)]
     pub edits: Edits,
+    #[doc(hidden)]
+    pub tolerance: Option<Tolerance>,
+    /// The longest that any step may take, if the user has said.
+    #[doc(hidden)]
+    pub step_limit: Option<Duration>,
 }
 
 impl Default for Options {
@@ -91,7 +92,10 @@ impl Default for Options {
             timeout: Duration::from_secs(10),
             gputape: "gputape".into(),
             scratch: None,
+            check: true,
             edits: Edits::default(),
+            tolerance: None,
+            step_limit: None,
         }
     }
 }
@@ -105,19 +109,18 @@ impl Options {
 
 /// A tape, a device, and a plan for measuring some metrics.
 pub struct Profiler {
-    path: PathBuf,
+    tape: Rc<Tape>,
+    job: trial::Job,
+    /// The job's folder, if it needs one and the options name none.
+    _scratch: Option<tempfile::TempDir>,
+    devices: Devices,
     work: Work,
     options: Options,
-    device: String,
     catalogue: Vec<Counter>,
     /// What was asked for, each in terms of the sources' own counters.
     wanted: Vec<(Counter, Expression)>,
     plan: Vec<Vec<Counter>>,
 }
-
-/// Hears which call a pass is about to play: the pass from 0, the call's index, and its kind.
-#[doc(hidden)]
-pub type Progress<'a> = &'a dyn Fn(usize, u64, u16);
 
 impl Profiler {
     /// Reads a tape, asks the device what it can count, and plans the passes.
@@ -130,7 +133,7 @@ impl Profiler {
         options: Options,
     ) -> Result<Profiler, Error> {
         let path = path.as_ref();
-        let tape = gputape_host::open(path).map_err(|error| Error(error.to_string()))?;
+        let tape = gputape_host::open(path).map_err(Cause::Open)?;
         Profiler::of_tape(&Rc::new(tape), path, metrics, options)
     }
 
@@ -141,41 +144,69 @@ impl Profiler {
         metrics: &[impl AsRef<str>],
         options: Options,
     ) -> Result<Profiler, Error> {
-        let known = Metrics::load(&options.metric_files).map_err(Error)?;
-        sources::check_trace_parameters(&options.trace_parameters)
-            .map_err(|why| Error(why.to_string()))?;
+        Ok(Profiler::plan(tape, path, metrics, options)?)
+    }
+
+    fn plan(
+        tape: &Rc<Tape>,
+        path: &Path,
+        metrics: &[impl AsRef<str>],
+        options: Options,
+    ) -> Result<Profiler, Cause> {
+        let known = Metrics::load(&options.metric_files)?;
+        sources::check_trace_parameters(&options.trace_parameters)?;
         let mut names: Vec<&str> = Vec::new();
         for name in metrics.iter().map(|name| name.as_ref().trim()) {
             if !names.contains(&name) {
                 names.push(name);
             }
         }
-        let work = Work::of(tape, &options).map_err(Error)?;
-        let needed = known.counters_for(&names).map_err(Error)?;
-        let (device, mut catalogue) =
-            child::run(|| work.probe(&options, &needed)).map_err(Error)?;
-        known.add_to(&mut catalogue).map_err(Error)?;
+        let work = Work::of(tape, &options)?;
+        let needs_folder = options.scratch.is_none() && work.has_headers();
+        let scratch = needs_folder.then(gputape_host::scratch).transpose()?;
+        let folder = scratch.as_ref().map(|it| it.path()).or(options.scratch.as_deref());
+        let job = trial::Job {
+            device: options.device.clone(),
+            form: Form::Script,
+            edits: options.edits.clone(),
+            checking: if options.check { Checking::On } else { Checking::Off },
+            tolerance: options.tolerance,
+            timeout: options.step_limit,
+            ..trial::Job::new(path, folder.unwrap_or("".as_ref()), work.level())
+        };
+        let needed = known.counters_for(&names)?;
+        let court = &mut Court { program: None, environment: Vec::new(), audience: &mut () };
+        let (devices, mut catalogue) =
+            Trial::new(tape, &job, court).ask(|| work.probe(&options, &needed))?;
+        known.add_to(&mut catalogue)?;
         let resolve = |name: &&str| match catalogue.iter().find(|it| it.name == *name) {
             Some(counter) if !name.contains(['<', '>']) => {
                 Ok((counter.clone(), known.expand(name)?))
             }
-            _ => Err(format!(
-                "there is no counter or metric called {}; `gputape profile FILE --list` shows them",
-                text::quote(name.as_bytes(), 100)
-            )),
+            _ => Err(Cause::NoSuchCounter(name.to_string())),
         };
-        let wanted: Vec<_> = names.iter().map(resolve).collect::<Result<_, _>>().map_err(Error)?;
+        let wanted: Vec<_> = names.iter().map(resolve).collect::<Result<_, _>>()?;
         let is_used = |counter: &&Counter| {
             let mut usable = wanted.iter().filter(|(it, _)| it.unavailable.is_none());
             usable.any(|(_, expression)| expression.names().iter().any(|it| it.0 == counter.name))
         };
         let plan = plan::split(catalogue.iter().filter(is_used));
-        Ok(Profiler { path: path.into(), work, options, device, catalogue, wanted, plan })
+        Ok(Profiler {
+            tape: tape.clone(),
+            job,
+            _scratch: scratch,
+            devices,
+            work,
+            options,
+            catalogue,
+            wanted,
+            plan,
+        })
     }
 
     /// The device that the passes run on.
     pub fn device(&self) -> &str {
-        &self.device
+        &self.devices.titles[0]
     }
 
     /// Every counter and metric, available here or not. A name with `<N>` stands for a family.
@@ -191,58 +222,78 @@ impl Profiler {
     /// Runs the passes. After each, `observe` gets its number from 0 and each chosen dispatch, with
     /// the counters of that pass.
     pub fn run(&self, observe: impl FnMut(usize, &Dispatch)) -> Result<Profile, Error> {
-        self.run_with_progress(observe, &|_, _, _| ())
+        let court = &mut Court { program: None, environment: Vec::new(), audience: &mut () };
+        let (profile, findings) = self.run_in(court, observe)?;
+        let stopped = || findings.stopped.map(|it| it.to_string()).unwrap_or_default();
+        Ok(profile.ok_or_else(|| Cause::Stopped(stopped()))?)
     }
 
+    /// The same with all that the judge found. There is no profile if a pass crashed, hung or failed.
     #[doc(hidden)]
-    pub fn run_with_progress(
+    pub fn run_in(
         &self,
+        court: &mut Court,
         mut observe: impl FnMut(usize, &Dispatch),
-        progress: Progress,
-    ) -> Result<Profile, Error> {
-        let mut repeats = Vec::new();
+    ) -> Result<(Option<Profile>, Findings), Error> {
+        let trial = Trial::new(&self.tape, &self.job, court);
+        let mut trial = trial.measured(self.devices.clone()).map_err(Cause::Trial)?;
+        let (mut repeats, mut runs) = (Vec::new(), 0..);
         for _ in 0..self.options.repeats.max(1) {
             let mut passes: Vec<Pass> = Vec::new();
             for (number, counters) in self.plan.iter().enumerate() {
-                let progress = &|call, kind| progress(number, call, kind);
-                let job = Job { options: &self.options, counters, progress };
-                let pass = match counters.first().is_some_and(rocprof::owns) {
-                    true => rocprof::run(&self.path, &job).map_err(|why| why.to_string()),
-                    false => child::run(|| self.work.run(&job)),
+                let job = Job { options: &self.options, counters };
+                let pass = if counters.first().is_some_and(rocprof::owns) {
+                    Some(
+                        rocprof::run(self.job.file.as_ref(), &job)
+                            .map_err(|why| Cause::Rocprof(number, why))?,
+                    )
+                } else {
+                    let run = runs.next().unwrap_or_default();
+                    self.work.run(&job, &mut trial, run).map_err(|why| Cause::Pass(number, why))?
                 };
-                let mut pass =
-                    pass.map_err(|why| Error(format!("in pass {}, {why}", number + 1)))?;
+                let Some(mut pass) = pass else {
+                    return Ok((None, trial.conclude().map_err(Cause::Trial)?));
+                };
                 self.work.choose(&self.options, &mut pass.dispatches);
                 pass.dispatches.iter().for_each(|dispatch| observe(number, dispatch));
                 passes.push(pass);
             }
             repeats.push(passes);
         }
-        Ok(join::join(&self.device, &self.wanted, &repeats))
+        let mut findings = trial.conclude().map_err(Cause::Trial)?;
+        // A tape with no result is as good to measure as any.
+        if findings.is_unchecked {
+            (findings.verdict, findings.reason) = (None, None);
+        }
+        Ok((Some(join::join(self.device(), &self.wanted, &repeats, &findings)), findings))
     }
 }
 
 /// Loads files of metrics and evaluates each with every counter at `value`, for the fuzz targets.
 #[doc(hidden)]
 pub fn try_metrics(files: &[PathBuf], value: f64) -> Result<Vec<Value>, Error> {
-    let known = Metrics::load(files).map_err(Error)?;
-    let counters = known.counters_for(&[]).map_err(Error)?;
-    let mut catalogue = counters.iter().map(|name| Counter::new(name, "", "")).collect();
-    known.add_to(&mut catalogue).map_err(Error)?;
-    let value = Value::Number(value);
-    let evaluate = |it: &Counter| Ok(known.expand(&it.name)?.evaluate(&|_| Some(&value)));
-    catalogue[counters.len()..].iter().map(evaluate).collect::<Result<_, _>>().map_err(Error)
+    let evaluate_all = || {
+        let known = Metrics::load(files)?;
+        let counters = known.counters_for(&[])?;
+        let mut catalogue = counters.iter().map(|name| Counter::new(name, "", "")).collect();
+        known.add_to(&mut catalogue)?;
+        let value = Value::Number(value);
+        let evaluate = |it: &Counter| Ok(known.expand(&it.name)?.evaluate(&|_| Some(&value)));
+        catalogue[counters.len()..].iter().map(evaluate).collect::<Result<_, _>>()
+    };
+    Ok(evaluate_all().map_err(Cause::Metrics)?)
 }
 
 /// Runs one pass in this process for a tool that is watching it, on the edits in `out`, and leaves its
 /// results there.
 #[doc(hidden)]
 pub fn watched_pass(tape: &Rc<Tape>, options: &Options, out: &Path) -> Result<(), Error> {
-    let edits = std::fs::read(out).map_err(|error| Error(text::cause(&error)))?;
-    let edits = postcard::from_bytes(&edits).map_err(|error| Error(error.to_string()))?;
-    let options = &Options { edits, ..options.clone() };
-    let job = Job { options, counters: &[], progress: &|_, _| () };
-    let pass = Work::of(tape, options).and_then(|work| work.run(&job)).map_err(Error)?;
-    let bytes = postcard::to_stdvec(&pass).map_err(|error| Error(error.to_string()))?;
-    std::fs::write(out, bytes).map_err(|error| Error(text::cause(&error)))
+    let run = || -> Result<(), Cause> {
+        let edits = postcard::from_bytes(&std::fs::read(out)?).map_err(std::io::Error::other)?;
+        let options = &Options { edits, ..options.clone() };
+        let job = Job { options, counters: &[] };
+        let (_, pass) = Work::of(tape, options)?.run_part(&job, 0, Default::default(), &mut ())?;
+        Ok(std::fs::write(out, postcard::to_stdvec(&pass).map_err(std::io::Error::other)?)?)
+    };
+    Ok(run()?)
 }

@@ -107,6 +107,10 @@ pub struct Profile {
     pub inconsistent: Vec<u64>,
     /// How many results of the first pass were not those on the tape.
     pub unlike_tape: u64,
+    /// `match`, `differ` or `inconclusive`, as `gputape replay` would say. `None` if nothing was checked.
+    pub verdict: Option<String>,
+    /// Why it is inconclusive, and which command settles that.
+    pub reason: Option<String>,
 }
 
 impl Reading {

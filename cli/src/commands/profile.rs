@@ -6,9 +6,11 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use gputape_host::judge::Tolerance;
 use gputape_profile::{Options, Profile, Profiler, Value};
 use gputape_tape::{Tape, text};
 
+use crate::console::{self, Console};
 use crate::output::{Template, fill_folder};
 use crate::profile::{Summary, list, table};
 use crate::replay;
@@ -22,7 +24,9 @@ Examples:
   gputape profile run.tape
   gputape profile run.tape --list
   gputape profile run.tape --device oclgrind --counters instructions,global_load_bytes
-  gputape profile run.tape --kernel 'Xgemm*' --repeat 5 --csv")]
+  gputape profile run.tape --kernel 'Xgemm*' --repeat 5 --csv
+
+The results are judged as by `replay`, and the exit status is the same. A tape with no result gives 0.")]
 pub struct Args {
     /// A tape, a recording that was cut short, or a freedreno .rd file
     file: PathBuf,
@@ -63,7 +67,13 @@ pub struct Args {
     /// The folder that gets a thread trace's blobs
     #[arg(long, value_name = "DIR", default_value = "traces")]
     trace_dir: PathBuf,
-    /// Give up on a call that takes longer than this
+    /// Accept floats within these bounds, as for `replay`
+    #[arg(long, value_name = "BOUNDS")]
+    tolerance: Option<Tolerance>,
+    /// Only measure: judge no result
+    #[arg(long, conflicts_with = "tolerance")]
+    no_check: bool,
+    /// Give up, with status 1, on a call that takes longer than this
     #[arg(long, value_name = "SECONDS", value_parser = crate::replay::seconds)]
     timeout: Option<Duration>,
     /// Internal: runs one pass in this process, for rocprofv3 to watch
@@ -87,14 +97,11 @@ fn profile(args: &Args, tape: Rc<Tape>) -> Result<u8> {
     if let Some(out) = &args.watched_pass {
         return Ok(gputape_profile::watched_pass(&tape, &args.options(), out).map(|()| 0)?);
     }
-    // The passes read it in other processes, so this one would not learn of any damage.
-    tape.check_blocks();
     let scratch = replay::scratch()?;
-    let output = args
-        .measure(&tape, std::process::id(), scratch.path())
-        .with_context(|| format!("cannot profile {}", text::path(&args.file)))?;
-    reading::warn_of_problems(&tape, &args.file);
-    terminal::report(output.trim_end()).map(|()| 0)
+    let status = args.measure(&tape, scratch.path());
+    console::interruption()
+        .map_or(status, Ok)
+        .with_context(|| format!("cannot profile {}", text::path(&args.file)))
 }
 
 impl Args {
@@ -105,14 +112,16 @@ impl Args {
         (options.metric_files, options.trace_parameters) =
             (self.metrics.clone(), self.trace_param.clone());
         options.edits = self.edits.to_edits();
+        (options.check, options.tolerance) = (!self.no_check, self.tolerance);
+        options.step_limit = self.timeout;
         options.launches = self.launches.clone().unwrap_or(options.launches);
         options.timeout = self.timeout.unwrap_or(options.timeout);
         options.gputape = std::env::current_exe().unwrap_or(options.gputape);
         options
     }
 
-    /// Returns what is to be printed.
-    fn measure(&self, tape: &Rc<Tape>, pid: u32, scratch: &Path) -> Result<String> {
+    /// Prints the figures, and returns the exit status.
+    fn measure(&self, tape: &Rc<Tape>, scratch: &Path) -> Result<u8> {
         let mut names: Vec<_> =
             self.counters.iter().map(|it| it.trim()).filter(|it| !it.is_empty()).collect();
         let has_counters = !names.is_empty();
@@ -123,11 +132,32 @@ impl Args {
         options.scratch = Some(scratch.into());
         let profiler = Profiler::of_tape(tape, &self.file, &names, options)?;
         if self.list {
-            return Ok(if self.json { list::json(&profiler) } else { list::text(&profiler) });
+            let list = if self.json { list::json(&profiler) } else { list::text(&profiler) };
+            return terminal::report(list.trim_end()).map(|()| 0);
         }
         let passes = text::count(profiler.passes() as u64, "pass");
         terminal::remark(format_args!("profiling on {}, in {passes}", profiler.device()));
-        let profile = profiler.run(|_, _| ())?;
+        let (profile, findings) =
+            profiler.run_in(&mut Console::new(tape, "profiling").court(), |_, _| ())?;
+        findings.remarks.iter().for_each(terminal::warn);
+        if let Some(profile) = &profile {
+            terminal::report(self.figures(tape, profile, has_counters)?.trim_end())?;
+        } else if self.json {
+            replay::print_json(&findings)?;
+        }
+        if findings.is_unchecked {
+            terminal::remark("the tape has no result, so nothing was checked");
+        } else if findings.status() != 0 {
+            terminal::to_stderr(replay::text::findings(
+                &findings,
+                false,
+                terminal::Paint::stderr(),
+            ));
+        }
+        Ok(findings.status())
+    }
+
+    fn figures(&self, tape: &Tape, profile: &Profile, has_counters: bool) -> Result<String> {
         if profile.launches.is_empty() {
             terminal::remark(
                 "no launch was measured: the tape has none, or the filters match none",
@@ -138,19 +168,13 @@ impl Args {
                 "the passes did not compute the same results, first at call {call}, so their counters may be of different work"
             ));
         }
-        if profile.unlike_tape != 0 {
-            let results = text::count(profile.unlike_tape, "result");
-            terminal::warn(format_args!(
-                "{results} differed from the tape; `gputape replay` says where"
-            ));
-        }
-        let folder = Template::new(&self.trace_dir).expand(pid);
-        write_traces(&profile, &folder).context("cannot keep the traces")?;
-        let summary = Summary::of(tape, &profile)?;
+        let folder = Template::new(&self.trace_dir).expand(std::process::id());
+        write_traces(profile, &folder).context("cannot keep the traces")?;
+        let summary = Summary::of(tape, profile)?;
         Ok(match () {
             _ if self.json => text::json(summary.to_json(&folder).to_string()),
-            _ if self.csv => table::csv(&profile)?,
-            _ if has_counters => table::launches(&profile),
+            _ if self.csv => table::csv(profile)?,
+            _ if has_counters => table::launches(profile),
             _ => table::summary(&summary),
         })
     }

@@ -115,6 +115,8 @@ impl<'a> Summary<'a> {
             .take(MAX_GAPS)
             .map(|(time, call)| json!({ "ns": time, "before_call": call }));
         json!({
+            "verdict": profile.verdict,
+            "reason": profile.reason,
             "device": profile.device,
             "passes": profile.passes,
             "repeats": profile.repeats,

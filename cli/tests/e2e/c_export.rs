@@ -1,6 +1,6 @@
 //! `export --to c`. Every hard case and real program is also exported where it is recorded.
 
-use crate::harness::{Case, Fault, Lab, Run, TAPE, assert_contains};
+use crate::harness::{Case, Driver, Fault, Lab, Run, TAPE, assert_contains};
 use std::fs;
 
 #[test]
@@ -45,4 +45,35 @@ fn text_from_the_tape_stays_text_and_inside_the_folder() {
         fs::read_dir(lab.path("")).unwrap().map(|entry| entry.unwrap().file_name()).collect();
     names.sort();
     assert_eq!(names, ["c", TAPE]);
+}
+
+fn exported(lab: &Lab) -> std::process::Command {
+    lab.gputape(&["export", TAPE, "--to", "c", "-o", "c"]).run().ok();
+    lab.make("c")
+}
+
+#[test]
+fn a_launch_that_never_ends_is_named() {
+    let lab = Lab::with_tape("long_run");
+    let ended = exported(&lab).args(["--options", "-DFAULT=4", "--timeout", "5"]).run().exits(1);
+    assert_contains(&ended.stdout, &["launch 257 of kernel stir has not ended"]);
+}
+
+#[test]
+fn nothing_checked_is_inconclusive() {
+    let lab = Lab::new();
+    lab.record(&["--calls-only"], &lab.program("simple")).run().ok();
+    let mut program = exported(&lab);
+    assert_contains(&program.run().exits(3).stdout, &["nothing was checked"]);
+    program.arg("--no-check").run().ok();
+}
+
+#[test]
+fn a_loop_resets_program_scope_variables_or_is_refused() {
+    let lab = Lab::on(Driver::Pocl7);
+    lab.record(&[], &lab.program("variables hidden")).run().ok();
+    assert_contains(&exported(&lab).args(["--loop", "3"]).run().ok().stdout, &["3 matched"]);
+    let lab = Lab::with_tape("variables");
+    let refused = exported(&lab).args(["--loop", "2"]).run();
+    assert_contains(&refused.exits(2).stderr, &["program#1 has program-scope variables"]);
 }

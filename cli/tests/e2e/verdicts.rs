@@ -27,13 +27,14 @@ fn row(variant: &'static str, good: Allowed, faulty: Allowed) -> Row {
 }
 
 /// The ways of running a tape against its own results.
-const WAYS: [&[&str]; 6] = [
+const WAYS: [&[&str]; 7] = [
     &["replay", TAPE, "--junit", "junit.xml"],
     &["replay", TAPE, "--loop", "3"],
     &["replay", TAPE, "--build-options=-DUNUSED"],
     &["diff", TAPE],
     &["trim", TAPE, "--launches", "0..", "-o", "part.tape"],
     &["profile", TAPE],
+    &["export", TAPE, "--to", "c", "-o", "c"],
 ];
 
 impl Row {
@@ -65,9 +66,13 @@ impl Row {
         let tolerance: Vec<_> =
             self.tolerance.iter().flat_map(|bounds| ["--tolerance", bounds]).collect();
         for way in WAYS {
+            if way[0] == "export" {
+                let _ = fs::remove_dir_all(lab.path("c"));
+                lab.gputape(way).run().ok();
+            }
             for (is_faulty, allowed) in [(false, good), (true, faulty)] {
                 let _ = fs::remove_file(lab.path("part.tape"));
-                let mut command = lab.gputape(way);
+                let mut command = if way[0] == "export" { lab.make("c") } else { lab.gputape(way) };
                 if is_faulty {
                     Fault::Define.inject(Driver::Default, &mut command);
                 }

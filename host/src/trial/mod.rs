@@ -5,6 +5,7 @@ mod court;
 mod edits;
 mod hearing;
 mod job;
+mod measured;
 pub(crate) mod oclgrind;
 pub(crate) mod service;
 
@@ -21,6 +22,7 @@ pub(crate) use self::court::{Quiet, Start, take_lines};
 pub use self::hearing::Hearing;
 pub(crate) use self::hearing::lost_records;
 pub use self::job::{BadFree, Checking, Cut, Form, Free, Job};
+pub use self::measured::Measured;
 use self::service::{Done, Reply, Request, WAIT_LIMIT};
 pub use self::service::{script_for, serve};
 use crate::Level;

@@ -15,6 +15,14 @@ use crate::Counter;
 const MAX_EXPANSIONS: usize = 1000;
 const MAX_DEPTH: usize = 16;
 
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read {}: {}", text::path(.0), text::cause(.1))]
+    Unreadable(PathBuf, std::io::Error),
+    #[error("{file}:{line}:{column}: {}", text::escape(.what))]
+    Mistake { file: String, line: usize, column: usize, what: String },
+}
+
 pub struct Metrics(Vec<Metric>);
 
 struct Metric {
@@ -31,30 +39,30 @@ struct File {
 }
 
 impl File {
-    fn mistake(&self, offset: usize, what: impl std::fmt::Display) -> String {
+    fn mistake(&self, offset: usize, what: impl std::fmt::Display) -> Error {
         let before = &self.text[..self.text.floor_char_boundary(offset)];
         let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
         let line = before.matches('\n').count() + 1;
-        format!("{}:{line}:{column}: {}", self.name, text::escape(what.to_string()))
+        Error::Mistake { file: self.name.clone(), line, column, what: what.to_string() }
     }
 }
 
 impl Metrics {
     /// A later definition replaces an earlier one.
-    pub fn load(paths: &[PathBuf]) -> Result<Metrics, String> {
+    pub fn load(paths: &[PathBuf]) -> Result<Metrics, Error> {
         let mut metrics = Metrics(Vec::new());
         metrics
             .read(File { name: "built-in".into(), text: include_str!("built_in.toml").into() })?;
         for path in paths {
             let name = text::path(path);
             let text = std::fs::read_to_string(path)
-                .map_err(|error| format!("cannot read {name}: {}", text::cause(&error)))?;
+                .map_err(|error| Error::Unreadable(path.clone(), error))?;
             metrics.read(File { name, text: text.trim_start_matches('\u{feff}').into() })?;
         }
         Ok(metrics)
     }
 
-    fn read(&mut self, file: File) -> Result<(), String> {
+    fn read(&mut self, file: File) -> Result<(), Error> {
         let file = Rc::new(file);
         let table = DeTable::parse(&file.text).map_err(|error| {
             file.mistake(error.span().map_or(0, |it| it.start), error.message())
@@ -104,7 +112,7 @@ impl Metrics {
     }
 
     /// The sources' counters that these names and all the metrics stand for.
-    pub fn counters_for(&self, names: &[&str]) -> Result<Vec<String>, String> {
+    pub fn counters_for(&self, names: &[&str]) -> Result<Vec<String>, Error> {
         let mut found = Vec::<String>::new();
         for name in names.iter().copied().chain(self.0.iter().map(|it| &*it.counter.name)) {
             for (name, _) in self.expand(name)?.names() {
@@ -117,7 +125,7 @@ impl Metrics {
     }
 
     /// An expression for a name that has no metrics in it.
-    pub fn expand(&self, name: &str) -> Result<Expression, String> {
+    pub fn expand(&self, name: &str) -> Result<Expression, Error> {
         self.replace(&Expression::Name(name.into(), 0), &mut Vec::new(), &mut 0)
     }
 
@@ -126,7 +134,7 @@ impl Metrics {
         expression: &Expression,
         within: &mut Vec<&'a Metric>,
         count: &mut usize,
-    ) -> Result<Expression, String> {
+    ) -> Result<Expression, Error> {
         let (name, at) = match expression {
             Expression::Name(name, at) => (name, at),
             Expression::Number(_) => return Ok(expression.clone()),
@@ -155,7 +163,7 @@ impl Metrics {
     }
 
     /// Checks each metric against the sources' counters, and adds it to them.
-    pub fn add_to(&self, catalogue: &mut Vec<Counter>) -> Result<(), String> {
+    pub fn add_to(&self, catalogue: &mut Vec<Counter>) -> Result<(), Error> {
         let mut derived = Vec::new();
         let find = |name: &str| catalogue.iter().find(|counter| counter.name == name);
         for Metric { counter, expression, file, offset } in &self.0 {

@@ -9,27 +9,27 @@ use std::time::{Duration, Instant};
 
 use gputape_backend_kgsl::{DEVICE, Kgsl};
 
+use gputape_engine::{Observer, Tally};
 use gputape_host::BACKENDS;
-use gputape_ioctl::host::replay::{self, Direction, Part, Player, Stage, Stop, Survey};
+use gputape_ioctl::host::replay::{self, Direction, Player, Replay, Stage, Stop, Wait};
 use gputape_ioctl::host::{self, Backend, Object};
 use gputape_tape::{Call, Record, Step, Tape, text};
 
 use super::{Job, Pass, nanoseconds};
 use crate::sources::{DEVICE_TIME, Samplers, Target, WALL_TIME};
-use crate::{Dispatch, Options, Value, child};
+use crate::{Dispatch, Options, Value};
 
 const OVERLAPS: &str = "another submission ran at the same time, and the counters see all work";
 
 pub struct Work {
-    tape: Rc<Tape>,
-    survey: Survey,
+    pub replay: Replay,
     /// The number of each submission, by its ticket.
     numbers: HashMap<u64, u64>,
 }
 
 impl Work {
     /// `None` if the tape has no submissions.
-    pub fn of(tape: &Rc<Tape>) -> Result<Option<Work>, String> {
+    pub fn of(tape: &Rc<Tape>, options: &Options) -> Result<Option<Work>, Stop> {
         let (mut numbers, mut next) = (HashMap::new(), 0);
         for step in tape.consistent_timeline() {
             let Step::Enter(call) = step else { continue };
@@ -39,77 +39,60 @@ impl Work {
             }
             next += made;
         }
-        if next != 0 && !tape.facts.has_contents() {
-            return Err("it has no memory contents, so its command buffers are missing; record without --calls-only".into());
+        if next == 0 {
+            return Ok(None);
         }
-        let survey = Survey::of(tape, BACKENDS);
-        let work = Work { tape: tape.clone(), survey, numbers };
+        let options = replay::Options {
+            device: options.device.clone(),
+            limit: options.timeout,
+            wait: Wait::Each,
+        };
+        let work = Work { replay: Replay::open(tape.clone(), BACKENDS, options)?, numbers };
         let has_work = work.parts().next().is_some();
         Ok(has_work.then_some(work))
     }
 
-    fn parts(&self) -> impl Iterator<Item = &Part> {
-        self.survey.parts.iter().filter(|part| part.submissions != 0)
+    /// The indices of the parts that have submissions.
+    pub fn parts(&self) -> impl Iterator<Item = usize> {
+        (0..self.replay.parts().len()).filter(|&part| self.replay.parts()[part].submissions != 0)
     }
 
     /// Opens the device for its counters, and names it.
-    pub fn target(&self, options: &Options) -> Result<(String, Target<'static>), String> {
-        let is_kgsl = self.parts().all(|part| BACKENDS[part.backend].name() == Kgsl.name());
+    pub fn target(&self, options: &Options) -> Result<(String, Target<'static>), Stop> {
+        let is_kgsl = self
+            .parts()
+            .all(|part| BACKENDS[self.replay.parts()[part].backend].name() == Kgsl.name());
         if !is_kgsl {
             let device = gputape_backend_i915::Observed::open(options.device.as_deref())
-                .map_err(|why| why.to_string())?;
+                .map_err(|why| Stop::Refused(why.to_string()))?;
             return Ok((device.to_string(), Target::I915(device.into())));
         }
         let opened =
             gputape_backend_kgsl::replay::Device::open().and_then(|it| Ok((it.gpu()?, it)));
         let (gpu, device) = opened.map_err(|error| {
             let cause = text::cause(&error);
-            format!(
+            Stop::Refused(format!(
                 "cannot open {DEVICE}: {cause}; a KGSL tape needs an Adreno, or a simulator of one"
-            )
+            ))
         })?;
         Ok((format!("{DEVICE}, {gpu}"), Target::Kgsl(device.into())))
     }
 
-    /// GPU addresses belong to a process, so each recorded one gets its own.
-    pub fn run(&self, job: &Job) -> Result<Pass, String> {
-        let mut all = Pass::default();
-        for part in self.parts() {
-            let pass = child::run(|| self.run_part(part, job))?;
-            all.dispatches.extend(pass.dispatches);
-            all.busy.extend(pass.busy);
-            all.digests.extend(pass.digests);
-            all.results += pass.results;
-            all.unlike_tape += pass.unlike_tape;
-        }
-        Ok(all)
-    }
-
-    fn run_part(&self, part: &Part, job: &Job) -> Result<Pass, String> {
-        let reason = |stop: Stop| stop.to_string();
-        let mut player =
-            BACKENDS[part.backend].player(job.options.device.as_deref()).map_err(reason)?;
+    /// `call` is kept at the index of the call that is being played.
+    pub fn run(
+        &self,
+        part: usize,
+        job: &Job,
+        call: &Cell<u64>,
+        observer: &mut dyn Observer,
+    ) -> Result<(Tally, Pass), Stop> {
+        let mut player = self.replay.player(part)?;
         player.time_submissions();
         let mut samplers = Samplers::new(job);
         samplers.attach(&self.target(job.options)?.1);
-        let (call, pass, running) = (&Cell::new(0), Pass::default(), HashMap::new());
+        let (pass, running) = Default::default();
         let mut watcher = Watcher { player, work: self, samplers, call, pass, running };
-        let options =
-            replay::Options { device: None, limit: job.options.timeout, wait: replay::Wait::Each };
-        let replay = replay::Replay::open(self.tape.clone(), BACKENDS, options).map_err(reason)?;
-        let index = self.survey.parts.iter().position(|it| std::ptr::eq(it, part)).unwrap_or(0);
-        replay
-            .run_on(index, &mut watcher, &mut Calls(call))
-            .stop
-            .map_or(Ok(watcher.pass), |stop| Err(reason(stop)))
-    }
-}
-
-struct Calls<'a>(&'a Cell<u64>);
-
-impl gputape_engine::Observer for Calls<'_> {
-    fn call(&mut self, index: u64, _: &'static str) {
-        self.0.set(index)
+        Ok((self.replay.run_on(part, &mut watcher, observer), watcher.pass))
     }
 }
 

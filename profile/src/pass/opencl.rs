@@ -8,12 +8,14 @@ use gputape_backend_opencl::api::Id;
 use gputape_backend_opencl::api::ask::{self, Api, Question, input};
 use gputape_backend_opencl::api::info::{CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_START};
 
+use gputape_backend_opencl::script::play::{self, Player};
 use gputape_backend_opencl::script::runner::{Runner, Setup};
 use gputape_backend_opencl::script::{
     Action, Argument, Command, Error, KernelChoice, Kind, Launch, Script, Step,
 };
+use gputape_engine::{Conditions, Observer, Stop, Tally};
 
-use super::{Job, Pass, digest, nanoseconds};
+use super::{Job, Pass, nanoseconds};
 use crate::sources::{DEVICE_TIME, Samplers, Target, WALL_TIME, WORK_ITEMS};
 use crate::{Dispatch, Options, Reading, Transfer, Value};
 
@@ -25,14 +27,13 @@ const NO_TIMES: &str = "the driver gave no times for it";
 pub fn with_runner<R>(
     script: &Rc<Script>,
     options: &Options,
-    work: impl FnOnce(&mut Runner) -> Result<R, Error>,
-) -> Result<R, String> {
+    work: impl FnOnce(Runner) -> Result<R, Stop>,
+) -> Result<R, Stop> {
     let scratch = script.has_headers().then(|| options.new_scratch()).transpose();
-    let scratch = scratch.map_err(|error| error.to_string())?;
+    let scratch = scratch.map_err(|error| Stop::Refused(error.to_string()))?;
     let scratch = scratch.as_ref().map_or("".as_ref(), |folder| folder.path());
     let setup = Setup { device: options.device.as_deref(), scratch, profiling: true };
-    let done = Runner::new(script.clone(), setup).and_then(|mut runner| work(&mut runner));
-    done.map_err(|error| error.to_string())
+    work(Runner::new(script.clone(), setup).map_err(|error| Stop::Refused(error.to_string()))?)
 }
 
 /// The number of each launch that the options choose, and what tells its kernel from the others.
@@ -46,25 +47,32 @@ pub fn chosen(script: &Script, options: &Options) -> HashMap<u64, String> {
     launches.map(|launch| (launch.number, labels[launch.kernel].clone())).collect()
 }
 
-pub fn run(script: &Rc<Script>, job: &Job) -> Result<Pass, String> {
+pub fn run(
+    script: &Rc<Script>,
+    job: &Job,
+    conditions: Conditions,
+    observer: &mut dyn Observer,
+) -> Result<(Tally, Pass), Stop> {
     // Some sources must be in place before the driver starts.
     let mut samplers = Samplers::new(job);
-    let kinds: HashMap<_, _> = script.tape.schema.kinds().map(|it| (it.name, it.id)).collect();
     with_runner(script, job.options, |runner| {
-        runner.build_all()?;
-        samplers.attach(&Target::OpenCl(runner));
-        let (pass, events) = (Pass::default(), VecDeque::new());
-        let mut run =
-            Run { runner, job, samplers, chosen: chosen(script, job.options), pass, events };
-        for (index, step) in script.steps.iter().enumerate() {
-            (job.progress)(step.call, kinds.get(step.name).copied().unwrap_or(0));
-            run.step(script, index)?;
-            run.collect(MAX_EVENTS);
-        }
-        run.runner.finish()?;
-        run.collect(0);
-
-        Ok(run.pass)
+        let mut player = Player::new(runner);
+        player.are_calls_recorded &= job.options.edits.is_empty();
+        let started =
+            player.start(&gputape_engine::Pass { conditions, ..Default::default() }, observer);
+        let outcome = started.and_then(|mut runner| {
+            samplers.attach(&Target::OpenCl(&runner));
+            let (chosen, (pass, events)) = (chosen(script, job.options), Default::default());
+            let mut run = Run { runner: &mut runner, job, samplers, chosen, pass, events };
+            for index in 0..script.steps.len() {
+                run.step(script, index, observer)?;
+                run.collect(MAX_EVENTS);
+            }
+            run.runner.finish()?;
+            run.collect(0);
+            Ok((play::tally(run.runner, script.steps.len(), 1), run.pass))
+        });
+        outcome.map_err(|error| player.stop(error))
     })
 }
 
@@ -108,7 +116,14 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    fn step(&mut self, script: &Script, index: usize) -> Result<(), Error> {
+    fn step(
+        &mut self,
+        script: &Script,
+        index: usize,
+        observer: &mut dyn Observer,
+    ) -> Result<(), Error> {
+        play::announce(script, index, observer);
+        play::show_contest(self.runner, index, observer)?;
         let (step, mut event) = (&script.steps[index], 0);
         let chosen = step.launch().filter(|it| self.chosen.contains_key(&it.number));
         let (timed, read) = match chosen {
@@ -118,10 +133,7 @@ impl Run<'_> {
             }
         };
         self.events.extend((event != 0).then_some((event, step.call, timed)));
-        let Some(bytes) = read else { return Ok(()) };
-        self.pass.results += 1;
-        self.pass.digests.insert((step.call, digest(&bytes)));
-        Ok(())
+        Ok(read.map_or(Ok(()), |bytes| play::show(script, index, &bytes, observer))?)
     }
 
     fn measure(

@@ -88,7 +88,7 @@ pub enum Error {
     #[error("rocprofv3 failed ({}): {}", .0, text::escape(.1))]
     Failed(ExitStatus, Vec<u8>),
     #[error("cannot read what rocprofv3 wrote: {0}")]
-    Unreadable(Box<dyn std::error::Error>),
+    Unreadable(Box<dyn std::error::Error + Send + Sync>),
 }
 
 pub fn run(tape: &Path, job: &Job) -> Result<Pass, Error> {
@@ -150,7 +150,10 @@ pub fn run(tape: &Path, job: &Job) -> Result<Pass, Error> {
 }
 
 /// Its versions differ in the folders that they make, and in how their files' names start.
-fn read_folder(folder: &Path, seen: &mut Seen) -> Result<(), Box<dyn std::error::Error>> {
+fn read_folder(
+    folder: &Path,
+    seen: &mut Seen,
+) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
     let mut paths: Vec<_> =
         fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path()).collect();
     paths.sort();

@@ -115,7 +115,7 @@ pub fn step(
 }
 
 /// What `runs` runs of the first `len` steps come to.
-pub(super) fn tally(runner: &Runner, len: usize, runs: u64) -> Tally {
+pub fn tally(runner: &Runner, len: usize, runs: u64) -> Tally {
     let steps = &runner.script.steps[..len];
     Tally {
         devices: vec![runner.device.title()],
@@ -174,6 +174,15 @@ impl Player {
             }
         }
         Ok(runner)
+    }
+
+    /// Tells a finding from a refusal.
+    pub fn stop(&self, error: Error) -> Stop {
+        match error {
+            // The recorded driver accepted the same work.
+            Error::Status { .. } if self.are_calls_recorded => Stop::Failed(error.to_string()),
+            error => Stop::Refused(error.to_string()),
+        }
     }
 
     fn play(&mut self, pass: &Pass, observer: &mut dyn Observer) -> Result<Tally, Error> {
@@ -251,10 +260,6 @@ impl Engine for Player {
     }
 
     fn run(&mut self, pass: &Pass, observer: &mut dyn Observer) -> Result<Tally, Stop> {
-        self.play(pass, observer).map_err(|error| match error {
-            // The recorded driver accepted the same work.
-            Error::Status { .. } if self.are_calls_recorded => Stop::Failed(error.to_string()),
-            error => Stop::Refused(error.to_string()),
-        })
+        self.play(pass, observer).map_err(|error| self.stop(error))
     }
 }

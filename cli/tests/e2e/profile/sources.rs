@@ -30,8 +30,8 @@ fn oclgrind_counts_the_bytes_that_the_text_implies() {
 fn a_hung_kernel_ends_a_profile_at_the_timeout() {
     let mut lab = Lab::with_tape("long_run");
     lab.set("POCL_EXTRA_BUILD_FLAGS", "-DFAULT=4");
-    let ended = lab.gputape(&["profile", TAPE, "--timeout", "1"]).run().exits(2);
-    assert_contains(&ended.stderr, &["ran out of time"]);
+    let ended = lab.gputape(&["profile", TAPE, "--timeout", "1"]).run().exits(1);
+    assert_contains(&ended.stderr, &["ran out of time", "launch 257"]);
 }
 
 #[test]
@@ -109,12 +109,12 @@ fn passes_that_compute_other_results_are_named() {
     needs!("layers");
     let mut lab = Lab::with_tape("simple");
     lab.set("OPENCL_LAYERS", compile::layer("drifts"));
-    let run = lab.gputape(&["profile", TAPE, "--json", "--repeat", "2"]).run().ok();
-    assert_eq!(run.json()["consistent"], false);
-    assert_contains(
-        &run.stderr,
-        &["did not compute the same results", "1 result differed from the tape"],
+    let run = lab.gputape(&["profile", TAPE, "--json", "--repeat", "2"]).run().exits(3);
+    assert_eq!(
+        (&run.json()["consistent"], &run.json()["verdict"]),
+        (&json!(false), &json!("inconclusive"))
     );
+    assert_contains(&run.stderr, &["did not compute the same results", "changes from run to run"]);
 }
 
 #[test]
@@ -191,4 +191,20 @@ fn rocprofv3_output_is_joined_per_launch() {
         fs::read_to_string(lab.path("traces/launch-1.rocprof.thread_trace.1.bin")).unwrap(),
         "gather.kd 0x3"
     );
+}
+
+#[test]
+fn a_wrong_result_fails_a_profile_that_still_has_its_figures() {
+    let mut lab = Lab::with_tape("simple");
+    assert_eq!(profile(&lab, &[])["verdict"], "match");
+    lab.set("POCL_EXTRA_BUILD_FLAGS", "-DFAULT=1");
+    let run = lab.gputape(&["profile", TAPE, "--json"]).run().exits(1);
+    assert_eq!(
+        (&run.json()["verdict"], &run.json()["kernels"][0]["launches"]),
+        (&json!("differ"), &json!(1))
+    );
+    assert_contains(&run.stderr, &["DIFFERS"]);
+    assert!(profile(&lab, &["--no-check"])["verdict"].is_null());
+    lab.record(&["--calls-only"], &lab.program("counted")).run().ok();
+    assert_contains(&lab.gputape(&["profile", TAPE]).run().ok().stderr, &["nothing was checked"]);
 }

@@ -97,8 +97,8 @@ fn ten_adreno_counters_take_three_passes() {
 fn a_submission_with_no_profiling_buffer_is_timed() {
     let lab = kgsl::lab();
     lab.record(&[], &kgsl::tinygrad(&lab)).run().ok();
-    let found = profile(&lab, &["--counters", "kgsl.CP.0,device_time"]);
-    assert_eq!(found["unlike_tape"], 0);
+    // tinygrad writes memory while the device runs, so only a baseline could settle its results.
+    let found = profile(&lab, &["--counters", "kgsl.CP.0,device_time", "--no-check"]);
     for launch in list(&found["launches"]) {
         assert!(number(&launch["counters"]["device_time"]) > 0, "{launch}");
     }
@@ -205,6 +205,7 @@ fn a_wrong_result_fails_a_profile_that_still_has_its_figures() {
     );
     assert_contains(&run.stderr, &["DIFFERS"]);
     assert!(profile(&lab, &["--no-check"])["verdict"].is_null());
-    lab.record(&["--calls-only"], &lab.program("counted")).run().ok();
+    lab.unset("POCL_EXTRA_BUILD_FLAGS");
+    lab.record(&["--calls-only"], &lab.program("simple")).run().ok();
     assert_contains(&lab.gputape(&["profile", TAPE]).run().ok().stderr, &["nothing was checked"]);
 }

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use gputape_host::diff::{Finding, Kind, Plan, Report, SIDES, Values};
+use gputape_host::lines;
 use gputape_tape::text;
 
-use crate::lines;
 use crate::replay::text::{MAX_SHOWN, inconclusive};
 use crate::terminal::{BAD, GOOD, Paint, WARNING};
 

@@ -4,10 +4,8 @@
 
 #![deny(unsafe_code)]
 
-mod backends;
 mod commands;
 mod console;
-#[allow(unsafe_code)]
 mod diff;
 mod filter;
 mod info;
@@ -19,7 +17,6 @@ mod output;
 mod ports;
 mod profile;
 mod reading;
-#[allow(unsafe_code)]
 mod replay;
 mod session;
 #[cfg(target_env = "musl")]
@@ -30,8 +27,6 @@ use std::ffi::OsString;
 use std::io;
 
 use clap::{Parser, Subcommand};
-use gputape_host::{lines, trace};
-
 use gputape_host::findings::FAILED;
 
 use crate::commands::*;

@@ -1,7 +1,11 @@
 //! The list of backends for kernel drivers, and the choice between them and OpenCL.
 
+use std::fs::File;
+use std::ops::Range;
+
 use gputape_backend_opencl::{api, model};
 use gputape_core::{builtin, record};
+use gputape_ioctl::host::trim::{self, Trimmed};
 use gputape_ioctl::host::{self, Backend};
 use gputape_ioctl::kinds;
 use gputape_tape::{Call, Step, Tape, Weight};
@@ -60,6 +64,11 @@ pub fn is_kernel_kind(kind: u16) -> bool {
 /// How many submissions a call made to a kernel driver.
 pub fn submissions(call: &Call) -> u64 {
     host::submissions(BACKENDS, call)
+}
+
+/// Writes a tape of some of this one's submissions. It needs no device.
+pub fn trim(tape: &Tape, submissions: Range<u64>, file: File) -> Result<Trimmed, trim::Error> {
+    trim::trim(tape, BACKENDS, submissions, file)
 }
 
 /// The schema of a new recording.

@@ -30,5 +30,5 @@ pub mod worker;
 pub use self::backends::{BACKENDS, Level, level_of};
 pub use self::event::{Call, Event, Note};
 pub use self::open::{OpenError, open, unfinished_recordings};
-pub use self::scratch::{ScratchError, scratch, scratch_in};
+pub use self::scratch::{ScratchError, has_headers, scratch, scratch_in};
 pub use self::walk::{Decoder, Names, Progress, Walk, walk, walk_to};

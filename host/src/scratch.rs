@@ -4,7 +4,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
-use gputape_tape::text;
+use gputape_backend_opencl::api::schema::HEADER;
+use gputape_tape::{Step, Tape, text};
 use tempfile::TempDir;
 
 /// The platform's temporary folder, whatever `TMPDIR` says.
@@ -31,8 +32,7 @@ impl ScratchError {
 
 /// A new folder for its owner alone, in `TMPDIR` or the platform's default.
 ///
-/// A locked-down phone may have no such place, so ask only for work that needs one. Of replays, those
-/// are the OpenCL ones whose programs include headers.
+/// A locked-down phone may have no such place, so an error should stop only work that needs one.
 pub fn scratch() -> Result<TempDir, ScratchError> {
     // Build options name the folder of a program's headers, and drivers disagree on how to quote it.
     let needs_quotes = |c: char| c.is_whitespace() || "\"'\\".contains(c);
@@ -40,6 +40,11 @@ pub fn scratch() -> Result<TempDir, ScratchError> {
     let is_plain =
         chosen.to_str().is_some_and(|name| !name.is_empty() && !name.contains(needs_quotes));
     scratch_in(if is_plain { &chosen } else { DEFAULT.as_ref() })
+}
+
+/// Whether a program on the tape includes headers, which a replay must write to a folder.
+pub fn has_headers(tape: &Tape) -> bool {
+    tape.timeline().any(|step| matches!(step, Step::Note(_, note) if note.kind.name == HEADER.name))
 }
 
 /// A new folder for its owner alone, in `parent`.

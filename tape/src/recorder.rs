@@ -228,7 +228,7 @@ impl Recorder {
             let waiting = lane.ring.waiting();
             let mut left = if all || waiting >= WORTH_DRAINING { waiting } else { 0 };
             while left != 0 {
-                self.writer.hurried = lane.ring.waiting() > BACKLOG;
+                self.writer.is_behind = lane.ring.waiting() > BACKLOG;
                 let mut watched = Vec::new();
                 let see = |record: &record::Record, bytes: &[u8]| {
                     // A reader could not tell how deep it was after passing over nested calls.

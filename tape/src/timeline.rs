@@ -12,7 +12,7 @@ use crate::reader::Place;
 use crate::tally::positions;
 use crate::{Record, Tally, Tape};
 
-/// A reader that hurries to a call still reads this many chunks of each lane before it, to see where
+/// A reader that skips to a call still reads this many chunks of each lane before it, to see where
 /// the events in use there were made.
 const RUN_UP: usize = 4;
 
@@ -70,7 +70,7 @@ struct Lane {
     next: usize,
     position: u32,
     /// The chunks before this index may be passed over.
-    hurry_to: usize,
+    skip_to: usize,
     /// What has been passed over, and the ticket with which the lane goes on.
     passed: Option<(Tally, u64)>,
     /// Set when records are missing after those in `records`.
@@ -108,7 +108,7 @@ impl Lane {
     /// The next chunk's tally, if it may be passed over. Its last call may end in the chunk after it.
     fn passing(&self, places: &[Place]) -> Option<Tally> {
         let [this, after] =
-            places.get(self.next..)?.first_chunk().filter(|_| self.next < self.hurry_to)?;
+            places.get(self.next..)?.first_chunk().filter(|_| self.next < self.skip_to)?;
         let (this, after) = (&this.entry.header, &after.entry.header);
         let follows = positions(this)[1] == positions(after)[0];
         Tally::of_passing(after).filter(|_| follows).and(Tally::of_passing(this))
@@ -253,7 +253,7 @@ impl<'a> Timeline<'a> {
     }
 
     /// Lets each lane pass over chunks that lie well before call number `call`, if any can.
-    pub(crate) fn hurrying_to(mut self, call: u64) -> Option<Self> {
+    pub(crate) fn skipping_to(mut self, call: u64) -> Option<Self> {
         let headers = self.tape.lanes.values().flatten().map(|place| &place.entry.header);
         let mut spans: Vec<_> =
             headers.map(|header| (header.ticket, Tally::calls_in(header))).collect();
@@ -271,8 +271,8 @@ impl<'a> Timeline<'a> {
         for (number, lane) in &mut self.merge.lanes {
             let places = &self.tape.lanes[number];
             let before = places.partition_point(|place| place.entry.header.ticket < ticket);
-            lane.hurry_to = before.saturating_sub(RUN_UP);
-            can_pass |= places[..lane.hurry_to]
+            lane.skip_to = before.saturating_sub(RUN_UP);
+            can_pass |= places[..lane.skip_to]
                 .iter()
                 .any(|place| Tally::of_passing(&place.entry.header).is_some());
         }

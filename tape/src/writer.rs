@@ -45,7 +45,7 @@ pub struct Writer {
     pending: Vec<u8>,
     scratch: Vec<u8>,
     /// Set while the program is about to wait for us: compress only what compresses quickly.
-    pub(crate) hurried: bool,
+    pub(crate) is_behind: bool,
     /// Set when records are only watched as they pass, which needs their blocks alone.
     pub(crate) blocks_only: bool,
 }
@@ -72,7 +72,7 @@ impl Writer {
             launches: None,
             pending: Vec::new(),
             scratch: Vec::new(),
-            hurried: false,
+            is_behind: false,
             blocks_only: false,
         })
     }
@@ -130,7 +130,7 @@ impl Writer {
         let sample = &bytes[bytes.len().saturating_sub(SAMPLE_LEN) / 2..];
         let sample = &sample[..sample.len().min(SAMPLE_LEN)];
         let eighths = codec::compress(sample, &mut self.scratch).len() * 8 / sample.len().max(1);
-        let entry = if eighths < if self.hurried { 1 } else { 7 } {
+        let entry = if eighths < if self.is_behind { 1 } else { 7 } {
             self.compressed(header, Codec::LZ4, bytes)
         } else {
             self.chunk(header, bytes)

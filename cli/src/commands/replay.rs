@@ -179,7 +179,9 @@ impl Args {
 
     fn replay_tape(&self, tape: &Rc<Tape>, file: &Path) -> Result<Findings> {
         let level = self.level.unwrap_or_else(|| level_of(tape));
-        let scratch = (level == Level::Opencl).then(replay::scratch).transpose()?;
+        let needs_scratch = || !self.edits.to_edits().is_empty() || gputape_host::has_headers(tape);
+        let scratch = (level == Level::Opencl).then(replay::scratch);
+        let scratch = scratch.filter(|made| made.is_ok() || needs_scratch()).transpose()?;
         let mut job = Job {
             device: self.device.clone(),
             edits: self.edits.to_edits(),

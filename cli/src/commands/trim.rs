@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use gputape_backend_opencl::script::KernelChoice;
+use gputape_host::backends;
 use gputape_host::judge::Tolerance;
 use gputape_host::trial::{Checking, Free, Job};
 use gputape_host::trim::{self, Outcome};
@@ -16,7 +17,7 @@ use gputape_tape::{Tape, text};
 use crate::console::{self, Console};
 use crate::output::{Destination, Template, cannot_write};
 use crate::terminal::{self, Paint};
-use crate::{backends, filter, reading, replay};
+use crate::{filter, reading, replay};
 
 /// Cut a tape down to some of its launches, or submissions
 ///
@@ -80,10 +81,11 @@ fn trim(args: &Args, tape: &Rc<Tape>) -> Result<u8> {
             bail!("{}: submissions have no kernel names; choose them with --launches", failed())
         }
         Level::Kernel => {
-            let written =
-                backends::trim::submissions(tape, range, draft.as_file()).with_context(failed)?;
+            let trimmed =
+                backends::trim(tape, range, draft.as_file().try_clone()?).with_context(failed)?;
+            trimmed.remark().iter().for_each(terminal::warn);
             reading::warn_of_problems(tape, &args.file);
-            written
+            (text::count(trimmed.submissions, "submission"), trimmed.size)
         }
         Level::Opencl => {
             let scratch = replay::scratch()?;

@@ -9,11 +9,10 @@ use std::path::Path;
 
 use anyhow::Result;
 use gputape_core::builtin;
+use gputape_host::trace;
 use gputape_profile::{Dispatch, Profile, Reading, Value};
 use gputape_tape::Tape;
 use serde_json::{Map, json};
-
-use crate::trace;
 
 /// How many of the longest gaps are listed.
 const MAX_GAPS: usize = 5;

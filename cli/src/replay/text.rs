@@ -1,9 +1,9 @@
 //! Words a replay's findings for a person.
 
 use gputape_host::findings::{Checks, Finding, Findings, InvalidAccess, Kind};
+use gputape_host::lines;
 use gputape_tape::{Shown, text};
 
-use crate::lines;
 use crate::terminal::{BAD, GOOD, Paint, WARNING};
 
 /// The text lists no more findings than this.

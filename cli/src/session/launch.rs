@@ -27,7 +27,7 @@ pub struct Family {
     pub ending: Option<Ending>,
     ended_at: Option<Instant>,
     /// Our children from before the program, such as a shell's `>(tee log)`.
-    strangers: BTreeSet<u32>,
+    earlier_children: BTreeSet<u32>,
     _witness: Option<Witness>,
 }
 
@@ -53,7 +53,7 @@ impl Family {
         );
 
         let witness = Witness::start();
-        let strangers = children();
+        let earlier_children = children();
         let restore = signals::install();
         // Orphans become our children, so that we know when the last has ended.
         let _ = set_child_subreaper(Some(getpid()));
@@ -62,7 +62,7 @@ impl Family {
         let child = unsafe { command.pre_exec(restore) }.spawn();
         let pid = child.map_err(|error| cannot_run(&words[0], &error))?.id();
         signals::forward_to(pid);
-        Ok(Family { pid, ending: None, ended_at: None, strangers, _witness: witness })
+        Ok(Family { pid, ending: None, ended_at: None, earlier_children, _witness: witness })
     }
 
     /// Collects the processes that have ended, and says whether any are left.
@@ -74,7 +74,7 @@ impl Family {
                 Ok(None) => {
                     // An empty list means that the system will not show it.
                     let children = children();
-                    return children.is_empty() || !children.is_subset(&self.strangers);
+                    return children.is_empty() || !children.is_subset(&self.earlier_children);
                 }
                 Err(_) => return false,
                 Ok(Some((pid, status))) if pid == self.pid && self.ending.is_none() => {
@@ -82,7 +82,7 @@ impl Family {
                     (self.ending, self.ended_at) =
                         (Some(ending(status.as_raw())), Some(Instant::now()));
                 }
-                Ok(Some((pid, _))) => _ = self.strangers.remove(&pid),
+                Ok(Some((pid, _))) => _ = self.earlier_children.remove(&pid),
             }
         }
     }
@@ -93,7 +93,7 @@ impl Family {
 
     /// The pids and names of our children, and of those that are `recording`.
     pub fn survivors(&self, recording: &BTreeSet<u32>) -> String {
-        let pids = &(&children() - &self.strangers) | recording;
+        let pids = &(&children() - &self.earlier_children) | recording;
         let describe = |pid| {
             format!(
                 "{} {pid}",

@@ -7,11 +7,12 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
 use gputape_backend_opencl::script::{self, lower};
+use gputape_host::backends;
 use gputape_runtime::window::Window;
 use gputape_tape::{Tape, text};
 
 use crate::output::{Destination, cannot_write};
-use crate::{backends, terminal};
+use crate::terminal;
 
 /// What a window came to.
 pub struct Outcome {
@@ -47,7 +48,12 @@ impl Outcome {
         let draft = destination.draft().with_context(|| cannot_write(&destination.name))?;
         let (what, size) = match self.has_opencl {
             true => self.launches(&tape, draft.as_file().try_clone()?)?,
-            false => backends::trim::submissions(&tape, self.launches.clone(), draft.as_file())?,
+            false => {
+                let trimmed =
+                    backends::trim(&tape, self.launches.clone(), draft.as_file().try_clone()?)?;
+                trimmed.remark().iter().for_each(terminal::warn);
+                (text::count(trimmed.submissions, "submission"), trimmed.size)
+            }
         };
         destination.accept(draft.path()).with_context(|| cannot_write(&destination.name))?;
         crate::reading::warn_of_problems(&tape, &destination.name);

@@ -121,6 +121,11 @@ fn only_work_that_needs_a_temporary_folder_fails_without_one_and_names_it() {
     ] {
         lab.gputape(line).run().refuses(status, &["/dev/null/missing", "TMPDIR"]);
     }
+    for (program, status) in [("simple", 0), ("encodings", 2)] {
+        let lab = Lab::with_tape(program);
+        let replay = lab.replay(&[]).env("TMPDIR", "/dev/null/missing").run();
+        assert_eq!(replay.exits(status).stderr.contains("/dev/null/missing"), status != 0);
+    }
 }
 
 #[test]

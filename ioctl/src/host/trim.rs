@@ -34,7 +34,30 @@ pub struct Trimmed {
     pub submissions: u64,
     pub size: u64,
     /// The objects that earlier submissions could have written where the program could not see it.
-    pub unseen: Vec<String>,
+    unseen: Vec<String>,
+}
+
+impl Trimmed {
+    /// What the user should know that the new tape lacks.
+    pub fn remark(&self) -> Option<String> {
+        let (first, objects) =
+            (self.unseen.first()?, text::count(self.unseen.len() as u64, "object"));
+        Some(format!(
+            "the program did not have {objects} mapped, such as {first}, so what earlier submissions wrote there is missing"
+        ))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("with --track-writes, a tape lacks what earlier submissions left; record without it")]
+    TracksWrites,
+    #[error("it has {}, counted from 0, so that range holds none", text::count(*total, "submission"))]
+    OutOfRange { total: u64 },
+    #[error("cannot write the tape: {}", text::cause(.0))]
+    Write(std::io::Error),
+    #[error(transparent)]
+    Contents(#[from] gputape_tape::MissingContents),
 }
 
 /// The objects that the chosen submissions can reach, or `None` for all. Also counts all submissions.
@@ -68,19 +91,18 @@ pub fn trim(
     backends: &[&dyn Backend],
     chosen: Range<u64>,
     file: File,
-) -> Result<Trimmed, String> {
+) -> Result<Trimmed, Error> {
+    if tape.facts.options & gputape_core::builtin::TRACK_WRITES != 0 {
+        return Err(Error::TracksWrites);
+    }
     let (needed, total) = needed(tape, backends, &chosen);
     if chosen.start >= total || chosen.is_empty() {
-        return Err(format!(
-            "it has {}, counted from 0, so that range holds none",
-            text::count(total, "submission")
-        ));
+        return Err(Error::OutOfRange { total });
     }
-    let cannot_write = |error| format!("cannot write the tape: {}", text::cause(&error));
     let maker = concat!("gputape ", env!("CARGO_PKG_VERSION"), ", trimmed");
     let builder =
         Builder::new(file, &tape.schema_text(), tape.facts.options, maker, &tape.facts.command)
-            .map_err(cannot_write)?;
+            .map_err(Error::Write)?;
     let mut trim = Trim { tape, builder, scene: Scene::default(), unseen: Vec::new() };
     let (mut count, mut kept, mut open) = (0, 0, HashSet::new());
     let mut is_past = false;
@@ -134,11 +156,11 @@ pub fn trim(
             _ if is_past && open.is_empty() => break,
             _ => Ok(()),
         };
-        copied.map_err(|missing| missing.to_string())?;
+        copied?;
     }
     Ok(Trimmed {
         submissions: kept,
-        size: trim.builder.finish().map_err(cannot_write)?,
+        size: trim.builder.finish().map_err(Error::Write)?,
         unseen: trim.unseen,
     })
 }

@@ -108,10 +108,10 @@ impl Tape {
         Timeline::new(self, None)
     }
 
-    /// The same, less what a reader of call number `call` and later ones does not need, if there is any
-    /// such. That reader must count what [`Timeline::passed_over`] gives.
+    /// A timeline that skips the chunks before call number `call` which later calls do not depend on, or
+    /// `None` if it could skip none. Its reader must add [`Timeline::passed_over`] to its counts.
     pub fn timeline_for(&self, call: u64) -> Option<Timeline<'_>> {
-        Timeline::new(self, None).hurrying_to(call)
+        Timeline::new(self, None).skipping_to(call)
     }
 
     /// Whether [`Timeline::passed_over`] counts launches. Only a recorder that finishes a tape writes
@@ -139,8 +139,8 @@ impl Tape {
         self.launches.get_or_init(read).as_ref()
     }
 
-    /// Every call and note, as far as no lane lacks a record that another's may depend on. That is all of it,
-    /// unless the tape has several lanes, and was truncated or is still being written.
+    /// Every call and note up to the point where one thread's records end early, since other threads'
+    /// later ones may depend on those. Only a truncated or unfinished tape has such a point.
     pub fn consistent_timeline(&self) -> Timeline<'_> {
         Timeline::new(self, self.facts.horizon)
     }

@@ -28,7 +28,7 @@ fn looped(rig: &Rig, title: &str) -> Result<()> {
         .with_words(1, |words| rig.record_into(&tape, &[], words))?;
     let replayed = |_| {
         let (mut sample, said) =
-            rig.output(cmd!(sh, "{gputape} replay {tape} --loop 101 --json"))?;
+            rig.output(cmd!(sh, "{gputape} replay {tape} --loop 101 --no-check --json"))?;
         let report: Value = serde_json::from_str(&said)?;
         sample.wall_ns =
             report["run_time"]["median_ns"].as_f64().context("the replay gave no time")?;

@@ -71,6 +71,10 @@ impl Plan {
             let path = plan.output(&name.with_added_extension("tape"), job)?;
             plan.words.extend(["-o".into(), path.into()]);
         }
+        ensure!(
+            verb != "baseline" || plan.inputs.is_empty() || !plan.outputs.is_empty(),
+            "give baseline -o OUT, or only the device's copy of the tape would get it"
+        );
         plan.words.extend_from_slice(program);
         Ok(plan)
     }
@@ -137,5 +141,6 @@ fn files_of_this_machine_move_and_a_programs_arguments_do_not() {
         plan("replay Cargo.toml there.tape --input 0=Cargo.toml --output=1=b --junit c").unwrap(),
         "replay J/in0/Cargo.toml there.tape --input 0=J/in1/Cargo.toml --output 1=J/out0/b --junit J/out1/c"
     );
+    assert!(plan("baseline Cargo.toml").is_err() && plan("baseline Cargo.toml -o b").is_ok());
     assert!(plan("record p -o x").is_err() && plan("record -o nowhere/x -- p").is_err());
 }

@@ -1,4 +1,4 @@
-//! `cargo xtask piglit`: whatever passes in piglit must also pass recorded, and replay clean.
+//! `cargo xtask piglit`: whatever passes in piglit must also pass recorded, and replay with no difference.
 
 mod catalogue;
 mod trial;
@@ -128,8 +128,9 @@ fn report(runner: &Runner, tests: &[Test], outcomes: &[Outcome], options: &Optio
     println!("\n{:>7} tests", tests.len());
     println!("{:>7} pass bare", passed(Stage::Bare));
     println!("{:>7} pass recorded", passed(Stage::Record));
-    println!("{:>7} replay clean", passed(Stage::Replay));
-    println!("{:>7} of them with unstable results", sum(|replay| replay.unstable.min(1)));
+    println!("{:>7} replay with no difference", passed(Stage::Replay));
+    println!("{:>7} of them with results in doubt", sum(|replay| replay.unstable.min(1)));
+    println!("{:>7} of them with no result", sum(|it| (it.matched + it.unstable == 0).into()));
     println!("{:>7} launches in them", sum(|replay| replay.launches));
     println!("{matched:>7} results matched");
 

@@ -12,6 +12,9 @@ use tempfile::TempDir;
 
 use super::catalogue::Test;
 
+/// The status of a replay that cannot tell. Many of piglit's tests read nothing back, so it is no failure.
+const INCONCLUSIVE: i32 = 3;
+
 const TAPE: &str = "piglit.tape";
 
 pub struct Runner {
@@ -71,8 +74,13 @@ impl fmt::Display for Outcome {
                 Stage::Record => write!(f, "FAILS RECORDED: {reason}"),
                 Stage::Replay => write!(f, "FAILS IN REPLAY: {reason}"),
             },
+            Self::Clean(Replay { matched: 0, unstable: 0, .. }) => {
+                write!(f, "ran, with no result to check")
+            }
             Self::Clean(Replay { unstable: 0, .. }) => write!(f, "ok"),
-            Self::Clean(Replay { unstable, .. }) => write!(f, "ok, {unstable} results unstable"),
+            Self::Clean(Replay { unstable, .. }) => {
+                write!(f, "inconclusive for {unstable} results")
+            }
         }
     }
 }
@@ -175,7 +183,9 @@ impl Finished {
     }
 
     fn json(&self) -> Result<Value, String> {
-        self.succeeded()?;
+        if self.status.code() != Some(INCONCLUSIVE) {
+            self.succeeded()?;
+        }
         serde_json::from_str(&self.stdout).map_err(|error| format!("bad JSON: {error}"))
     }
 
@@ -248,6 +258,15 @@ mod tests {
         assert!(!passes(125, pass));
         assert!(!passes(0, r#"PIGLIT: {"result": "skip" }"#));
         assert!(!passes(0, r#"PIGLIT: {"subtest": {"result" : "pass"}}"#));
+    }
+
+    #[test]
+    fn a_replay_may_be_inconclusive_and_may_not_differ_or_fail() {
+        let is_read = |code: i32| {
+            let status = ExitStatus::from_raw(code << 8);
+            Finished { status, stdout: "{}".into(), stderr: String::new() }.json().is_ok()
+        };
+        assert_eq!([0, 1, 2, 3].map(is_read), [true, false, false, true]);
     }
 
     #[test]

@@ -1,3 +1,0 @@
-//! What the commands do on a kernel driver's tape.
-
-pub mod trim;

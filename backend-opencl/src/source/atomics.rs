@@ -185,7 +185,7 @@ impl Atomics {
         let is = |at: usize, texts: &[&str]| {
             body.get(at).is_some_and(|token| texts.iter().any(|text| token.is(text)))
         };
-        let mut in_choice = false;
+        let (mut in_choice, mut linked) = (false, HashSet::new());
         for (at, token) in body.iter().enumerate() {
             in_choice = token.is("?") || in_choice && !token.is(";");
             if token.kind == Kind::Literal && has_atomic_instruction(token.text()) {
@@ -207,11 +207,12 @@ impl Atomics {
                 is(after, &[";"]) && !(is(after + 1, &["}"]) && is(after + 2, &[")"]));
             let is_result = starts_statement && after == body.len()
                 || is(before, &["return"]) && ends_statement;
+            let is_used = !(starts_statement && ends_statement);
             if is_result && owner != ANYWHERE {
                 self.edge((token.text(), false), (owner, false));
                 self.edge((token.text(), true), (owner, true));
-            } else {
-                self.link(token.text(), !(starts_statement && ends_statement), owner);
+            } else if linked.insert((token.text(), is_used)) {
+                self.link(token.text(), is_used, owner);
             }
         }
     }

@@ -77,3 +77,9 @@ fn a_loop_resets_program_scope_variables_or_is_refused() {
     let refused = exported(&lab).args(["--loop", "2"]).run();
     assert_contains(&refused.exits(2).stderr, &["program#1 has program-scope variables"]);
 }
+
+#[test]
+fn a_kernel_can_follow_an_address_that_another_has_kept() {
+    let lab = Lab::with_tape("kept_address");
+    assert_contains(&exported(&lab).args(["--loop", "2"]).run().ok().stdout, &["2 matched"]);
+}

@@ -49,6 +49,7 @@ fn an_output_that_rests_on_the_hosts_work_is_refused() {
         ("size", "launch size"),
         ("option", "options of program#2"),
         ("source", "options of program#2"),
+        ("count", "the size or offset"),
         ("loop", "rounds of the loop"),
     ];
     for (variant, cause) in cases {

@@ -7,6 +7,7 @@
     "kernel void twice(global const uint *a, global uint *o, uint add) {\n"                        \
     "    o[get_global_id(0)] = 2 * a[get_global_id(0)] + add + EXTRA;\n"                           \
     "}\n"                                                                                          \
+    "kernel void count(global const uint *a, global uint *n) { *n = 20 + a[1] % 40; }\n"           \
     "kernel void halve(global uint *a, global uint *more) {\n"                                     \
     "    if (a[get_global_id(0)] >>= 4) *more = 1;\n"                                              \
     "}\n"
@@ -77,7 +78,8 @@ int main(int argc, char **argv) {
         items = 20 + result[1] % 40;
     } else if (is("option") || is("source")) {
         char text[1000];
-        sprintf(text, is("option") ? "-DEXTRA=%u" : "#define EXTRA %u\n" SOURCE, result[1] / 3);
+        sprintf(text, is("option") ? "-DEXTRA=%u" : "#define EXTRA %u\n", result[1] / 3);
+        strcat(text, is("option") ? "" : SOURCE);
         program = is("option") ? build(from_source(SOURCE), text) : build(from_source(text), NULL);
         twice = MAKE(clCreateKernel, program, "twice");
     } else if (is("loop")) {
@@ -90,6 +92,16 @@ int main(int argc, char **argv) {
             launch(halve, WORDS);
         }
         last = first;
+    } else if (is("count")) {
+        cl_kernel count = MAKE(clCreateKernel, program, "count");
+        cl_mem counted = empty_buffer(4), other = stage(in, 0, WORDS);
+        SET_ARG(count, 0, first);
+        SET_ARG(count, 1, counted);
+        launch(count, 1);
+        fetch(counted, &add, 4);
+        fetch(other, joined, BYTES);
+        fetch(first, result, 4 * add);
+        return 0;
     } else if (!is("nothing")) {
         UNKNOWN_VARIANT();
     }

@@ -80,10 +80,17 @@ pub struct Feedback {
 
 /// The number of steps whose results the program could have used for later work.
 pub fn horizon(script: &Script) -> usize {
-    let is_read = |step: &Step| matches!(step.action, Action::Read(_));
-    let is_work = |step: &Step| !is_read(step) && !step.uses().is_empty();
-    let last_work = script.steps.iter().rposition(is_work).unwrap_or(0);
-    script.steps[..last_work].iter().rposition(is_read).map_or(0, |last| last + 1)
+    let read =
+        |step: &Step| if let Action::Read(read) = &step.action { Some(read.place) } else { None };
+    let last_before = |earlier: &dyn Fn(&Step) -> bool, later: &dyn Fn(&Step) -> bool| {
+        let end = script.steps.iter().rposition(later).unwrap_or(0);
+        script.steps[..end].iter().rposition(earlier).map_or(0, |last| last + 1)
+    };
+    let is_work = |step: &Step| read(step).is_none() && !step.uses().is_empty();
+    // A count can also say how much of another result to read.
+    let is_count = |step: &Step| read(step).is_some_and(|it| it.size() <= values::FEW_BYTES as u64);
+    let is_part = |step: &Step| read(step).is_some_and(|it| it.size() != script[it.memory].size);
+    last_before(&|step| read(step).is_some(), &is_work).max(last_before(&is_count, &is_part))
 }
 
 impl Feedback {

@@ -14,7 +14,7 @@ use crate::model::Element;
 use crate::script::{Action, Argument, Command, Kernel, Kind, Launch, MemoryId, Place, Script};
 
 /// A result of up to this many bytes is taken for a few numbers that the program may use as they are.
-const FEW_BYTES: usize = 32;
+pub(super) const FEW_BYTES: usize = 32;
 /// Integers up to this are too common to say anything.
 const COMMON: u64 = 16;
 

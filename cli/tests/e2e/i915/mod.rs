@@ -12,6 +12,7 @@ macro_rules! needs_simulator {
 mod drivers;
 mod faults;
 mod igt;
+mod inputs;
 mod ioctls;
 pub mod rig;
 mod tracking;

@@ -167,6 +167,9 @@ mod tests {
         {
             assert_eq!(Expression::parse(text).unwrap_err().0, offset, "{text}");
         }
-        assert!(Expression::parse(&"(".repeat(100_000)).is_err());
+        // A debug build needs the stack of a main thread, which is larger than a test's.
+        let thread = std::thread::Builder::new().stack_size(8 << 20);
+        let parsed = thread.spawn(|| Expression::parse(&"(".repeat(100_000)).is_err());
+        assert!(parsed.unwrap().join().unwrap());
     }
 }

@@ -37,5 +37,6 @@ mod released_tapes;
 mod runtime;
 mod subtle_faults;
 mod trim;
+mod trusted;
 mod verdicts;
 mod ways_in;

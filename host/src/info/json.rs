@@ -30,6 +30,7 @@ impl Info {
             "signal": if let Some(Ending::Killed(signal)) = facts.ending { Some(signal) } else { None },
             "recorder": String::from_utf8_lossy(&facts.recorder),
             "options": options(tape),
+            "baseline": tape.has_baseline(),
             "unix_time": facts.unix_time,
             "duration_ns": self.duration_ns(tape),
             "stalled_ns": self.stalled_ns,

@@ -146,6 +146,7 @@ impl Observer for Checker<'_> {
                 && let Recorded::Hash(hash) = piece.recorded
                 && is_learning
                 && self.brief.is_first
+                && !self.shelf.tape.facts.keeps_results()
                 && self.sent.insert(hash)
             {
                 (self.report)(Evidence::Block(piece.replayed.into()));

@@ -86,7 +86,7 @@ fn assert_cut_short(lab: &Lab, recorded: Outcome) {
     let info = lab.info();
     assert_eq!(info["complete"], false);
     assert!(number(&info["calls"]) >= 14, "{info}");
-    lab.assert_replays(1);
+    lab.assert_replays_with(3, 1);
 }
 
 fn limit_file_size(pid: i32, bytes: u64) {
@@ -171,10 +171,10 @@ fn truncated_tape_of_two_threads_replays_without_differences_even_when_packed() 
         fs::write(lab.path(TAPE), &tape[..tape.len() * 8 / 10]).unwrap();
         let calls = lab.info()["calls"].clone();
         assert!(number(&calls) > 10_000, "intact records must stay readable");
-        lab.assert_replays(1);
+        lab.assert_replays_with(3, 1);
         lab.gputape(&["pack", TAPE, "-o", TAPE]).run().ok();
         assert_eq!(lab.info()["calls"], calls);
-        lab.assert_replays(1);
+        lab.assert_replays_with(3, 1);
     }
 }
 

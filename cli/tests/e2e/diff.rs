@@ -49,16 +49,21 @@ fn one_faulty_launch_among_hundreds_is_named_and_reproduced() {
 fn all_lists_each_faulty_kernel_and_none_that_only_passes_a_fault_on() {
     let lab = Lab::with_tape("long_run");
     let report = diff(&lab, &["--against-build-options", "-DFAULT=2", "--all"]).exits(1).json();
-    assert_eq!(report["kernels"], json!(["halve", "stir"]));
+    assert_eq!(
+        (&report["kernels"], &report["rounding"][0]["kernel"]),
+        (&json!(["stir"]), &"halve".into())
+    );
     assert_eq!(
         texts(list(&report["findings"]), "kernel").iter().filter(|name| **name == "stir").count(),
         1
     );
-    let tolerant =
-        diff(&lab, &["--against-build-options", "-DFAULT=2", "--all", "--tolerance", "ulp=2"])
+    let within = |bounds| {
+        diff(&lab, &["--against-build-options", "-DFAULT=2", "--all", "--tolerance", bounds])
             .exits(1)
-            .json();
-    assert_eq!(tolerant["kernels"], json!(["stir"]));
+            .json()
+    };
+    assert_eq!(within("ulp=0")["kernels"], json!(["halve", "stir"]));
+    assert_eq!(within("ulp=2")["kernels"], json!(["stir"]));
 }
 
 #[test]
@@ -89,12 +94,11 @@ fn a_crash_a_hang_and_a_failed_build_are_findings() {
 #[test]
 fn a_race_is_no_disagreement_and_hides_none() {
     let Some(lab) = Case::new("unstable atomics", 2).record() else { return };
-    let report = diff(&lab, &[]).ok().json();
+    let report = diff(&lab, &["--against", "0"]).json();
+    assert!(report["first"].is_null(), "{report}");
     // On one core the order may be the same every time.
-    assert!(
-        list(&report["races"]).iter().all(|race| place(race) == json!([0, "race", 1, "race"])),
-        "{report}"
-    );
+    let mut races = list(&report["races"]).iter().chain(list(&report["unstable"]));
+    assert!(races.all(|race| race["kernel"] == "race" && race["arg"] == 1), "{report}");
     let report = diff(&lab, &["--against-build-options", "-DFAULT=1"]).exits(1).json();
     assert_eq!(place(&report["first"]), json!([1, "advance", 0, "differs"]));
 }

@@ -62,12 +62,6 @@ fn status_that_differs_fails_the_replay() {
 }
 
 #[test]
-fn unstable_result_is_reported() {
-    let Some(lab) = Case::new("unstable uninitialised", 2).record() else { return };
-    assert_contains(&lab.replay(&[]).run().ok().stdout, &["unstable", "clEnqueueReadBuffer"]);
-}
-
-#[test]
 fn kept_results_give_the_first_offset_and_both_values() {
     let lab = with_results("odd_size 1001");
     lab.assert_replays(1);

@@ -126,13 +126,6 @@ fn device_that_is_not_there() {
 }
 
 #[test]
-fn tape_without_contents_cannot_pass_a_check() {
-    let lab = Lab::new();
-    lab.record(&["--calls-only"], &lab.program("simple")).run().ok();
-    assert_contains(&lab.replay(&[]).run().stderr, &["--calls-only"]);
-}
-
-#[test]
 fn bad_usage() {
     let lab = Lab::with_tape("simple");
     for line in [

@@ -77,10 +77,16 @@ fn every_command_uses_what_is_intact_and_names_what_is_not() {
         assert_eq!(lab.info()["launches"] != 0, has_work);
         for (outcome, line) in run_all(&lab, &lab.path(TAPE)).zip(COMMANDS) {
             assert!(outcome.stdout.contains(words) || outcome.stderr.contains(words), "{outcome}");
-            // A check of a damaged tape cannot pass.
-            let is_check = line.starts_with("replay") || line.starts_with("diff");
+            // A check of a tape that is not whole cannot pass.
+            let is_check = ["replay", "diff", "profile"].iter().any(|verb| line.starts_with(verb));
             if has_work {
-                outcome.exits(if is_check && words == "are damaged" { 2 } else { 0 });
+                outcome.exits(if !is_check {
+                    0
+                } else if words == "are damaged" {
+                    2
+                } else {
+                    3
+                });
             }
         }
     }

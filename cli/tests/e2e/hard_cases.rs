@@ -91,7 +91,7 @@ cases! {
 cases! {
     uninitialised_bytes: Case::new("unstable uninitialised", 2).unstable();
     address_that_each_process_has_elsewhere: Case::new("entangled address", 2).may_be_unstable();
-    order_of_atomics: Case::new("unstable atomics", 2).may_be_unstable();
+    order_of_atomics: Case::new("unstable atomics", 2).may_be_unstable().freeing("buffer#1");
 }
 
 // Kernel arguments and handles.

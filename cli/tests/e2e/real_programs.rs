@@ -44,8 +44,9 @@ fn assert_replays_whole(lab: &Lab, launches: u64) {
 fn assert_replays_unchecked(lab: &Lab, launches: u64) {
     lab.keep_tape();
     lab.assert_complete(launches);
-    let report = lab.replay(&["--json"]).run().ok().json();
+    let report = lab.replay(&["--json"]).run().exits(3).json();
     assert_eq!(report["launches"], launches, "{report}");
+    assert_contains(report["reason"].as_str().unwrap(), &["nothing was checked"]);
 }
 
 /// For a program whose launches depend on its version.

@@ -27,7 +27,9 @@ fn an_uninitialised_element_hides_no_wrong_one() {
 #[test]
 fn an_edit_that_leaves_a_result_unwritten_differs() {
     let lab = recorded("all_but_one");
-    for (body, status) in [("if (get_global_id(0)) x[get_global_id(0)] = 5;", 0), ("", 1)] {
+    // That depends on whether a pass can reproduce the element that is never written.
+    let unedited = lab.replay(&[]).run().status;
+    for (body, status) in [("if (get_global_id(0)) x[get_global_id(0)] = 5;", unedited), ("", 1)] {
         fs::write(
             lab.path("edit.cl"),
             format!("kernel void all_but_one(global float *x) {{ {body} }}"),
@@ -41,7 +43,7 @@ fn an_edit_that_leaves_a_result_unwritten_differs() {
 #[test]
 fn a_tolerated_difference_is_not_blamed_on_the_next_kernel() {
     let lab = recorded("drifts");
-    assert_eq!(faulty_diff(&lab, &["--json"]).exits(1).json()["first"]["kernel"], "drifts");
+    assert_eq!(faulty_diff(&lab, &["--json"]).exits(3).json()["rounding"][0]["kernel"], "drifts");
     faulty_diff(&lab, &["--tolerance", "ulp=4"]).ok();
 }
 
@@ -55,7 +57,18 @@ fn a_race_in_a_buffer_hides_no_steady_difference_there() {
 #[test]
 fn the_reproducer_has_neither_sides_build_options() {
     let lab = recorded("drifts");
-    lab.gputape(&["diff", TAPE, "--build-options", "-DFAULT=1", "-o", "repro"]).run().exits(1);
+    lab.gputape(&[
+        "diff",
+        TAPE,
+        "--build-options",
+        "-DFAULT=1",
+        "--tolerance",
+        "ulp=0",
+        "-o",
+        "repro",
+    ])
+    .run()
+    .exits(1);
     line_with(
         &fs::read_to_string(lab.path("repro/report.txt")).unwrap(),
         &["--options -DFAULT=1", "reference"],

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use gputape_engine::{Element, History, Piece, Recorded, Retyped, Subject};
+use gputape_engine::{Element, History, Piece, Recorded, Retyped, Subject, Writer};
 
 use super::*;
 
@@ -89,10 +89,11 @@ impl Case {
     /// A recording on `device`, whose fresh memory held zeros, to be replayed on one of its kind.
     fn new(device: &Device, keeps_bytes: bool, seed: u64) -> Case {
         let mut rng = Rng::with_seed(seed);
-        Case {
+ let history = History { writer: Some(Writer { call: 0, name: "".into(), kernel: None }), ..History::default() };
+ Case {
             recorded: run(device, 0, &mut rng),
             keeps_bytes,
-            subject: Subject { size: 4 * WORDS as u64, ..Subject::default() },
+            subject: Subject { size: 4 * WORDS as u64, history, ..Subject::default() },
             rules: Rules { is_own: true, can_fill: true, ..Rules::default() },
             litter: 0x11,
             baseline: BTreeMap::new(),

@@ -1,7 +1,7 @@
 //! A tiny program that is run bare, recorded, replayed without its files, and replayed on a faulty
 //! driver. Its tape is also trimmed, and exported as C.
 
-use super::{Driver, Fault, Lab, Run, Skip, TAPE, compile};
+use super::{Driver, Fault, Lab, Run, Skip, TAPE, compile, number};
 use std::fs;
 use std::process::Command;
 
@@ -21,7 +21,9 @@ pub struct Case {
     first: Option<&'static str>,
     fault: Fault,
     spoilt: u64,
+    /// The least number of results that are in doubt until the tape has a baseline.
     unstable: Option<u64>,
+    free: Option<&'static str>,
     not_plain: Option<&'static str>,
     export_notices: bool,
 }
@@ -42,6 +44,7 @@ impl Case {
             fault: Fault::Define,
             spoilt: 1,
             unstable: None,
+            free: None,
             not_plain: None,
             export_notices: true,
         }
@@ -102,6 +105,11 @@ impl Case {
         Self { unstable: Some(u64::from(!self.driver.is_unknown())), ..self }
     }
 
+    /// No baseline can sample every value that this object may hold.
+    pub fn freeing(self, object: &'static str) -> Self {
+        Self { free: Some(object), ..self }
+    }
+
     /// The tape has no plain form, and the refusal has these words.
     pub fn not_plain(self, cause: &'static str) -> Self {
         Self { not_plain: Some(cause), ..self }
@@ -118,19 +126,22 @@ impl Case {
         if let Some(layer) = self.replay_layer {
             lab.set("OPENCL_LAYERS", compile::layer(layer));
         }
-        match self.unstable {
-            None => lab.assert_replays(self.launches),
-            Some(least) => {
-                let unstable = lab.assert_replays_allowing_unstable(self.launches);
-                assert!((least..=1).contains(&unstable), "{unstable} unstable results");
-            }
+        if let Some(least) = self.unstable {
+            let report = lab.replay(&["--json"]).run();
+            let doubts = number(&report.json()["checks"]["unstable"]);
+            assert!(doubts >= least, "{report}");
+            report.exits(if doubts == 0 { 0 } else { 3 });
+            lab.gputape(&["baseline", TAPE])
+                .args(self.free.iter().flat_map(|it| ["--free", it]))
+                .run()
+                .ok();
         }
+        lab.assert_replays(self.launches);
         lab.assert_notices(self.fault, self.spoilt);
         if let Some(cause) = self.not_plain {
             lab.gputape(&["export", TAPE, "--to", "c", "-o", "c"]).run().refuses(2, &[cause]);
         } else if self.launches != 0 {
-            let remarks = lab.assert_trims(self.launches);
-            assert!(self.unstable.is_some() || !remarks.contains("another result"), "{remarks}");
+            lab.assert_trims(self.launches);
             lab.assert_exports(Some(self.fault).filter(|_| self.export_notices));
         }
     }

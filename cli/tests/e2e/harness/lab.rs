@@ -138,20 +138,19 @@ impl Lab {
         assert_eq!(info["launches"], launches, "launches on the tape");
     }
 
-    /// The tape replays with this many launches, some results that match and none that differ.
-    /// Returns how many are unstable.
+    /// The tape replays with this status and this many launches, with some results that match and no others.
     #[track_caller]
-    pub fn assert_replays_allowing_unstable(&self, launches: u64) -> u64 {
-        let report = self.replay(&["--json"]).run().ok().json();
+    pub fn assert_replays_with(&self, status: i32, launches: u64) {
+        let report = self.replay(&["--json"]).run().exits(status).json();
+        let checks = &report["checks"];
         assert_eq!(report["launches"], launches, "{report}");
-        assert_eq!(report["checks"]["differ"], 0, "{report}");
-        assert!(number(&report["checks"]["match"]) > 0, "nothing was checked: {report}");
-        number(&report["checks"]["unstable"])
+        assert_eq!((&checks["differ"], &checks["unstable"]), (&0.into(), &0.into()), "{report}");
+        assert!(number(&checks["match"]) > 0, "nothing was checked: {report}");
     }
 
     #[track_caller]
     pub fn assert_replays(&self, launches: u64) {
-        assert_eq!(self.assert_replays_allowing_unstable(launches), 0, "unstable results");
+        self.assert_replays_with(0, launches);
     }
 
     /// A replay on a faulty driver fails, with at least this many results that differ.

@@ -10,22 +10,17 @@ impl Lab {
         let report = self.gputape(&["replay", tape, "--json"]).run().ok().json();
         assert_eq!(report["launches"], launches, "{report}");
         let checks = &report["checks"];
-        assert!(
-            number(&checks["match"]) + number(&checks["unstable"]) > 0,
-            "nothing was checked: {report}"
-        );
+        assert!(number(&checks["match"]) > 0, "nothing was checked: {report}");
     }
 
-    /// Up to three launches from the middle make a tape that replays. Returns what `trim` said.
+    /// Up to three launches from the middle make a tape that replays.
     #[track_caller]
-    pub fn assert_trims(&self, launches: u64) -> String {
+    pub fn assert_trims(&self, launches: u64) {
         let (start, end) = (launches / 2, launches.min(launches / 2 + 3));
-        let trimmed = self
-            .gputape(&["trim", TAPE, "--launches", &format!("{start}..{end}"), "-o", "trim.tape"])
+        self.gputape(&["trim", TAPE, "--launches", &format!("{start}..{end}"), "-o", "trim.tape"])
             .run()
             .ok();
         self.assert_part_replays("trim.tape", end - start);
-        trimmed.stderr
     }
 
     /// Builds the C program in a folder, with every warning an error, and returns the command that runs it.

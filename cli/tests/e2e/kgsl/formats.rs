@@ -35,7 +35,8 @@ fn an_exported_rd_file_decodes_and_replays_as_its_tape_does() {
         assert_eq!(lab.gputape(&["info", name, "--json"]).run().ok().json()["submissions"], 24);
     }
     assert!(fs::read(lab.path("run.rd")).unwrap().starts_with(&section(13, &[630])));
-    lab.gputape(&["replay", "run.rd.gz"]).env("KGSL_SIM_LOG", "rd.log").run().ok();
+    lab.gputape(&["replay", "run.rd.gz"]).env("KGSL_SIM_LOG", "rd.log").run().exits(3);
+    lab.gputape(&["replay", "run.rd.gz", "--no-check"]).run().ok();
     let buffers = |log: &str| log.lines().filter(|line| line.starts_with("ib")).collect::<String>();
     let log = fs::read_to_string(lab.path("rd.log")).unwrap();
     assert_eq!(buffers(&log), buffers(&recorded_log(&lab)));
@@ -114,7 +115,7 @@ fn a_damaged_rd_file_is_read_as_far_as_it_goes() {
             &["export", "file", "--to", "rd", "-o", "out"],
         ] {
             let run = lab.gputape(command).env("KGSL_SIM_CHIP", "0x05040001").run();
-            assert!(run.status <= 2 && !run.stderr.contains("panicked"), "byte {at}: {run}");
+            assert!(run.status <= 3 && !run.stderr.contains("panicked"), "byte {at}: {run}");
         }
     }
 }

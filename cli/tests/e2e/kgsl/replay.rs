@@ -95,15 +95,39 @@ fn a_wrong_result_is_named_in_any_run() {
     assert!(list(&first["differences"]).iter().all(|found| found["submission"] == 5), "{first}");
     for wait in ["each", "last"] {
         let mut looped = lab.replay(&["--json", "--loop", "3", "--wait", wait]);
+        let later = looped.env("KGSL_SIM_FAULTS", "wrong@29").run().exits(3).json();
+        assert_eq!(later["unstable"][0]["run"], 2, "{later}");
+    }
+    // A baseline shows that the program is not to blame.
+    lab.gputape(&["baseline", TAPE]).run().ok();
+    for wait in ["each", "last"] {
+        let mut looped = lab.replay(&["--json", "--loop", "3", "--wait", wait]);
         let later = looped.env("KGSL_SIM_FAULTS", "wrong@29").run().exits(1).json();
         assert_eq!(later["differences"][0]["run"], 2, "{later}");
     }
 }
 
 #[test]
-fn a_time_that_the_gpu_stores_is_unstable() {
-    let (report, _) = replayed(&recorded("habits reads_clock"), &[]);
-    assert_eq!((&report["checks"]["match"], &report["checks"]["unstable"]), (&1.into(), &1.into()));
+fn a_time_that_the_gpu_stores_is_inconclusive_until_there_is_a_baseline() {
+    let lab = recorded("habits reads_clock");
+    for options in [&["--json"][..], &["--json", "--loop", "2"]] {
+        let report = lab.replay(options).run().exits(3).json();
+        assert_eq!(
+            (&report["checks"]["differ"], &report["unstable"][0]["kind"]),
+            (&0.into(), &"race".into())
+        );
+    }
+    lab.gputape(&["baseline", TAPE]).run().ok();
+    for options in [&[][..], &["--loop", "2"], &["--loop", "2", "--wait", "last"]] {
+        lab.replay(options).run().ok();
+        lab.replay(options).env("KGSL_SIM_FAULTS", "wrong@0").run().exits(1);
+    }
+}
+
+#[test]
+fn a_loop_waits_before_the_cpu_overwrites_a_zero_that_is_still_to_be_read() {
+    let lab = recorded("zeros");
+    lab.replay(&["--loop", "5", "--wait", "last"]).env("KGSL_SIM_LATENCY_US", "5000").run().ok();
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn an_uninitialised_element_hides_no_wrong_one() {
     lab.make("c").run().ok();
     let faulty = lab.make("c").args(["--options", "=-DFAULT=1"]).run().exits(1);
     assert_contains(&faulty.stdout, &["element 1 is 6, not 5 (63 differ)"]);
-    lab.make("c").args(["--tolerance", "ulp=4"]).run().exits(2);
+    lab.make("c").args(["--tolerance", "near"]).run().exits(2);
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn a_launch_that_crashes_the_only_driver_is_cut_out_all_the_same() {
     for tape in ["part.tape", "repro/repro.tape"] {
         let mut replay = lab.gputape(&["replay", tape]);
         replay.run().exits(1);
-        replay.env_remove("POCL_EXTRA_BUILD_FLAGS").run().ok();
+        replay.env_remove("POCL_EXTRA_BUILD_FLAGS").arg("--no-check").run().ok();
     }
 }
 

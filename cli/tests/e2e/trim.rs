@@ -58,7 +58,8 @@ fn a_device_that_goes_wrong_before_the_range_is_reported() {
     let lab = Lab::with_tape("stale_write whole");
     let mut trim = lab.gputape(&["trim", TAPE, "--launches", "1..2", "-o", "part.tape"]);
     Fault::Define.inject(lab.driver, &mut trim);
-    assert_contains(&trim.run().ok().stderr, &["another result"]);
+    trim.run().exits(1);
+    assert!(!lab.path("part.tape").exists());
 }
 
 #[test]

@@ -7,6 +7,7 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
+use gputape_backend_opencl::replay::title;
 use gputape_backend_opencl::script::lockstep::{Reply, Request, When, is_compared, place_of};
 use gputape_backend_opencl::script::{Access, Action, Script, Step, Use, element_of};
 use gputape_engine::{History, Subject};
@@ -216,9 +217,12 @@ impl Search<'_, '_, '_> {
     }
 
     fn rule(&self, dispute: &Dispute, size: u64) -> Option<Kind> {
+        // One device under one driver orders atomics alike on both sides, unless it is seen to race.
+        let [reference, against] = self.sides.devices.each_ref().map(title);
+        let knows_order = self.sides.tape.has_baseline() || reference == against;
         let ruling = match dispute.gap.count {
             0 => return None,
-            _ if dispute.needs_evidence() => dispute.rule(self.sides.tape.has_baseline()),
+            _ if dispute.needs_evidence() => dispute.rule(knows_order),
             _ => Ruling::Differs(dispute.gap.clone()),
         };
         Some(match ruling {

@@ -89,8 +89,11 @@ impl Case {
     /// A recording on `device`, whose fresh memory held zeros, to be replayed on one of its kind.
     fn new(device: &Device, keeps_bytes: bool, seed: u64) -> Case {
         let mut rng = Rng::with_seed(seed);
- let history = History { writer: Some(Writer { call: 0, name: "".into(), kernel: None }), ..History::default() };
- Case {
+        let history = History {
+            writer: Some(Writer { call: 0, name: "".into(), kernel: None }),
+            ..History::default()
+        };
+        Case {
             recorded: run(device, 0, &mut rng),
             keeps_bytes,
             subject: Subject { size: 4 * WORDS as u64, history, ..Subject::default() },

@@ -198,7 +198,9 @@ impl Outcome {
     /// A failure with nothing on standard output and one line, with these parts, on standard error.
     #[track_caller]
     pub fn refuses(self, status: i32, parts: &[&str]) -> Self {
-        let message = self.stderr.to_lowercase();
+        let is_cause = |line: &&str| !line.starts_with("gputape: replaying on ");
+        let message =
+            self.stderr.lines().filter(is_cause).collect::<Vec<_>>().join("\n").to_lowercase();
         let clear = message.lines().count() == 1
             && !message.contains("panicked")
             && parts.iter().all(|part| message.contains(&part.to_lowercase()));

@@ -42,12 +42,18 @@ cases! {
     work_that_waits_for_the_cpu: Case("habits gpu_waits", 2);
 }
 
+/// Words that the CPU and the GPU both wrote are in doubt until there is a baseline.
+fn settle(lab: &Lab) {
+    lab.gputape(&["baseline", TAPE]).run().ok();
+}
+
 fn check_tinygrad(settings: &[(&str, &str)]) -> Lab {
     let lab = lab();
     let mut program = tinygrad(&lab);
     program.envs(settings.iter().copied()).env("KGSL_SIM_LOG", "recorded.log");
     lab.record(&[], &program).run().ok();
     lab.assert_complete(0);
+    settle(&lab);
     let (report, log) = replayed(&lab, &[]);
     assert_eq!(log, recorded_log(&lab));
     assert!(
@@ -148,7 +154,9 @@ fn an_address_that_the_replay_itself_uses_is_had_in_another_process() {
 #[test]
 fn threads_and_processes_replay() {
     for (line, submissions) in [("habits threads", 20), ("habits processes", 5)] {
-        let (report, _) = replayed(&recorded(line), &[]);
+        let lab = recorded(line);
+        settle(&lab);
+        let (report, _) = replayed(&lab, &[]);
         assert_eq!(report["submissions"], submissions);
         assert!(number(&report["checks"]["match"]) >= submissions / 2, "{report}");
     }

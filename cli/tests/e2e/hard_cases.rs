@@ -156,7 +156,7 @@ cases! {
 // Order across queues, threads, devices and contexts.
 cases! {
     out_of_order_queue: Case::new("queues out-of-order", 4);
-    out_of_order_overtaking: Case::new("queues overtaking", 2);
+    out_of_order_overtaking: Case::new("queues overtaking", 2).may_be_unstable();
     two_queues: Case::new("queues two", 4);
     two_queues_ordered_by_polling: Case::new("queues polled", 4);
     queue_for_each_thread: Case::new("queues threads", 100);

@@ -141,6 +141,10 @@ fn a_disassembly_follows_chains_and_relocations() {
 #[test]
 fn a_batch_that_polls_gets_the_programs_store() {
     let rig = Rig::with_tape("cases semaphore");
+    // The program and the batch write at the same time, so the tape cannot say whose each word is.
+    let doubt = rig.replay("", &["--timeout", "0.5"]).run().exits(3);
+    assert_contains(&doubt.stdout, &["submission 0 (call", "EXECBUFFER"]);
+    rig.lab.gputape(&["baseline", TAPE, "--timeout", "0.5"]).run().ok();
     let report = rig.replay("", &["--timeout", "0.5", "--json"]).run().ok().json();
     assert_eq!((&report["submissions"], &report["checks"]["differ"]), (&2.into(), &0.into()));
     assert!(number(&report["checks"]["match"]) > 0, "{report}");

@@ -316,7 +316,13 @@ impl Pass<'_, '_> {
         let may_be_cpu = is_unsure || self.part.is_shared_at(self.latest.0);
         let is_early = is_unsure && !self.running.is_empty();
         let is_contested = is_early || may_be_cpu && !check.has_wrong_write;
-        let subject = Subject { is_contested, ..self.latest.1.subject(object, ticket) };
+        // Until a submission has ended, a result is the work of the oldest that still runs.
+        let oldest = self.running.iter().min_by_key(|(ticket, _)| **ticket);
+        let place = match oldest {
+            Some((_, (place, _))) if self.times.is_empty() => place,
+            _ => &self.latest.1,
+        };
+        let subject = Subject { is_contested, ..place.subject(object, ticket) };
         if let Some(plan) = &mut self.plan {
             plan.checked(object, &subject);
         }

@@ -10,6 +10,7 @@ mod event;
 pub mod export;
 pub mod filter;
 pub mod findings;
+pub mod flight;
 mod import;
 pub mod info;
 pub mod judge;

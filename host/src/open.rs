@@ -21,6 +21,10 @@ pub struct OpenError {
 pub fn open(path: &Path) -> Result<Tape, OpenError> {
     let opened = match Tape::open(path) {
         Err(Error::NotATape) => import::open(path),
+        Ok(tape) if tape.flight.is_some() => {
+            return crate::flight::convert(tape)
+                .map_err(|error| OpenError { path: path.into(), cause: error.into() });
+        }
         opened => opened.map_err(Cause::from),
     };
     let mut tape = opened.map_err(|cause| OpenError { path: path.into(), cause })?;

@@ -202,6 +202,15 @@ impl Builder {
         );
     }
 
+    /// Says that it ended as another tape did, and lacks what that lacks.
+    pub fn end_as(&mut self, tape: &crate::Tape) {
+        let lacks = tape.problems().into_iter().map(|problem| format!("some records: {problem}"));
+        let mut facts: Vec<_> =
+            lacks.flat_map(|what| crate::facts::unrecorded_fact(&what)).collect();
+        facts.extend(tape.facts.ending.map(crate::Ending::to_fact).unwrap_or_default());
+        self.writer.add(ChunkKind::FACTS, &facts);
+    }
+
     /// Ends the tape, and returns its size.
     pub fn finish(mut self) -> io::Result<u64> {
         self.flush();

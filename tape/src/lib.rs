@@ -31,7 +31,7 @@ pub use contents::{Blocks, Contents};
 pub use error::{Error, MissingContents};
 pub use facts::{Cut, Ending, Facts, Limit};
 pub use ranges::Ranges;
-pub use reader::Tape;
+pub use reader::{Flight, Tape};
 pub use record::Record;
 pub use recorder::{OpenCall, Recorder};
 pub use schema::{Kind, Schema};

@@ -13,6 +13,7 @@ use gputape_core::builtin;
 use gputape_core::chunk::{ChunkHeader, ChunkKind};
 use gputape_core::record::{self, Data, Phase, Records, Values};
 use gputape_core::ring::{Consumer, Memory};
+use gputape_runtime::flight::Reels;
 use gputape_runtime::shared::{self, Control, ControlFile, Folder, Heading, LaneFile};
 use gputape_runtime::sys::{self, Errno};
 
@@ -30,6 +31,9 @@ const GROWTH_BETWEEN_FULL_DRAINS: [u64; 2] = [16 << 10, 4 << 20];
 
 /// With more than this waiting in a lane, its thread may soon have to wait for us.
 const BACKLOG: usize = 1 << 20;
+
+/// How often a flight recording is rid of processes that have ended, as a part of its stretch.
+const TIDIES_IN_A_STRETCH: u64 = 4;
 
 /// A call that has started and not ended.
 #[derive(Clone, Copy, Debug)]
@@ -65,6 +69,9 @@ pub struct Recorder {
     /// Tells programs that someone is draining their lanes, until this process dies.
     _lock: sys::File,
     writer: Writer,
+    /// Where a flight recording's lanes go, and when its folder was last tidied. The tape has only facts.
+    reels: Reels,
+    tidied: Instant,
     lanes: BTreeMap<u32, Lane>,
     lanes_seen: u32,
     /// How many lanes have been mapped, including those that have ended since.
@@ -104,6 +111,8 @@ impl Recorder {
             control,
             _lock: lock,
             writer: Writer::resume(tape)?,
+            reels: Reels::new(),
+            tidied: Instant::now(),
             lanes: BTreeMap::new(),
             lanes_seen: 0,
             lanes_found: 0,
@@ -151,12 +160,27 @@ impl Recorder {
         // Whatever led to a ticket below this one is in a lane by now, so it is drained below.
         let ticket = self.control.ticket.load(Acquire);
         std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
-        if let Err(error) = self.drain_up_to(ticket, all) {
+        // A sweep must see every record of the stretch that it keeps.
+        let floors = self.reels.floors();
+        let all = all || !floors.is_empty();
+        if let Err(error) = self.drain_up_to(ticket, all).and_then(|()| self.tidy(&floors)) {
             self.give_up(&error);
         }
         if all {
             self.horizon = 2 * ticket + 1;
         }
+    }
+
+    fn tidy(&mut self, floors: &[[u64; 2]]) -> io::Result<()> {
+        let period = Duration::from_nanos(self.control.flight.stretch() / TIDIES_IN_A_STRETCH);
+        if !self.control.flight.is_on()
+            || self.full.is_some()
+            || floors.is_empty() && self.tidied.elapsed() < period
+        {
+            return Ok(());
+        }
+        self.tidied = Instant::now();
+        self.reels.tidy(&self.folder, &self.control, floors).map_err(os_error)
     }
 
     /// Lanes are drained unevenly, so with several, the tape is told how far all of them are whole.
@@ -177,7 +201,7 @@ impl Recorder {
     }
 
     fn mark(&mut self, ticket: u64) -> io::Result<()> {
-        if self.writer.blocks_only || self.full.is_some() {
+        if self.writer.blocks_only || self.full.is_some() || self.control.flight.is_on() {
             return Ok(());
         }
         let fact = shared::horizon_fact(self.control.clock().pair(), ticket.max(1));
@@ -230,7 +254,7 @@ impl Recorder {
             while left != 0 {
                 self.writer.is_behind = lane.ring.waiting() > BACKLOG;
                 let mut watched = Vec::new();
-                let see = |record: &record::Record, bytes: &[u8]| {
+                let mut see = |record: &record::Record, bytes: &[u8]| {
                     // A reader could not tell how deep it was after passing over nested calls.
                     let is_nested = lane.open.len() > usize::from(record.phase != Phase::Entry);
                     match record.phase {
@@ -251,7 +275,22 @@ impl Recorder {
                     }
                     if is_nested { Weight::Lasting } else { (self.weigh)(record) }
                 };
-                let len = self.writer.span(number, lane.ring.position(), lane.ring.read(), see);
+                let (position, span) = (lane.ring.position(), lane.ring.read());
+                let len = if self.control.flight.is_on() {
+                    let reel = self.reels.write(
+                        &self.folder,
+                        &self.control,
+                        (number, &lane.file),
+                        position,
+                        span,
+                    );
+                    reel.map_err(os_error)?;
+                    let records = Records::new(span).flatten();
+                    records.for_each(|record| _ = see(&record, &[]));
+                    Some(span.len())
+                } else {
+                    self.writer.span(number, position, span, see)
+                };
                 // Only a program that wrote over its own lane gets here with no length.
                 let len = len.ok_or(io::Error::from_raw_os_error(libc::EBADMSG))?;
                 self.writer.flush()?;
@@ -323,11 +362,15 @@ impl Recorder {
             // After an exec the process lives on, and its calls will never return.
             self.abandoned.extend(lane.unfinished());
             lane.open.clear();
+            if !running && self.control.flight.is_on() {
+                self.reels.end(&self.folder, &self.control, lane.file.born().load(Relaxed));
+            }
             if !running {
                 sys::remove(&self.folder.path(&name));
             }
             running
         });
+        self.reels.remove_gone(&self.folder, 2);
         alive
     }
 
@@ -364,6 +407,11 @@ impl Recorder {
                 facts.extend(cut.to_fact());
             }
             self.writer.add(ChunkKind::FACTS, &facts);
+            if self.control.flight.is_on() {
+                // The tape must stay unfinished, so that it leads to the reels.
+                self.reels.remove_gone(&self.folder, usize::MAX);
+                return self.writer.flush().map(|()| (self.writer.len(), cut));
+            }
             let error = match self.writer.finish() {
                 Ok(size) => return Ok((size, cut)),
                 Err(error) => error,

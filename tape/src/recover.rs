@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 
-use gputape_core::chunk;
+use gputape_core::chunk::{self, ChunkHeader};
 use gputape_core::ring::{Consumer, Counter, Memory, Storage};
 use gputape_runtime::shared::{self, ControlFile, Folder, LaneFile};
 use gputape_runtime::sys::Errno;
@@ -52,13 +52,16 @@ pub fn folder_beside(tape: &Path, name: &[u8]) -> Option<PathBuf> {
     Some(tape.canonicalize().ok()?.with_file_name(name))
 }
 
+/// The shared state in `path`, if that holds this recording.
+pub fn control(path: &Path, recording: u64) -> Option<ControlFile> {
+    let control = ControlFile::open(&Folder::new(path.as_os_str().as_bytes()), false).ok();
+    control.filter(|control| control.recording.load(Ordering::Relaxed) == recording)
+}
+
 /// Reads `path`, or returns `None` if it does not hold this recording. It changes nothing there.
 pub fn leftovers(path: &Path, recording: u64) -> io::Result<Option<Leftovers>> {
     let folder = Folder::new(path.as_os_str().as_bytes());
-    let Ok(control) = ControlFile::open(&folder, false) else { return Ok(None) };
-    if control.recording.load(Ordering::Relaxed) != recording {
-        return Ok(None);
-    }
+    let Some(control) = control(path, recording) else { return Ok(None) };
     let mut live = folder.is_locked(shared::CONTROL) == Ok(true);
     let spill = |lane| Source::Path(path.join(shared::lane_name(lane, shared::SPILL)).into());
     let mut sources: Vec<_> = lanes_in(path, shared::SPILL)?.into_iter().map(spill).collect();
@@ -78,21 +81,36 @@ pub fn leftovers(path: &Path, recording: u64) -> io::Result<Option<Leftovers>> {
     Ok(Some(Leftovers { sources, short_lanes, cut, live }))
 }
 
-/// What waits in a ring, as chunks. The ring stays as it is, and may still be in use.
-#[allow(unsafe_code)]
+/// What waits in a ring, as a chunk.
 fn undrained(lane: u32, file: &LaneFile) -> Vec<u8> {
+    let ((position, bytes), mut chunk) = (waiting(file), Vec::new());
+    if !bytes.is_empty() {
+        let header = ChunkHeader::for_span(lane, position, &bytes);
+        let _ = chunk::write(header, &bytes, &mut |bytes| io::Write::write_all(&mut chunk, bytes));
+    }
+    chunk
+}
+
+/// Where the records that wait in a ring start, and their bytes. The ring stays as it is, and may still
+/// be in use.
+#[allow(unsafe_code)]
+pub fn waiting(file: &LaneFile) -> (u32, Vec<u8>) {
     // SAFETY: the memory is used only within this function.
     let memory = unsafe { file.ring() };
     // SAFETY: `ReadOnly` releases nothing.
     let mut ring = unsafe { Consumer::new(ReadOnly(memory)) };
-    let start = ring.position();
-    let mut chunks = Vec::new();
-    let written =
-        chunk::drain(&mut ring, lane, &mut |bytes| io::Write::write_all(&mut chunks, bytes));
-    // If someone else drained it meanwhile, the producer may have written over what we read.
+    let (start, mut bytes) = (ring.position(), Vec::new());
+    // The contents of a ring lie in at most two spans.
+    for _ in 0..2 {
+        let before = bytes.len();
+        bytes.extend_from_slice(ring.read());
+        ring.release(bytes.len() - before);
+    }
+    // The producer may have written over whatever someone else has drained meanwhile.
     std::sync::atomic::fence(Ordering::Acquire);
-    let undisturbed = memory.load(Counter::Tail, Ordering::Acquire) == start;
-    if written.is_ok() && undisturbed { chunks } else { Vec::new() }
+    let tail = memory.load(Counter::Tail, Ordering::Acquire);
+    bytes.drain(..bytes.len().min(tail.wrapping_sub(start) as usize));
+    (tail, bytes)
 }
 
 /// A ring whose counters cannot be moved.

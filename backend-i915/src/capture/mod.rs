@@ -5,6 +5,7 @@
 //! kind, through a dma-buf, or from another process.
 
 mod chains;
+mod lasting;
 mod mappings;
 mod objects;
 mod submit;
@@ -14,7 +15,7 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use gputape_core::record::{Data, Value};
 use gputape_ioctl::Request;
-use gputape_ioctl::capture::{self, Device, Driver, File, Ioctl, Turn, files};
+use gputape_ioctl::capture::{self, Device, Driver, File, Ioctl, Turn, files, flight};
 use gputape_runtime::Thread;
 use gputape_runtime::sys::Errno;
 
@@ -62,11 +63,16 @@ fn claims(thread: &Thread, device: Device) -> bool {
 fn opened(thread: &Thread, file: File, device: Device) {
     let pci_id = device.param(param::CHIPSET_ID).unwrap_or(0) as u64;
     thread.note(kinds::DEVICE.id, &[file.id.0.into(), pci_id.into()]);
+    flight::keep(thread, [file.id.0, flight::DEVICE, 0, 0]);
     objects::opened(file);
 }
 
 fn ioctl(call: &mut Ioctl) {
-    match Id::of(call.request) {
+    let id = Id::of(call.request);
+    if gputape_runtime::flight::is_on() && !id.is_some_and(Id::is_submission) {
+        lasting::before(call, id);
+    }
+    match id {
         None => drop(call.record(&kinds::OTHER)),
         Some(id) if id.is_submission() => submit::record(call, id),
         Some(
@@ -96,6 +102,7 @@ fn record(call: &mut Ioctl, id: Id) {
     if !succeeded {
         return;
     }
+    lasting::after(call, id);
     objects::after(call, id);
     mappings::after(call, id);
 }

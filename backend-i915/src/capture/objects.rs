@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use core::ffi::c_int;
 
-use gputape_ioctl::capture::{self, File, Guarded, Ioctl, files, memory};
+use gputape_ioctl::capture::{self, File, Guarded, Ioctl, files, flight, memory};
 use gputape_ioctl::kinds::{FOREIGN, READ_ONLY};
 use gputape_ioctl::{FileId, ObjectId};
 use gputape_runtime::map::Map;
@@ -186,6 +186,7 @@ fn import(call: &Ioctl, handle: u32, known_as: Name, size: impl FnOnce() -> Opti
         (table.objects.get(&id)?.opener == table.opener(call.file.id)).then_some(())?;
         table.hold(call.thread, (call.file.id, handle), id);
         call.thread.note(kinds::ALIAS.id, &[call.file.id.0, handle.into(), id.0].map(Into::into));
+        flight::keep(call.thread, [id.0, super::lasting::ALIAS, call.file.id.0, handle.into()]);
         Some(())
     });
     if let Some(size) = is_known.is_none().then(size).flatten() {

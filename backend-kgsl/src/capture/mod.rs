@@ -1,5 +1,6 @@
 //! Records KGSL's ioctls, with what their pointers lead to.
 
+mod lasting;
 mod objects;
 mod pointees;
 mod polls;
@@ -7,7 +8,7 @@ mod work;
 
 use gputape_core::record::{Data, Value};
 use gputape_core::schema::Kind;
-use gputape_ioctl::capture::{Device, Driver, File, Ioctl as Call, Turn, files};
+use gputape_ioctl::capture::{Device, Driver, File, Ioctl as Call, Turn, files, flight};
 use gputape_runtime::Thread;
 use gputape_runtime::sys::Errno;
 use zerocopy::IntoBytes;
@@ -63,11 +64,16 @@ fn identify(device: Device) -> Option<DeviceInfo> {
 fn opened(thread: &Thread, file: File, device: Device) {
     let DeviceInfo { chip_id, gpu_id, .. } = identify(device).unwrap_or_default();
     thread.note(kinds::GPU.id, &[file.id.0, chip_id.into(), gpu_id.into()].map(Value::Word));
+    flight::keep(thread, [file.id.0, flight::DEVICE, 0, 0]);
     objects::opened(file);
 }
 
 fn ioctl(call: &mut Call) {
-    let Some(ioctl) = Ioctl::numbered(call.request.number()) else {
+    let ioctl = Ioctl::numbered(call.request.number());
+    if gputape_runtime::flight::is_on() {
+        lasting::before(call, ioctl);
+    }
+    let Some(ioctl) = ioctl else {
         // RINGBUFFER_ISSUEIBCMDS, CMDSTREAM_FREEMEMONTIMESTAMP_CTXTID and GPUMEM_ALLOC.
         if call.record(&kinds::UNKNOWN).is_ok()
             && matches!(call.request.number(), 0x10 | 0x17 | 0x2f)
@@ -119,6 +125,9 @@ fn record(call: &mut Call, ioctl: Ioctl) {
         Err(_) => no_outputs(&kind),
     };
     call.exit(&outputs[..kind.exit.map_or(0, <[_]>::len) - kinds::EXIT]);
+    if call.invoke().is_ok() {
+        lasting::after(call, ioctl, &inputs[0]);
+    }
 }
 
 /// What the argument's pointers lead to before the call.

@@ -5,14 +5,14 @@
 use alloc::vec::Vec;
 
 use gputape_core::record::Value;
-use gputape_ioctl::capture::{Device, File, Guarded, Ioctl as Call, memory, unreplayable};
+use gputape_ioctl::capture::{Device, File, Guarded, Ioctl as Call, flight, memory, unreplayable};
 use gputape_ioctl::kinds::{FOREIGN, READ_ONLY};
 use gputape_ioctl::{FileId, ObjectId};
 use gputape_runtime::Thread;
 use gputape_runtime::sys::Mapping;
 
 use super::pointees::List;
-use super::{ask, record};
+use super::{ask, lasting, record};
 use crate::kinds;
 use crate::uapi::*;
 
@@ -72,6 +72,7 @@ fn note_place(thread: &Thread, object: &Object) {
     let Object { file, id, address, cpu, flags, made_by, .. } = *object;
     let words = [file.0, id.0, address, flags, made_by as u64, cpu];
     thread.note(kinds::PLACED.id, &words.map(Value::Word));
+    flight::keep(thread, [id.0, lasting::PLACED, 0, 0]);
 }
 
 fn information(device: Device, id: u32) -> Option<ObjectInfo> {
@@ -191,6 +192,7 @@ pub fn free(call: &mut Call, ioctl: Ioctl) {
             index.map(|index| table.objects.remove(index))
         });
         if let Some(object) = object {
+            flight::forget(&[file.0, lasting::BINDING, object.key.1.into()]);
             memory::free(thread, object.id);
         }
     };

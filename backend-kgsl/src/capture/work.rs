@@ -5,7 +5,7 @@ use gputape_ioctl::capture::{Device, Ioctl as Call, Scope, Turn, Work, unreplaya
 use gputape_runtime::clock;
 
 use super::pointees::List;
-use super::{ask, objects, polls};
+use super::{ask, lasting, objects, polls};
 use crate::kinds;
 use crate::uapi::*;
 
@@ -48,6 +48,11 @@ pub fn submit(call: &mut Call, ioctl: Ioctl) {
         Err(_) => None,
     };
     call.exit(&[Value::Word(timestamp.unwrap_or(NONE))]);
+    if ioctl == Ioctl::GPU_AUX_COMMAND && timestamp.is_some() {
+        let [.., binds, ranges, timelines] = &request.lists;
+        binds.items().for_each(|bind: AuxBind| lasting::bound(call, bind.target, ranges));
+        lasting::signalled(call, timelines);
+    }
     let is_strange = |it: CommandObject| it.size != 0 && !objects::exists(call.file.id, it.gpuaddr);
     if ioctl == Ioctl::GPU_COMMAND
         && timestamp.is_some()

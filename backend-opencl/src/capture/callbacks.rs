@@ -72,7 +72,7 @@ impl Registered {
         pending::settle(thread, self.api, false);
         thread.running.set(runtime::Running::Program);
         errno.restore();
-        callback();
+        super::flight::in_callback(thread, callback);
         let errno = Errno::get();
         thread.running.set(runtime::Running::Recorder);
         thread.exit(CALLBACK.id, &Words([]));

@@ -2,6 +2,8 @@
 
 use alloc::vec::Vec;
 
+use gputape_runtime::flight;
+
 use super::call::Call;
 use super::views::{Touch, View};
 use super::{
@@ -55,6 +57,8 @@ pub(super) fn before(call: &Call) -> Work {
     let mut work = Work::default();
     if let Some(window) = gputape_runtime::window() {
         super::window::before(call, window);
+    } else if flight::is_on() {
+        super::flight::before(call);
     }
     match call.signature.op {
         // An event that we still hold would show in the count of its queue or context.
@@ -159,12 +163,17 @@ pub(super) fn after(call: &mut Call, work: Work) {
 pub(super) fn last(call: &mut Call) {
     if let Some(window) = gputape_runtime::window() {
         super::window::after(call, window);
+    } else if flight::is_on() {
+        super::flight::after(call);
     }
     match call.signature.op {
         Op::Kernel if call.succeeded() => describe::kernels(call),
         Op::SubDevices if call.succeeded() => describe::sub_devices(call),
         Op::Lookup => extensions::wrap(call),
         _ => {}
+    }
+    if flight::is_on() {
+        super::flight::last(call);
     }
 }
 

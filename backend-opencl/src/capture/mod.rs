@@ -8,6 +8,7 @@ mod callbacks;
 mod creation;
 mod describe;
 mod extensions;
+mod flight;
 mod foreign;
 mod hooks;
 mod includes;
@@ -35,6 +36,7 @@ use crate::api::{Id, Returns, Role, Signature};
 pub fn forked() {
     shadow::forked();
     window::forked();
+    flight::forked();
 }
 
 /// Runs a call on the program's behalf, and records it.

@@ -24,27 +24,28 @@ const PATIENCE_NANOSECONDS: u64 = 5_000_000_000;
 
 /// A queue, a memory object or an SVM allocation that the program has.
 #[derive(Clone, Copy)]
-struct Held {
+pub(super) struct Held {
     /// The function that made it.
     id: Id,
     api: Route,
     references: u32,
-    /// For an allocation: its context and its size.
-    context: u64,
-    size: u64,
+    /// For a buffer or an allocation: its context and its size.
+    pub context: u64,
+    pub size: u64,
 }
 
 static HELD: Lock<Map<u64, Held>> = Lock::new(Map::new());
 static IS_OPEN: AtomicBool = AtomicBool::new(false);
 static AT_EDGE: AtomicBool = AtomicBool::new(false);
 
-/// Whether the recording has a window, and this process is outside it.
+/// Whether this process is outside the recording's window.
 #[inline]
 pub(super) fn is_shut() -> bool {
     gputape_runtime::window().is_some() && !IS_OPEN.load(Relaxed)
+        || gputape_runtime::flight::is_frozen()
 }
 
-fn is_launch(call: &Call) -> bool {
+pub(super) fn is_launch(call: &Call) -> bool {
     call.signature.op == Op::Commands
         || call.signature.op == Op::Launch && !call.signature.is_deferred()
 }
@@ -93,17 +94,7 @@ pub(super) fn after(call: &Call, window: &Window) {
             if HELD.lock().is_empty() && is_shut() {
                 call.thread.note(WINDOW.id, &[0.into()]);
             }
-            let size = crate::api::geometry::Arguments::named(call, "size");
-            HELD.lock().insert(
-                call.result,
-                Held {
-                    id: call.signature.id,
-                    api: call.api,
-                    references: 1,
-                    context: call.args[0],
-                    size,
-                },
-            );
+            HELD.lock().insert(call.result, Held::new(call));
             window.claim_for_launches();
         }
         _ if call.signature.op == Op::Retain && is_followed(call) => {
@@ -114,6 +105,16 @@ pub(super) fn after(call: &Call, window: &Window) {
 }
 
 impl Held {
+    /// The object that a call has just made.
+    pub fn new(call: &Call) -> Held {
+        let size = crate::api::geometry::Arguments::named(call, "size");
+        Held { id: call.signature.id, api: call.api, references: 1, context: call.args[0], size }
+    }
+
+    pub fn is_svm(&self) -> bool {
+        self.id.signature().returns == Returns::New(Class::Allocation)
+    }
+
     fn is_queue(&self) -> bool {
         self.id.signature().returns == Returns::New(Class::Queue)
     }
@@ -180,7 +181,7 @@ fn store(thread: &Thread, handle: u64, held: Held, opens: bool) {
         return;
     }
     // SAFETY: the program holds the object, and that keeps its context alive.
-    match unsafe { read(handle, held) } {
+    match unsafe { read(handle, held, None) } {
         Some(bytes) => {
             let contents = thread.contents(
                 Source::Steady(&bytes),
@@ -196,36 +197,33 @@ fn store(thread: &Thread, handle: u64, held: Held, opens: bool) {
     }
 }
 
+/// All of an object, through an idle queue of its context or else one of our own.
+///
 /// # Safety
-/// The object is live.
-unsafe fn read(handle: u64, Held { id, api, context, size, .. }: Held) -> Option<Vec<u8>> {
-    let is_svm = id.signature().returns == Returns::New(Class::Allocation);
-    // SAFETY: the caller's promise. The queue is ours, and the copy blocks.
+/// The object and the queue are live.
+pub(super) unsafe fn read(handle: u64, held: Held, queue: Option<u64>) -> Option<Vec<u8>> {
+    let Held { api, size, .. } = held;
+    // SAFETY: the caller's promise, and the copy blocks.
     unsafe {
-        let context = if is_svm {
-            context
-        } else {
-            Question::new(&api, Id::clGetMemObjectInfo, handle).get(CL_MEM_CONTEXT)?
+        let Some(queue) = queue else {
+            let context = match held.is_svm() {
+                true => held.context,
+                false => Question::new(&api, Id::clGetMemObjectInfo, handle).get(CL_MEM_CONTEXT)?,
+            };
+            let devices =
+                Question::new(&api, Id::clGetContextInfo, context).bytes(CL_CONTEXT_DEVICES)?;
+            let own = api.call(Id::clCreateCommandQueue, &[context, ask::number(&devices), 0, 0]);
+            let own = own.filter(|&queue| queue != 0)?;
+            let bytes = read(handle, held, Some(own));
+            api.call(Id::clReleaseCommandQueue, &[own]);
+            return bytes;
         };
-        let device = ask::words(
-            &Question::new(&api, Id::clGetContextInfo, context).bytes(CL_CONTEXT_DEVICES)?,
-        )
-        .next()?;
-        let queue = api
-            .call(Id::clCreateCommandQueue, &[context, device, 0, 0])
-            .filter(|&queue| queue != 0)?;
-        let bytes = match is_svm {
-            false => whole::read(&api, queue, handle, &[]),
-            true => whole::zeros(size).and_then(|mut bytes| {
-                (api.status(
-                    Id::clEnqueueSVMMemcpy,
-                    &[queue, 1, output(&mut bytes[..]), handle, size, 0, 0, 0],
-                ) == CL_SUCCESS)
-                    .then_some(bytes)
-            }),
-        };
-        api.call(Id::clReleaseCommandQueue, &[queue]);
-        bytes
+        if !held.is_svm() {
+            return whole::read(&api, queue, handle, &[]);
+        }
+        let mut bytes = whole::zeros(size)?;
+        let copy = [queue, 1, output(&mut bytes[..]), handle, size, 0, 0, 0];
+        (api.status(Id::clEnqueueSVMMemcpy, &copy) == CL_SUCCESS).then_some(bytes)
     }
 }
 

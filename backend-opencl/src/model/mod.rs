@@ -82,6 +82,8 @@ pub struct Model {
     launches: u64,
     /// Events up to this id may be misnamed, because calls were passed over.
     doubtful_events: u64,
+    /// Set for a flight recorder's window, which lacks the retains that came before it.
+    pub ignores_releases: bool,
 }
 
 impl Model {
@@ -239,7 +241,7 @@ impl Model {
         }
         queue::finish(call, contents);
         match call.signature.op {
-            Op::Retain | Op::Release => self.count_reference(call),
+            Op::Retain | Op::Release if !self.ignores_releases => self.count_reference(call),
             Op::SvmFree => {
                 for object in call.freed() {
                     self.allocations.remove(&(object.process, object.handle));

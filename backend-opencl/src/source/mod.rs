@@ -32,6 +32,7 @@ mod options;
 mod path;
 mod preprocessor;
 mod redirect;
+mod stores;
 mod token;
 mod types;
 #[cfg(feature = "host")]
@@ -48,6 +49,7 @@ pub use loads::only_loads;
 #[cfg(feature = "host")]
 pub use numbers::{numbers, numbers_in_options};
 pub use redirect::redirect_includes;
+pub use stores::unwritten_parameters;
 pub use types::Space;
 #[cfg(feature = "host")]
 pub use variables::has_variables;

@@ -7,8 +7,8 @@ use gputape_core::content::{self, BLOCK_LEN, Builder, Hash};
 use gputape_core::record::Data;
 use zerocopy::IntoBytes;
 
-use crate::Thread;
 use crate::sys::{Errno, Mapping};
+use crate::{Thread, flight};
 
 /// Contents up to this size cost less in the record than as a block.
 const INLINE_LEN: usize = 256;
@@ -125,18 +125,31 @@ impl Sent {
         unsafe { self.0.start().cast::<Bucket>().add(index).as_ref() }
     }
 
+    /// A slot holds a hash, with a [flight recorder's epoch](flight::epoch) in these bits of it.
+    const EPOCH: u64 = (1 << 24) - 1;
+
+    fn age(slot: &Slot) -> u64 {
+        flight::epoch().wrapping_sub(slot[1].load(Acquire)) & Self::EPOCH
+    }
+
     // Racing writers can leave halves of two hashes in a slot. Those match no real block.
     fn contains(&self, hash: Hash) -> bool {
-        self.bucket(hash)
-            .iter()
-            .any(|slot| slot.each_ref().map(|half| half.load(Acquire)) == hash.0)
+        let is_it = |slot: &&Slot| {
+            slot[0].load(Acquire) == hash.0[0] && slot[1].load(Acquire) ^ hash.0[1] <= Self::EPOCH
+        };
+        let age = self.bucket(hash).iter().find(is_it).map(Self::age);
+        if age == Some(1) {
+            self.insert(hash);
+        }
+        matches!(age, Some(0 | 1))
     }
 
     fn insert(&self, hash: Hash) {
         let bucket = self.bucket(hash);
-        let empty = bucket.iter().find(|slot| slot[0].load(Relaxed) == 0);
-        let slot = empty.unwrap_or(&bucket[hash.0[1] as usize % bucket.len()]);
+        let own = bucket.iter().find(|slot| slot[0].load(Relaxed) == hash.0[0]);
+        let free = || bucket.iter().find(|slot| slot[0].load(Relaxed) == 0 || Self::age(slot) > 1);
+        let slot = own.or_else(free).unwrap_or(&bucket[hash.0[1] as usize % bucket.len()]);
         slot[0].store(hash.0[0], Release);
-        slot[1].store(hash.0[1], Release);
+        slot[1].store(hash.0[1] & !Self::EPOCH | flight::epoch() & Self::EPOCH, Release);
     }
 }

@@ -54,6 +54,7 @@ impl Lane {
         .and_then(|()| {
             let lane = made.ok_or(Errno(libc::EIO))?;
             lane.owner().store(process::pid(), Relaxed);
+            crate::flight::adopt(process, &lane);
             sys::rename(&folder.path(&draft), &folder.path(&lane_name(number, shared::LANE)))?;
             Ok(lane)
         })
@@ -129,7 +130,11 @@ impl Lane {
                     process.control.finish();
                     return Err(Errno(libc::ECANCELED));
                 }
-                with_descriptor(&mut || self.spill(process, &mut ring()))?;
+                if process.control.flight.is_on() {
+                    crate::flight::spill(process, self.number, &self.file)?;
+                } else {
+                    with_descriptor(&mut || self.spill(process, &mut ring()))?;
+                }
                 break;
             }
             sys::sleep(NAP_NANOSECONDS);

@@ -9,6 +9,7 @@ extern crate alloc;
 
 pub mod clock;
 mod contents;
+pub mod flight;
 mod lane;
 pub mod linker;
 mod local;

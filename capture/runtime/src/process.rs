@@ -200,6 +200,7 @@ extern "C" fn forked() {
         process.forked_at.store(process.forking_at.load(Relaxed), Relaxed);
     }
     process.lanes.store(0, Relaxed);
+    crate::flight::forked();
     thread::forked();
     (process.backend.forked)();
 }

@@ -6,6 +6,7 @@
 //! | `tape` | the start of the tape, and all that the recorder has drained |
 //! | `N.lane` | the owner's pid, then a ring. The owner holds a lock through its mapping |
 //! | `N.spill` | chunks that the owner drained itself, with no recorder to do it |
+//! | `P.T.reel` | in a [flight recording](crate::flight), all that anyone has drained |
 //!
 //! At every moment, each finished record is in at least one of these.
 
@@ -23,6 +24,7 @@ use gputape_core::ring::{self, Memory};
 use zerocopy::IntoBytes;
 
 use crate::clock::{self, Clock};
+use crate::flight::Flight;
 use crate::sys::{self, Errno, File, Mapping};
 use crate::window::Window;
 
@@ -62,7 +64,8 @@ pub struct Control {
     pub log_only: AtomicU32,
     _padding: u32,
     pub window: Window,
-    _own_cache_line: [u32; 8],
+    pub flight: Flight,
+    _own_cache_line: [u32; 2],
     /// The next ticket.
     pub ticket: AtomicU64,
 }
@@ -154,6 +157,12 @@ impl LaneFile {
     pub fn owner(&self) -> &AtomicU32 {
         // SAFETY: the mapping is page-aligned and longer than a word.
         unsafe { self.0.start().cast().as_ref() }
+    }
+
+    /// In a [flight recording](crate::flight), the name of the owner's reels.
+    pub fn born(&self) -> &AtomicU64 {
+        // SAFETY: the mapping is page-aligned and longer than two words.
+        unsafe { self.0.start().add(8).cast().as_ref() }
     }
 
     /// # Safety

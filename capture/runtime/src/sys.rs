@@ -92,6 +92,32 @@ impl File {
         }
     }
 
+    /// Fills `out` from an offset. A file that ends too soon gives `ENODATA`.
+    pub fn read_at(&self, out: &mut [u8], offset: u64) -> Result<(), Errno> {
+        // SAFETY: the call writes within `out`.
+        let count = retry(|| unsafe {
+            libc::syscall(libc::SYS_pread64, self.0, out.as_mut_ptr(), out.len(), offset)
+        })?;
+        if count as usize == out.len() { Ok(()) } else { Err(Errno(libc::ENODATA)) }
+    }
+
+    /// Gives `see` each name in a folder.
+    pub fn list(&self, see: &mut dyn FnMut(&[u8])) -> Result<(), Errno> {
+        let mut entries = alloc::vec![0u8; 32 << 10];
+        // SAFETY: the call writes within `entries`.
+        while let len @ 1.. = retry(|| unsafe {
+            libc::syscall(libc::SYS_getdents64, self.0, entries.as_mut_ptr(), entries.len())
+        })? {
+            let mut rest = &entries[..len as usize];
+            // Each has an inode, an offset, its own length and a type before its name.
+            while let Some((&[.., low, high, _], name)) = rest.split_first_chunk::<19>() {
+                see(CStr::from_bytes_until_nul(name).unwrap_or_default().to_bytes());
+                rest = rest.get(usize::from(u16::from_le_bytes([low, high]))..).unwrap_or_default();
+            }
+        }
+        Ok(())
+    }
+
     pub fn append(&self, mut bytes: &[u8]) -> Result<(), Errno> {
         check_size_limit(self.size().unwrap_or(0) + bytes.len() as u64)?;
         while !bytes.is_empty() {

@@ -10,11 +10,11 @@ use gputape_core::builtin;
 use gputape_core::record::{Payload, Phase, Stamp, Value};
 
 use crate::lane::Lane;
-use crate::local;
 use crate::probe::ReadablePages;
 use crate::process::{self, Process};
 use crate::shared::Control;
 use crate::sys::{self, Errno, Mapping};
+use crate::{flight, local};
 
 /// Shorter waits for room are added up, and reported together.
 const STALL_TO_REPORT_NANOSECONDS: u64 = 1_000_000;
@@ -38,6 +38,7 @@ pub struct Thread {
     pub running: Cell<Running>,
     /// Set while a call to a kernel driver is being recorded, which may be within any of those.
     pub in_system_call: Cell<bool>,
+    pub flight: flight::Local,
     pub(crate) process: &'static Process,
     control: &'static Control,
     pub(crate) scratch: Cell<Option<Mapping>>,
@@ -94,6 +95,7 @@ impl Thread {
         let thread: &Thread = Box::leak(Box::new(Thread {
             running: Running::Program.into(),
             in_system_call: false.into(),
+            flight: Default::default(),
             process,
             control: &process.control,
             scratch: None.into(),
@@ -141,13 +143,13 @@ impl Thread {
     /// Records the start of a call, and returns the ticket by which notes refer to it.
     #[inline(always)]
     pub fn entry(&self, kind: u16, values: &(impl Payload + ?Sized)) -> u64 {
-        self.write(kind, Phase::Entry, values)
+        self.record(kind, Phase::Entry, values)
     }
 
     /// Records the end of the innermost open call.
     #[inline(always)]
     pub fn exit(&self, kind: u16, values: &(impl Payload + ?Sized)) {
-        self.write(kind, Phase::Exit, values);
+        self.record(kind, Phase::Exit, values);
     }
 
     pub fn note(&self, kind: u16, values: &[Value]) {
@@ -157,11 +159,19 @@ impl Thread {
     /// Writes a note, and returns the ticket by which later records refer to it.
     #[inline(never)]
     pub fn numbered_note(&self, kind: u16, values: &[Value]) -> u64 {
-        self.write(kind, Phase::Note, values)
+        self.record(kind, Phase::Note, values)
     }
 
     #[inline(always)]
-    fn write(&self, kind: u16, phase: Phase, values: &(impl Payload + ?Sized)) -> u64 {
+    fn record(&self, kind: u16, phase: Phase, values: &(impl Payload + ?Sized)) -> u64 {
+        if self.control.flight.is_on() && kind != builtin::BLOCK.id {
+            return flight::tap(self, kind, phase, values.size(), &|out| values.write(out));
+        }
+        self.write(kind, phase, values)
+    }
+
+    #[inline(always)]
+    pub(crate) fn write(&self, kind: u16, phase: Phase, values: &(impl Payload + ?Sized)) -> u64 {
         let control = self.control;
         if !self.introduced.get() {
             self.introduce();

@@ -47,6 +47,7 @@ pub fn run(args: Args) -> Result<u8> {
         live: Some(Live::new(args.output, args.filter.into(), args.ids)?),
         patience: (args.wait_ms != 0).then(|| Duration::from_millis(args.wait_ms)),
         window: None,
+        last: None,
         baseline: false,
         quiet: true,
     }

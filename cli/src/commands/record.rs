@@ -45,6 +45,11 @@ pub struct Args {
     /// The same, from `gputape window open` until `gputape window close`
     #[arg(long, conflicts_with_all = ["calls_only", "launches"])]
     on_request: bool,
+    /// Keep only the last SECONDS, and up to as much again, however long the program runs
+    ///
+    /// Disk and memory stay bounded. `gputape window` saves that stretch while the program runs.
+    #[arg(long, value_name = "SECONDS", value_parser = crate::session::flight::seconds, conflicts_with_all = ["calls_only", "launches", "on_request", "track_writes", "device_times", "log"])]
+    last: Option<Duration>,
     /// Guard large KGSL and i915 mappings, and read only the parts that the program touches
     ///
     /// A submission then costs far less. But the program gets a SIGSEGV handler, and a system call
@@ -98,6 +103,7 @@ pub fn run(args: Args) -> Result<u8> {
         quiet: args.quiet,
         baseline: args.baseline,
         window: args.launches.or(args.on_request.then_some(Window::NEVER..Window::NEVER)),
+        last: args.last,
         command: args.command,
     }
     .run()

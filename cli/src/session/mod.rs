@@ -1,5 +1,6 @@
 //! Runs a program under the recorder, for `record` and `log`.
 
+pub mod flight;
 pub mod launch;
 pub mod live;
 mod outcome;
@@ -52,6 +53,8 @@ pub struct Session {
     pub baseline: bool,
     /// The launches to keep, if not all.
     pub window: Option<std::ops::Range<u64>>,
+    /// How much of the end to keep, if not all.
+    pub last: Option<Duration>,
 }
 
 impl Session {
@@ -76,6 +79,7 @@ impl Session {
         if let Some(launches) = self.window.clone() {
             recorder.control().window.set(launches);
         }
+        self.last.inspect(|last| recorder.control().flight.set(last.as_nanos() as u64));
         if self.live.is_some() {
             recorder.watch(&schema, self.tape.is_some());
         }
@@ -139,6 +143,9 @@ impl Session {
                     "{} is left as it was, because this run recorded no call",
                     text::path(&destination.name)
                 ));
+            }
+            Some(destination) if self.last.is_some() => {
+                flight::finish(parts, &destination, self.quiet)?
             }
             Some(destination) if self.window.is_some() => {
                 let delivered = finished

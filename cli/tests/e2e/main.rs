@@ -19,6 +19,7 @@ mod errors;
 mod export;
 mod extremes;
 mod files;
+mod flight;
 mod forged;
 mod hard_cases;
 mod i915;

@@ -131,6 +131,9 @@ fn serve_job(tape: &Rc<Tape>, job: &Job, channel: &mut Channel) -> Result<(), St
 
 fn open(tape: &Rc<Tape>, job: &Job) -> Result<Opened, Stop> {
     let (device, limit) = (job.device.clone(), job.timeout.unwrap_or(WAIT_LIMIT));
+    if tape.starts_late() {
+        return Err(Stop::Refused("only the calls of this window can be read".into()));
+    }
     Ok(match job.level {
         Level::Kernel => Opened::Ioctls(ioctl::Replay::open(
             tape.clone(),

@@ -87,6 +87,7 @@ pub(super) fn add(
     path: &[u8],
 ) -> File {
     forget(thread, fd);
+    super::flight::listen();
     let values = [
         parent.unwrap_or_default().0.into(),
         (fd as u64).into(),
@@ -148,6 +149,7 @@ pub(super) fn forget(thread: &Thread, fd: c_int) {
 pub(super) fn released(thread: &Thread, file: File) {
     if descriptor(file.id).is_none() {
         (file.driver.closed)(thread, file);
+        super::flight::closed(file);
         if !file.has_forked() {
             thread.note(kinds::CLOSED.id, &[file.id.0.into()]);
         }

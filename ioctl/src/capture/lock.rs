@@ -1,7 +1,7 @@
 //! The one lock over all that is known of descriptors and memory, and what a fork does to it.
 
 use core::cell::RefCell;
-use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize, Ordering::*};
+use core::sync::atomic::{AtomicI32, AtomicU32, AtomicUsize, Ordering::*};
 
 use gputape_runtime::sys;
 
@@ -43,7 +43,7 @@ static OWNER: AtomicUsize = AtomicUsize::new(0);
 /// How many times the owner has taken the lock. Only the owner touches it.
 static DEPTH: AtomicU32 = AtomicU32::new(0);
 static FORKS: AtomicU32 = AtomicU32::new(0);
-static IS_CHILD: AtomicBool = AtomicBool::new(false);
+static GENERATION: AtomicU32 = AtomicU32::new(0);
 static PID: AtomicI32 = AtomicI32::new(0);
 
 fn this_thread() -> usize {
@@ -108,7 +108,7 @@ pub(super) fn watch_forks() {
     }
     extern "C" fn forked() {
         PID.store(pid(), Relaxed);
-        IS_CHILD.store(true, Relaxed);
+        GENERATION.fetch_add(1, Relaxed);
         super::guard::forked();
         super::turn::forked();
         release();
@@ -123,8 +123,13 @@ pub(super) fn forks() -> u32 {
     FORKS.load(Relaxed)
 }
 
+/// How many forks this process is away from the one that began to follow them.
+pub(super) fn generation() -> u32 {
+    GENERATION.load(Relaxed)
+}
+
 pub(super) fn is_first_process() -> bool {
-    !IS_CHILD.load(Relaxed)
+    generation() == 0
 }
 
 /// Whether this is the child of a `vfork`, whose descriptors are its own and whose memory is not.

@@ -68,6 +68,7 @@ pub fn free(thread: &Thread, id: ObjectId) {
 pub fn forget(id: ObjectId) -> Option<FileId> {
     TRACKER.with(|tracker| {
         let object = tracker.objects.remove(&id)?;
+        super::flight::forget(&[id.0]);
         object.views.iter().for_each(|view| tracker.unlist(id, view));
         (object.tracking == Tracking::On).then(|| guard::remove(id));
         Some(object.file)

@@ -6,6 +6,7 @@
 
 mod addresses;
 pub mod files;
+pub mod flight;
 mod guard;
 pub mod hooks;
 mod ioctl;

@@ -34,6 +34,7 @@ static IS_IN_WINDOW: AtomicBool = AtomicBool::new(false);
 /// so the first scan inside it finds all that is there.
 pub(super) fn is_shut() -> bool {
     gputape_runtime::window().is_some() && !IS_IN_WINDOW.load(Relaxed)
+        || gputape_runtime::flight::is_frozen()
 }
 
 /// The memory that a submission can reach.
@@ -92,6 +93,7 @@ impl Turn {
             return Turn::IDLE;
         }
         let has_latch = take_turn();
+        super::flight::work(call.thread, true);
         gputape_runtime::window()
             .inspect(|window| IS_IN_WINDOW.store(window.enter_submission(), Relaxed));
         let objects = match scope {

@@ -124,7 +124,12 @@ pub fn trim(
                     continue;
                 }
                 let snapshot = (made != 0 && kept == 0).then(|| {
-                    trim.snapshot(call.origin, &call.entry, needed.as_ref(), count > made)
+                    trim.snapshot(
+                        call.origin,
+                        &call.entry,
+                        needed.as_ref(),
+                        count > made || tape.starts_late(),
+                    )
                 });
                 kept += made;
                 open.insert(call.ticket());
@@ -157,6 +162,9 @@ pub fn trim(
             _ => Ok(()),
         };
         copied?;
+    }
+    if tape.flight.is_some() {
+        trim.builder.end_as(tape);
     }
     Ok(Trimmed {
         submissions: kept,

@@ -1,5 +1,6 @@
 //! Reads a tape, finished or not, and keeps track of what in it is damaged.
 
+mod flight;
 mod open;
 mod pack;
 
@@ -9,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use gputape_core::chunk::{ChunkHeader, ChunkKind};
 use gputape_core::content::Hash;
 
+pub use self::flight::Flight;
 use crate::blocks::{BlockIndex, Location};
 use crate::contents::{Blocks, Contents};
 use crate::file::{self, Entry, Source};
@@ -34,6 +36,8 @@ pub struct Tape {
     pub facts: Facts,
     /// What the user should know of how it was opened, such as what a conversion left out.
     pub remarks: Vec<String>,
+    /// Set if it is the folder of a `record --last`.
+    pub flight: Option<Flight>,
     recording: u64,
     /// The first is the tape's own file. Any others are what a recording left in its folder.
     sources: Vec<Source>,
@@ -203,11 +207,11 @@ impl Blocks for Tape {
         }
         let block = match self.blocks.find(hash)? {
             Location::Chunk(offset) => self.block_at(offset)?,
-            // The whole chunk was checked when the block was found in it.
+            // The whole chunk was checked when the block was found in it. A reel has no checksums.
             Location::Within(source, bytes) => {
                 let mut block = vec![0; (bytes.end - bytes.start) as usize];
                 self.sources[source].read_at(&mut block, bytes.start).ok()?;
-                block
+                Some(block).filter(|block| self.flight.is_none() || Hash::of(block) == hash)?
             }
         };
         if block.len() <= gputape_core::content::FANOUT * size_of::<Hash>() {

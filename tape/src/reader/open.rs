@@ -54,6 +54,7 @@ impl Tape {
             schema: Schema::default(),
             facts: Facts::default(),
             remarks: Vec::new(),
+            flight: None,
             recording: header.recording,
             sources: Vec::new(),
             heading: Vec::new(),
@@ -76,6 +77,10 @@ impl Tape {
     }
 
     fn recover(&mut self, folder: Option<&Path>) -> io::Result<()> {
+        let control = folder.and_then(|folder| recover::control(folder, self.recording));
+        if let Some((folder, control)) = folder.zip(control).filter(|it| it.1.flight.is_on()) {
+            return self.add_flight(folder, &control);
+        }
         let leftovers =
             folder.map(|folder| recover::leftovers(folder, self.recording)).transpose()?;
         let Some(leftovers) = leftovers.flatten() else {
@@ -116,7 +121,7 @@ impl Tape {
     }
 
     /// Takes in the chunks of one source, and says whether it ends with an end marker.
-    fn add(&mut self, source: Source, start: u64) -> io::Result<bool> {
+    pub(super) fn add(&mut self, source: Source, start: u64) -> io::Result<bool> {
         let index = self.sources.len();
         self.sources.push(source.clone());
         let listing = file::list(&source, start, &mut |entry| {

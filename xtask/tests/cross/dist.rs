@@ -36,7 +36,7 @@ fn the_injected_library_is_small_and_needs_only_libc_and_libdl() {
     let rig = Rig::new();
     for triple in [ANDROID, STATIC, GNU, HOST] {
         let size = fs::metadata(built(&format!("dist/{triple}/libgputape.so"))).unwrap().len();
-        assert!(size < 500 << 10, "the library for {triple} has {size} bytes");
+        assert!(size < 640 << 10, "the library for {triple} has {size} bytes");
         let needed = needed(&rig, triple, "libgputape.so");
         assert!(needed.iter().any(|name| name.starts_with("libc.so")));
         assert!(

@@ -84,6 +84,18 @@ impl Pass<'_> {
             if writer != Writer::Either {
                 pass.settle_view(ticket, view);
             }
+            // In a tape of the plain form, the kernels have run before such a map. What they left alone
+            // is what is still as the recording had it before them.
+            if let (Writer::Driver, Kind::Map { .. }, Some(untouched)) =
+                (writer, &view.kind, &mut view.untouched)
+            {
+                for (index, block) in (0..).zip(untouched) {
+                    match pass.contents().block(recorded, index) {
+                        Ok(before) if before.len() == block.len() => *block = before,
+                        _ => {}
+                    }
+                }
+            }
             drop(mapped);
             outcome
         })

@@ -5,6 +5,7 @@ mod kernels;
 mod lifetimes;
 mod objects;
 mod order;
+mod states;
 mod views;
 
 use std::collections::{HashMap, HashSet};
@@ -110,6 +111,8 @@ struct Lowering<'a> {
     /// The bytes of each root that anything has written so far, and those that the device may have.
     touched: HashMap<MemoryId, Ranges>,
     computed: HashMap<MemoryId, Ranges>,
+    /// Those that the program is sure to have written.
+    uploaded: HashMap<MemoryId, Ranges>,
     /// The processes that are inside the window of a `record --launches`.
     recording: HashSet<u32>,
     /// The index and name of the call that is being lowered, or of the last one.
@@ -147,11 +150,13 @@ pub fn lower(tape: &Rc<Tape>) -> Result<Script, Error> {
         buffers: HashMap::new(),
         touched: HashMap::new(),
         computed: HashMap::new(),
+        uploaded: HashMap::new(),
         recording: HashSet::new(),
         call: 0,
         name: "",
     };
     let mut model = Model::new(&tape.schema);
+    model.ignores_releases = tape.flight.is_some();
     for step in tape.consistent_timeline() {
         match model.step(step, tape.contents()) {
             Some(Event::Enter(call)) => lowering.call(&call, &model)?,
@@ -213,7 +218,7 @@ impl Lowering<'_> {
             }
             Op::Kernel => self.kernels.created(call),
             Op::SetArg | Op::SetArgPointer | Op::ExecInfo => self.set_argument(call, model),
-            Op::Release => self.release(call),
+            Op::Release if !model.ignores_releases => self.release(call),
             Op::UserEvent => call.created().iter().for_each(|event| self.order.gate(event)),
             Op::SetUserEvent => {
                 if let Some(event) = call.first(Class::Event) {
@@ -304,6 +309,10 @@ impl Lowering<'_> {
             self.touched.entry(memory.root).or_default().add(span.clone());
             if by_host.is_none() {
                 self.computed.entry(memory.root).or_default().add(span);
+            } else if let Action::Write(place, _) = &step.action
+                && place.span(memory).1
+            {
+                self.uploaded.entry(memory.root).or_default().add(span);
             }
         }
         self.script.steps.push(step);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
-use gputape_tape::{Contents, MissingContents, Record};
+use gputape_tape::{Contents, MissingContents};
 
 use super::Lowering;
 use super::views::{View, ViewKind};
@@ -13,8 +13,8 @@ use crate::api::info::*;
 use crate::api::names::*;
 use crate::api::schema::ImageDesc;
 use crate::api::{Class, Id, Role};
-use crate::model::{Call, Model, Object};
-use crate::script::{ALIGNMENT, Action, Blob, Error, Kind, Memory, MemoryId, Place, Read, Sampler};
+use crate::model::{Call, Object};
+use crate::script::{ALIGNMENT, Action, Blob, Error, Kind, Memory, MemoryId, Place, Sampler};
 
 /// Objects are named by their serials here.
 #[derive(Default)]
@@ -168,7 +168,8 @@ impl Lowering<'_> {
                 view.settle(bytes.clone());
                 self.views.insert(call.raw.ticket(), view);
             }
-            if self.is_recording(call.process()) {
+            // A flight recorder keeps only a digest of what an object from before its window began with.
+            if self.is_recording(call.process()) && (bytes.has_bytes() || bytes.is_omitted()) {
                 let write = self.write(call.process(), place, bytes)?;
                 self.emit(write);
             }
@@ -238,31 +239,5 @@ impl Lowering<'_> {
             Class::CommandBuffer => drop(self.buffers.remove(&object.serial)),
             _ => {}
         }
-    }
-
-    /// What an object held when the window of a `record --launches` opened or closed.
-    pub(super) fn state(
-        &mut self,
-        process: u32,
-        note: &Record,
-        model: &Model,
-    ) -> Result<(), Error> {
-        let object =
-            model.object(process, note.word(0)).or_else(|| model.allocation(process, note.word(0)));
-        let Some((object, bytes)) = object.zip(Blob::of(note.data(2))) else { return Ok(()) };
-        let id = self.memory(&object, process)?;
-        let place = Place::whole(id, &self.script[id]);
-        if note.word(1) != 0 {
-            let write = self.write(process, place, bytes)?;
-            self.emit(write);
-        } else if self.computed.contains_key(&id) && bytes.size() == place.size() {
-            self.emit(self.step(Action::Read(Read {
-                place,
-                expected: Some(bytes),
-                slot: None,
-                silent: false,
-            })));
-        }
-        Ok(())
     }
 }

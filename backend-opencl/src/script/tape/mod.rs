@@ -2,6 +2,7 @@
 
 mod memory;
 mod programs;
+mod window;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -12,6 +13,7 @@ use gputape_core::record::{Data, Phase, Value};
 use gputape_tape::{Builder, text};
 use zerocopy::IntoBytes;
 
+pub use self::window::write_window;
 use super::{Action, Argument, Blob, Command, Error, Launch, MemoryId, Sampler, Script};
 use crate::api::ask::Answers;
 use crate::api::info::*;
@@ -286,6 +288,12 @@ impl<'a> TapeWriter<'a> {
 
     /// Releases what is left, and ends the tape. Returns its size.
     pub fn finish(mut self) -> Result<u64, Error> {
+        self.release_all()?;
+        self.builder.ended_well();
+        self.builder.finish().map_err(cannot_write)
+    }
+
+    fn release_all(&mut self) -> Result<(), Error> {
         self.call(Id::clFinish, &[])?;
         while let Some(&id) = self.memories.keys().next_back() {
             self.release_memory(id)?;
@@ -295,8 +303,6 @@ impl<'a> TapeWriter<'a> {
         let samplers = self.samplers.values().map(|&sampler| (Id::clReleaseSampler, sampler));
         let last = [(Id::clReleaseCommandQueue, self.queue), (Id::clReleaseContext, self.context)];
         let all: Vec<_> = kernels.chain(programs).chain(samplers).chain(last).collect();
-        all.into_iter().try_for_each(|(id, handle)| self.release(id, handle))?;
-        self.builder.ended_well();
-        self.builder.finish().map_err(cannot_write)
+        all.into_iter().try_for_each(|(id, handle)| self.release(id, handle))
     }
 }

@@ -29,3 +29,14 @@ fn the_last_submission_replays_alone() {
         }
     }
 }
+
+#[test]
+fn a_flight_recording_shows_the_device_the_last_of_what_it_saw() {
+    needs_simulator!();
+    let rig = Rig::new(super::rig::SKYLAKE);
+    rig.record(&crate::flight::LAST, "flight 150").run().ok();
+    let report = rig.replay("", &["--json"]).run().ok().json();
+    assert!((2..=108).contains(&number(&report["submissions"])), "{report}");
+    assert!(rig.log("recorded").ends_with(&rig.log("replayed")));
+    rig.assert_notices_wrong_results();
+}

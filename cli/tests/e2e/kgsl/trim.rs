@@ -46,3 +46,14 @@ fn a_new_input_gives_a_new_output() {
     let out = fs::read(lab.path("out")).unwrap();
     assert_eq!(out[8192..8204], [7u32, 14, 21].map(u32::to_le_bytes).concat());
 }
+
+#[test]
+fn a_flight_recording_shows_the_device_the_last_of_what_it_saw() {
+    let lab = super::lab();
+    let mut record = lab.record(&crate::flight::LAST, &client(&lab, "flight 150"));
+    record.env("KGSL_SIM_LOG", "recorded.log").run().ok();
+    let (report, log) = replayed(&lab, &[]);
+    assert!((2..=54).contains(&number(&report["submissions"])), "{report}");
+    assert!(recorded_log(&lab).ends_with(&log));
+    lab.replay(&[]).env("KGSL_SIM_FAULTS", "wrong").run().exits(1);
+}

@@ -24,8 +24,11 @@ pub const ALIAS: Kind = Kind::note(
     &[FILE_ID, Field::word("handle", Format::Unsigned), Field::word("object", Format::Unsigned)],
 );
 
+/// From here on, the file's work can reach the GPU, or use memory, in a way that no ioctl shows.
+pub const DIRECT: Kind = Kind::note(0x2203, "i915.direct", &[FILE_ID]);
+
 pub fn schema() -> String {
-    let kinds = Id::ALL.iter().map(|id| id.kind()).chain([&OTHER, &DEVICE, &ALIAS]);
+    let kinds = Id::ALL.iter().map(|id| id.kind()).chain([&OTHER, &DEVICE, &ALIAS, &DIRECT]);
     (kinds.map(ToString::to_string))
         .chain(NAMES.iter().map(ToString::to_string))
         .chain(LAYOUTS.iter().map(ToString::to_string))

@@ -24,6 +24,8 @@ pub struct Summary {
     pub errors: BTreeMap<(&'static str, String), (u64, u64)>,
     /// The calls and logs of builds that failed.
     pub failed_builds: Vec<(u64, Vec<u8>)>,
+    /// The programs that the tape has only as binaries.
+    pub only_binaries: Vec<model::Name>,
     /// Each distinct answer, if they are wanted.
     pub queries: Option<Vec<Query>>,
     seen: HashSet<gputape_core::content::Hash>,
@@ -152,6 +154,7 @@ impl Summary {
                 *self.launches_of.entry(index).or_default() += 1;
             }
         }
+        self.only_binaries.extend(call.only_binary());
         self.memory.uploaded = self.memory.uploaded.saturating_add(call.contents().len());
         for object in call.created() {
             for device in self.devices.iter_mut().filter(|_| object.class == Class::Context) {

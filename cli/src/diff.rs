@@ -119,7 +119,7 @@ pub fn to_text(report: &Report, paint: Paint) -> String {
 }
 
 /// What goes to the driver's vendor beside the reproducer.
-pub fn for_vendor(report: &Report, plans: &[Plan; 2]) -> String {
+pub fn for_vendor(report: &Report, plans: &[Plan; 2], [reference, against]: [String; 2]) -> String {
     let first =
         report.first.as_ref().map(|finding| describe(finding, Paint::NONE)).unwrap_or_default();
     let commands = [0, 1].map(|side| {
@@ -135,12 +135,10 @@ pub fn for_vendor(report: &Report, plans: &[Plan; 2]) -> String {
         _ => "It exits with 0 on the reference side, and with 1 on the other.".into(),
     };
     format!(
-        "One OpenCL launch goes wrong.\n\nreference: {}\nagainst:   {}\n\n{first}\n\n\
+        "One OpenCL launch goes wrong.\n\nreference: {reference}\nagainst:   {against}\n\n{first}\n\n\
          To see it, run this on each side, with that side's settings in the environment:\n\n    make\n{}\n\
          {ending}\nThe kernel is in kernels/. Its inputs and any expected results are in data.bin.\n\
          repro.tape is the same for `gputape replay`.\n",
-        report.reference,
-        report.against,
         commands.concat()
     )
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 use std::path::Path;
 
-use gputape_host::info::{Device, Info, Leak, Process, Unfinished, options, title};
+use gputape_host::info::{Device, Info, Leak, Process, Unfinished, options, title, without_source};
 use gputape_host::lines;
 use gputape_host::ports::{Port, Ports};
 use gputape_tape::{Limit, Tape, text};
@@ -25,6 +25,7 @@ pub fn write_text(
     write_heading(info, out, tape, path, paint)?;
     let sections = [
         (BAD, "Missing, or not replayable", missing_rows(info)),
+        (WARNING, "No source", Vec::from_iter(without_source(tape, &info.opencl.only_binaries))),
         (BAD, "Unfinished calls", unfinished_rows(info, paint)),
         (BOLD, "Processes", info.processes.values().map(process_row).collect()),
         (BOLD, "Devices", device_rows(info)),

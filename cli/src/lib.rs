@@ -91,6 +91,7 @@ pub fn run(line: &[OsString]) -> u8 {
     };
     #[cfg(target_env = "musl")]
     simulator::install_if_asked();
+    output::forget_inputs();
     session::signals::survive_size_limit();
     if !runs_program {
         memory::fail_cleanly();

@@ -16,7 +16,7 @@ use crate::output::{Destination, Template, cannot_write};
 #[derive(Clone)]
 pub struct Binding {
     pub index: usize,
-    file: PathBuf,
+    pub file: PathBuf,
 }
 
 pub fn binding(given: OsString) -> Result<Binding, &'static str> {

@@ -8,9 +8,15 @@ use gputape_tape::{Tape, text};
 
 use crate::terminal;
 
-/// Opens whatever can be read, and passes on the remarks about it.
+/// Opens whatever can be read, and passes on the remarks about it. No later output can replace it.
 pub fn open(path: &Path) -> Result<Tape> {
     let tape = gputape_host::open(path)?;
+    crate::output::protect(path);
+    // The rest of a tape whose recorder was killed.
+    gputape_host::unfinished_recordings(path)
+        .iter()
+        .filter(|_| tape.recovered())
+        .for_each(crate::output::protect);
     tape.remarks.iter().for_each(terminal::remark);
     Ok(tape)
 }

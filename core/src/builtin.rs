@@ -78,3 +78,12 @@ pub const SYNC: u64 = 4;
 pub const DEVICE_TIMES: u64 = 8;
 /// An option of a [`RECORDING`]: of large GPU objects, only what the program touched was stored.
 pub const TRACK_WRITES: u64 = 16;
+/// An option of a [`RECORDING`]: OpenCL calls were asked for. With neither this nor [`LEVEL_KERNEL`],
+/// a process's ioctls were recorded until it gave OpenCL a command.
+pub const LEVEL_OPENCL: u64 = 32;
+/// An option of a [`RECORDING`]: a kernel driver's ioctls were asked for.
+pub const LEVEL_KERNEL: u64 = 64;
+/// Both levels.
+pub const LEVEL_ALL: u64 = LEVEL_OPENCL | LEVEL_KERNEL;
+/// An option of a [`RECORDING`]: the program's kernel caches were left on.
+pub const KEEP_CACHES: u64 = 128;

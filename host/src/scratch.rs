@@ -25,7 +25,11 @@ pub struct ScratchError {
 impl ScratchError {
     pub fn new(folder: &Path, cause: io::Error) -> ScratchError {
         // `tempfile` wraps an error with a random path that the user never chose.
-        let cause = if cause.get_ref().is_some() { cause.kind().into() } else { cause };
+        let cause = match cause.kind() {
+            _ if cause.get_ref().is_none() => cause,
+            io::ErrorKind::StorageFull => io::Error::from_raw_os_error(libc::ENOSPC),
+            kind => kind.into(),
+        };
         ScratchError { folder: folder.into(), cause }
     }
 }

@@ -122,15 +122,17 @@ pub const DONE: Kind = Kind::note(0x817, "gpu.done", &[FILE_ID, number("call")])
 /// Ends a run of results. The watched parts of `objects`, or of all if it is null, have no others.
 pub const SCANNED: Kind =
     Kind::note(0x818, "gpu.scanned", &[FILE_ID, Field::array("objects", 8, Format::Unsigned)]);
+/// The process has turned to OpenCL, and the file's later calls are left out.
+pub const LEFT: Kind = Kind::note(0x819, "gpu.left", &[FILE_ID]);
 
 /// The object came with contents, as imported memory does. Any other starts as zeros.
 pub const FOREIGN: u64 = 1;
 /// Neither the GPU nor the kernel writes the object.
 pub const READ_ONLY: u64 = 2;
 
-const KINDS: [Kind; 17] = [
+const KINDS: [Kind; 18] = [
     OPEN, CLOSE, DUP, DUP2, DUP3, FCNTL, MMAP, MUNMAP, FILE, CLOSED, OBJECT, FREED, WATCHED,
-    MEMORY, SUBMITTED, DONE, SCANNED,
+    MEMORY, SUBMITTED, DONE, SCANNED, LEFT,
 ];
 
 macro_rules! errnos {
@@ -151,7 +153,7 @@ const BY: Names = Names { name: "gpu.by", values: &[(0, "cpu"), (1, "gpu"), (2, 
 
 /// Whether `kind` is one of those above.
 pub fn is_shared(kind: u16) -> bool {
-    (OPEN.id..=SCANNED.id).contains(&kind)
+    (OPEN.id..=LEFT.id).contains(&kind)
 }
 
 pub fn schema() -> String {

@@ -22,6 +22,8 @@ pub struct Leftovers {
     /// Those whose files are too short to hold a ring.
     pub short_lanes: Vec<u32>,
     pub cut: Option<Cut>,
+    /// What its processes knew to be lacking.
+    pub missed: Vec<Vec<u8>>,
     /// Whether a recorder or a program is still writing.
     pub live: bool,
 }
@@ -78,7 +80,7 @@ pub fn leftovers(path: &Path, recording: u64) -> io::Result<Option<Leftovers>> {
         }
     }
     let cut = control.cut_at().map(|(errno, ticket)| Cut { errno: errno.0, ticket });
-    Ok(Some(Leftovers { sources, short_lanes, cut, live }))
+    Ok(Some(Leftovers { sources, short_lanes, cut, missed: control.missed.list(), live }))
 }
 
 /// What waits in a ring, as a chunk.

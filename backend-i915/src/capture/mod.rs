@@ -5,19 +5,19 @@
 //! kind, through a dma-buf, or from another process.
 
 mod chains;
+mod direct;
 mod lasting;
 mod mappings;
 mod objects;
 mod submit;
 
 use core::ffi::c_int;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use gputape_core::record::{Data, Value};
 use gputape_ioctl::Request;
 use gputape_ioctl::capture::{self, Device, Driver, File, Ioctl, Turn, files, flight};
-use gputape_runtime::Thread;
 use gputape_runtime::sys::Errno;
+use gputape_runtime::{Thread, level};
 
 use self::chains::{array, gather};
 use crate::driver::{self, Ask};
@@ -48,14 +48,10 @@ impl Ask for Device {
     }
 }
 
-fn claims(thread: &Thread, device: Device) -> bool {
-    static TOLD: AtomicBool = AtomicBool::new(false);
+fn claims(_: &Thread, device: Device) -> bool {
     let name = device.driver();
-    if name == Some(*b"xe\0\0\0\0\0\0") && !TOLD.swap(true, Relaxed) {
-        capture::unrecorded(
-            thread,
-            "the ioctls of Intel's xe driver, which is not covered: only i915 is",
-        );
+    if name == Some(*b"xe\0\0\0\0\0\0") {
+        level::lacks_ioctls("the ioctls of Intel's xe driver, which is not covered: only i915 is");
     }
     name == Some(driver::NAME)
 }
@@ -65,6 +61,7 @@ fn opened(thread: &Thread, file: File, device: Device) {
     thread.note(kinds::DEVICE.id, &[file.id.0.into(), pci_id.into()]);
     flight::keep(thread, [file.id.0, flight::DEVICE, 0, 0]);
     objects::opened(file);
+    direct::opened(thread, file, pci_id);
 }
 
 fn ioctl(call: &mut Ioctl) {
@@ -73,7 +70,11 @@ fn ioctl(call: &mut Ioctl) {
         lasting::before(call, id);
     }
     match id {
-        None => drop(call.record(&kinds::OTHER)),
+        None => {
+            if call.record(&kinds::OTHER).is_ok() {
+                direct::after(call.thread, call.file, call.request);
+            }
+        }
         Some(id) if id.is_submission() => submit::record(call, id),
         Some(
             id @ (Id::I915_GEM_WAIT

@@ -70,7 +70,11 @@ pub fn record(call: &mut Ioctl, id: Id) {
     }
     turn.end(
         call,
-        succeeded.then_some(Work { call: ticket, token: [call.file.id.0, 0], blocked: false }),
+        succeeded.then_some(Work {
+            call: ticket,
+            token: [call.file.id.0, 0],
+            blocked: super::direct::is_in_use(),
+        }),
     );
 }
 

@@ -169,6 +169,10 @@ impl Player for Replay {
         let file = FileId(note.word(0));
         if is(note, &kinds::DEVICE) {
             self.node(file)?;
+        } else if is(note, &kinds::DIRECT) {
+            let why = "the program used VM bind or direct submission, so its ioctls do not show all its work and memory; \
+                       replay its OpenCL calls, or for OpenVINO record with NEOReadDebugKeys=1 EnableDirectSubmission=0";
+            return Err(Stop::Refused(why.into()));
         } else if is(note, &shared::OBJECT) {
             let Some(object) = stage.scene.objects.get(&ObjectId(note.stamp.ticket)) else {
                 return Ok(());

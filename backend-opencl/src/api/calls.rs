@@ -583,6 +583,9 @@ macro_rules! opencl_calls {
                     size: Size, num_sync_points_in_wait_list: U32,
                     sync_point_wait_list: SyncPoints(num_sync_points_in_wait_list),
                     sync_point: OutU32, mutable_handle: OutU64) -> Status;
+                // cl_ext_buffer_device_address
+                [] 0 SetArgPointer fn clSetKernelArgDevicePointerEXT(kernel: Object(Kernel),
+                    arg_index: U32, arg_value: U64) -> Status;
             }
         }
     };

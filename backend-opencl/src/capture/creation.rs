@@ -56,6 +56,7 @@ fn memory(call: &mut Call) {
     let mut parent = image.map_or(0, |image| image.parent);
     match call.signature.op {
         Op::SubBuffer => parent = call.args[0],
+        Op::Memory if image.is_none() => super::addresses::created(call),
         // SAFETY: the object has just been made.
         Op::Import => call.details = unsafe { ask::describe_memory(&call.api, handle) }.0,
         _ => {}

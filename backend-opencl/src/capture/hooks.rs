@@ -115,6 +115,11 @@ pub(super) fn after(call: &mut Call, work: Work) {
         times::after(call, &work.disguise);
     }
     match call.signature.op {
+        Op::SetArgPointer | Op::ExecInfo
+            if call.succeeded() && super::addresses::are_given(call) =>
+        {
+            return super::addresses::given(call);
+        }
         Op::SetArg | Op::SetArgPointer | Op::ExecInfo if call.succeeded() => {
             return reach::set(call);
         }

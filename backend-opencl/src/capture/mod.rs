@@ -3,6 +3,7 @@
 //! Every way in ([`route`]) leads to [`intercept`]. [`call`] records what the table describes, and
 //! [`hooks`] sends each irregular call to the module that knows it.
 
+mod addresses;
 mod call;
 mod callbacks;
 mod creation;
@@ -26,7 +27,7 @@ mod whole;
 mod window;
 
 use gputape_core::builtin;
-use gputape_runtime::{Keep, Running, Thread};
+use gputape_runtime::{Keep, Running, Thread, level};
 
 use self::route::Route;
 use crate::api::names::{CL_INVALID_OPERATION, CL_PLATFORM_NOT_FOUND_KHR};
@@ -34,6 +35,7 @@ use crate::api::{Id, Returns, Role, Signature};
 
 /// Runs in the child of a fork.
 pub fn forked() {
+    addresses::forked();
     shadow::forked();
     window::forked();
     flight::forked();
@@ -63,6 +65,14 @@ unsafe fn intercept_any(id: Id, route: Route, args: &[u64]) -> u64 {
         // SAFETY: the caller's promise.
         return unsafe { missing(signature, args) };
     };
+    if !level::uses_opencl() {
+        if !level::records_opencl() {
+            // SAFETY: `next` is the real function, and the caller vouches for the arguments.
+            return unsafe { (signature.invoke)(next, args) };
+        } else if signature.name.starts_with("clEnqueue") {
+            level::turn_to_opencl();
+        }
+    }
     // SAFETY: `next` is the real function, and the caller vouches for the arguments.
     let record =
         |thread, may_lock| unsafe { call::record(thread, signature, route, next, args, may_lock) };

@@ -7,7 +7,7 @@ use core::ffi::CStr;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
 
 use gputape_core::builtin;
-use gputape_runtime::Thread;
+use gputape_runtime::{Thread, level};
 
 use super::loader;
 use super::thunks::thunk;
@@ -88,8 +88,11 @@ impl Api for Route {
 #[cold]
 fn link(id: Id) -> Option<usize> {
     let signature = Some(id.signature()).filter(|signature| signature.exported)?;
-    let next = loader::hidden_by_export(signature.name)?;
-    Route::EXPORTS.target(id).store(next, Release);
+    // A direct path records any call whose target it knows. So if OpenCL is not recorded, targets are
+    // kept in the next route, which has no other use then.
+    let route = if level::records_opencl() { Route::EXPORTS } else { Route(WHOLE.start as u8) };
+    let next = route.known_next(id).or_else(|| loader::hidden_by_export(signature.name))?;
+    route.target(id).store(next, Release);
     Some(next)
 }
 
@@ -107,7 +110,9 @@ pub fn wrap_library(
     find: &dyn Fn(&str) -> Option<usize>,
 ) -> usize {
     // A driver that a loader opens has only the few functions that the loader needs.
-    let Some(owner) = find("clCreateContext") else { return address };
+    let Some(owner) = find("clCreateContext").filter(|_| level::records_opencl()) else {
+        return address;
+    };
     if let Some(route) = Route::take(owner).filter(|_| function.slot.is_some()) {
         if route.next(Id::clGetPlatformIDs).is_none() {
             // In reverse, so that the one tested above is the last to appear.
@@ -144,8 +149,9 @@ pub(super) fn wrap_function(function: &Signature, address: usize) -> Option<usiz
     known.or_else(free).map(|route| thunk(id, route))
 }
 
-/// The dispatch table of a layer in front of `target`. With no route left, it is `None`.
+/// The dispatch table of a layer in front of `target`. It is `None` if calls are to go straight there.
 pub fn layer(target: &[usize]) -> Option<&'static [AtomicUsize]> {
+    level::records_opencl().then_some(())?;
     let Some(route) = Route::take(target.as_ptr() as usize) else {
         let what = "calls that reach a further OpenCL loader only through its layers";
         Thread::current()?.note(builtin::UNRECORDED.id, &[what.into()]);

@@ -158,6 +158,20 @@ fn memory(call: &Call, contents: Contents) -> Memory {
     if let Some((image, format)) = memory.image {
         memory.size = image.extent().into_iter().fold(format.element_size(), u64::saturating_mul);
     }
+    let properties = call
+        .signature
+        .find(Role::Properties)
+        .and_then(|index| contents.list(call.data(index)).ok());
+    let properties = Vec::from_iter(words(&properties.unwrap_or_default()));
+    let is_wanted = |&[key, value]: &[u64; 2]| {
+        key == u64::from(CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT) && value != 0
+    };
+    memory.addresses = properties
+        .as_chunks()
+        .0
+        .iter()
+        .any(is_wanted)
+        .then(|| words(details.get(CL_MEM_DEVICE_ADDRESS_EXT).unwrap_or_default()).collect());
     let in_svm = call
         .first(Class::Allocation)
         .filter(|_| memory.flags & crate::api::names::CL_MEM_USE_HOST_PTR != 0);

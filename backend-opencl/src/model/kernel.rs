@@ -38,7 +38,7 @@ pub enum Argument {
     Either(Rc<Object>),
     /// A handle that names no live object.
     Dangling(u64),
-    /// A pointer into this allocation, at an offset.
+    /// A pointer into this allocation, or into a buffer with a device address, at an offset.
     Svm(Rc<Object>, u64),
 }
 
@@ -191,7 +191,9 @@ impl Call {
         if self.signature.op == Op::SetArgPointer {
             let inside = self
                 .object(2)
-                .map(|allocation| Argument::Svm(allocation.clone(), size - allocation.handle));
+                .map(|allocation| (allocation.clone(), size - allocation.handle))
+                .or_else(|| model.addressed(self.process(), size))
+                .map(|(memory, offset)| Argument::Svm(memory, offset));
             return Some(inside.unwrap_or(if size == 0 {
                 Argument::Null
             } else {
@@ -223,7 +225,10 @@ impl Call {
 pub(super) fn set(model: &Model, call: &Call, contents: Contents) {
     let Some(kernel) = call.object(0).and_then(|object| object.kernel()) else { return };
     let pointed_to = |bytes: &[u8]| {
-        ask::words(bytes).filter_map(|word| model.allocation(call.process(), word)).collect()
+        let buffer = |word| Some(model.addressed(call.process(), word)?.0);
+        ask::words(bytes)
+            .filter_map(|word| model.allocation(call.process(), word).or_else(|| buffer(word)))
+            .collect()
     };
     let (key, objects): (u64, Vec<Rc<Object>>) = match call.signature.op {
         Op::ExecInfo => (call.words[1] << 32, pointed_to(&call.bytes("param_value", contents))),

@@ -71,6 +71,8 @@ pub struct Model {
     signatures: HashMap<u16, &'static Signature>,
     handles: HashMap<(u32, u64), Slot>,
     allocations: BTreeMap<(u32, u64), Rc<Object>>,
+    /// The buffers that have a device address, by that.
+    addressed: BTreeMap<(u32, u64), Weak<Object>>,
     forked_from: HashMap<u32, u32>,
     /// The last id given to each label, and the number of objects so far.
     ids: HashMap<&'static str, u64>,
@@ -208,7 +210,22 @@ impl Model {
         (address - object.handle <= object.memory()?.size).then(|| object.clone())
     }
 
+    /// The buffer that a device address points into, or just past, and the offset in it.
+    pub fn addressed(&self, process: u32, address: u64) -> Option<(Rc<Object>, u64)> {
+        let ((_, start), buffer) =
+            self.addressed.range((process, 0)..=(process, address)).next_back()?;
+        let buffer = buffer.upgrade()?;
+        (address - start <= buffer.memory()?.size).then_some((buffer, address - start))
+    }
+
     fn bind(&mut self, object: &Rc<Object>) {
+        if let Some(Memory { addresses: Some(addresses), size, .. }) = object.memory() {
+            for &start in addresses {
+                let reused = (object.process, start)..(object.process, start.saturating_add(*size));
+                self.addressed.extract_if(reused, |_, _| true).for_each(drop);
+                self.addressed.insert((object.process, start), Rc::downgrade(object));
+            }
+        }
         let key = (object.process, object.handle);
         if object.class == Class::Allocation {
             self.allocations.insert(key, object.clone());

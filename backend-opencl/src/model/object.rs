@@ -70,6 +70,8 @@ pub struct Memory {
     pub image: Option<(ImageDesc, ImageFormat)>,
     /// The object whose bytes it shares, and its offset in that.
     pub within: Option<(Rc<Object>, u64)>,
+    /// If it was made with `cl_ext_buffer_device_address`: its address on each device, as far as the tape has them.
+    pub addresses: Option<Vec<u64>>,
 }
 
 impl Object {

@@ -292,6 +292,13 @@ impl Call {
         )
     }
 
+    /// The program that it has made from binaries, if the tape does not have their source.
+    pub fn only_binary(&self) -> Option<super::Name> {
+        let made = self.created().first()?;
+        matches!(*made.program()?.recipe.borrow().code, Code::Binaries(_, None))
+            .then_some(made.name)
+    }
+
     /// The binaries that a query gave the program.
     pub fn binaries(&self, contents: Contents) -> Vec<Vec<u8>> {
         if self.signature.id != Id::clGetProgramInfo

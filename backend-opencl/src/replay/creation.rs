@@ -13,14 +13,13 @@ use super::library::Platform;
 use super::pass::{Job, Pass, Stop};
 use super::survey::blocks;
 use super::views::{Kind, View};
-use crate::api::ask::{Api, input, words};
+use crate::api::ask::{Api, Question, input, words};
 use crate::api::geometry::{Arguments, Region};
 use crate::api::info::*;
 use crate::api::names::*;
 use crate::api::schema::ImageDesc;
 use crate::api::{Class, Id, Role};
-use crate::model::Call;
-use crate::model::Span;
+use crate::model::{Call, Memory, Object, Span};
 
 const HOST_ACCESS: i64 = CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS;
 
@@ -209,7 +208,10 @@ impl Pass<'_> {
         }
         let mut properties = properties(call, self.contents());
         let is_external = properties.iter().any(|pair| EXTERNAL_MEMORY.contains(&pair[0]));
-        properties.retain(|_| job.target.same && !is_external);
+        properties.retain(|pair| {
+            job.target.same && !is_external
+                || pair[0] == u64::from(CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT)
+        });
         let filler = self.filler(call, image, real_pointer);
         // SAFETY: the parent is a live twin, and the pointer leads to as much memory as the object has.
         unsafe {
@@ -230,6 +232,7 @@ impl Pass<'_> {
             return Ok(status);
         }
         let object = call.created().first();
+        object.map_or(Ok(()), |object| self.follow_addresses(job, object, issue.result))?;
         self.transfers
             .imported
             .extend(object.filter(|_| is_import || is_external).map(|object| object.serial));
@@ -254,6 +257,29 @@ impl Pass<'_> {
             }
         }
         Ok(status)
+    }
+
+    /// Learns where a new buffer is here, if kernels can reach it by a device address.
+    fn follow_addresses(&mut self, job: Job, object: &Object, real: u64) -> Result<(), Stop> {
+        // A buffer over SVM has the allocation's addresses.
+        let Some(Memory { addresses: Some(recorded), size, within: None, .. }) = object.memory()
+        else {
+            return Ok(());
+        };
+        // SAFETY: the buffer has just been made.
+        let answer = unsafe { Question::new(job.platform(), Id::clGetMemObjectInfo, real) }
+            .bytes(CL_MEM_DEVICE_ADDRESS_EXT);
+        let here = Vec::from_iter(words(&answer.unwrap_or_default()));
+        let fits = |start: &u64| start.checked_add(*size).is_some();
+        let Some(last) = here.last().filter(|_| !recorded.is_empty() && recorded.iter().all(fits))
+        else {
+            let cause = "the tape or the driver does not give the buffer's address (cl_ext_buffer_device_address)";
+            return Err(Stop::Cannot(cause.into()));
+        };
+        for (&recorded, &real) in recorded.iter().zip(here.iter().chain(std::iter::repeat(last))) {
+            self.allocations.space(object.process).add(recorded, real, *size, object.serial, false);
+        }
+        Ok(())
     }
 
     /// The program's memory that a new object starts from: a window on ours, ours, and where the program had it.

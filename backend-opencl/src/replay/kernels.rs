@@ -165,6 +165,10 @@ impl Pass<'_> {
             // SAFETY: a handle among the bytes is a live twin, and a pointer is into a live allocation.
             unsafe { issue.set_array(name, value) };
         }
+        if call.signature.id == Id::clSetKernelArgDevicePointerEXT {
+            // SAFETY: it is null, or points into a live buffer.
+            unsafe { issue.set(name, pointers.real(call.words[2]).unwrap_or(0)) };
+        }
         let status = issue.run(job.platform());
         if let Some(kernel) = call.object(0).filter(|_| {
             status == CL_SUCCESS

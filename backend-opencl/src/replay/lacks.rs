@@ -89,6 +89,9 @@ pub(super) fn before(job: Job, contents: Contents) -> Result<(), Stop> {
         _ => {}
     }
     for object in call.created() {
+        if object.memory().is_some_and(|memory| memory.addresses.is_some()) {
+            extension("cl_ext_buffer_device_address")?;
+        }
         if object.class == Class::Queue && object.queue_properties() & CL_QUEUE_ON_DEVICE != 0 {
             flag("queues on the device", CL_DEVICE_MAX_ON_DEVICE_QUEUES, !0)?;
         }

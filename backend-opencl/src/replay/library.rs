@@ -9,6 +9,10 @@ use crate::api::info::CL_PLATFORM_VERSION;
 use crate::api::table::{self, COUNT};
 use crate::api::{Id, Signature, TABLE, vendors};
 
+/// What Oclgrind's launcher preloads. It takes a loader's place, and a loader beside it would call into it
+/// with other drivers' objects.
+const OCLGRIND_RUNTIME: &CStr = c"liboclgrind-rt.so";
+
 /// The address of each function that the loader exports.
 pub struct Library([usize; COUNT]);
 
@@ -18,7 +22,13 @@ impl Library {
             return Err(Refusal::StaticBuild);
         }
         let mut first_error = None;
-        for name in [c"libOpenCL.so.1", c"libOpenCL.so"].iter().chain(vendors::LIBRARIES) {
+        // SAFETY: the name ends with a zero, and with RTLD_NOLOAD no code runs.
+        let is_preloaded = |name: &&&CStr| {
+            !unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_NOLOAD) }.is_null()
+        };
+        let launched = [OCLGRIND_RUNTIME].iter().filter(is_preloaded);
+        for name in launched.chain(&[c"libOpenCL.so.1", c"libOpenCL.so"]).chain(vendors::LIBRARIES)
+        {
             // SAFETY: the name ends with a zero. The library is never closed.
             let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW) };
             if handle.is_null() {

@@ -1,4 +1,5 @@
-//! Shared virtual memory, which a replay gets at other addresses than the program did.
+//! Shared virtual memory and buffers with a device address, which a replay gets at other addresses
+//! than the program did.
 //!
 //! An aligned word that points into a live allocation is taken to be a pointer wherever it is. It is
 //! moved on its way to the device, and moved back before a result is compared.
@@ -40,6 +41,8 @@ impl Space {
         let allocation =
             Rc::new(Allocation { recorded, real, size, serial, is_usm, escaped: false.into() });
         let [by_recorded, by_real] = &mut self.0;
+        // A buffer's addresses are known until they are reused, since a sub-buffer may outlive it.
+        by_recorded.extract_if(recorded..recorded.saturating_add(size), |_, _| true).for_each(drop);
         by_recorded.insert(recorded, allocation.clone());
         by_real.retain(|_, old| old.real + old.size <= real || real + size <= old.real);
         by_real.insert(real, allocation);

@@ -20,6 +20,7 @@ pub mod ports;
 pub mod runner;
 pub mod tape;
 pub mod trim;
+mod vendor;
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::{Index, Range};
@@ -56,6 +57,8 @@ pub struct Script {
     /// How many launches the tape has. One that never ran has a number, and no step.
     pub launch_count: u64,
     pub limits: BTreeSet<Limit>,
+    /// The recorded command line.
+    pub command: Vec<u8>,
 }
 
 /// An index into [`Script::memories`].
@@ -299,6 +302,7 @@ impl Script {
             steps: Vec::new(),
             launch_count: self.launch_count,
             limits: limits.clone(),
+            command: self.command.clone(),
         };
         // Any bytes may point into any allocation, so those come first.
         let svm: BTreeSet<_> =

@@ -14,7 +14,7 @@
 //!
 //! Text flows through `lines`, `token`, `preprocessor` (with `options`, `macros`, `expand` and
 //! `condition`), and ends in `includes` or in `kernels` (with `declarations` and `types`). On the
-//! host, `atomics`, `numbers` and `variables` ask more questions of it.
+//! host, `atomics`, `numbers`, `used` and `variables` ask more questions of it.
 
 #[cfg(feature = "host")]
 mod atomics;
@@ -36,6 +36,8 @@ mod stores;
 mod token;
 mod types;
 #[cfg(feature = "host")]
+mod used;
+#[cfg(feature = "host")]
 mod variables;
 
 #[cfg(test)]
@@ -51,6 +53,8 @@ pub use numbers::{numbers, numbers_in_options};
 pub use redirect::redirect_includes;
 pub use stores::unwritten_parameters;
 pub use types::Space;
+#[cfg(feature = "host")]
+pub use used::{Compiler, used_includes};
 #[cfg(feature = "host")]
 pub use variables::has_variables;
 

@@ -58,6 +58,12 @@ unsafe fn answer(handle: *mut c_void, name: &CStr, caller: usize) -> Option<usiz
         // SAFETY: these are the program's arguments.
         return hook.wrap(unsafe { linker::real_dlsym()(handle, name.as_ptr()) } as usize);
     }
+    if crate::exec::is_hooked(name) && handle != libc::RTLD_NEXT && handle != libc::RTLD_DEFAULT {
+        // SAFETY: the handle is the program's, or one that is always valid.
+        let real = |handle| unsafe { linker::real_dlsym()(handle, name.as_ptr()) } as usize;
+        let found = real(handle);
+        return (found != 0 && found == real(libc::RTLD_NEXT)).then(|| real(libc::RTLD_DEFAULT));
+    }
     if name.to_bytes() == vendors::LOAD_POINTER.as_bytes() && handle != libc::RTLD_NEXT {
         // SAFETY: these are the program's arguments.
         return crate::pixel::wrap(unsafe { linker::real_dlsym()(handle, name.as_ptr()) } as usize);

@@ -3,7 +3,7 @@
 //! Three ways lead into it, and any one is enough: its [`exports`] hide a linked loader's, its
 //! [`dlsym`] covers a library that the program opens, and as a [`layer`] it covers a loader that is
 //! linked statically or bound deeply. [`system`] has the calls that reach a kernel driver.
-//! [`exec`] carries the library into child processes.
+//! [`exec`] carries the library into child processes, and [`caches`] makes frameworks build from source.
 
 #![no_std]
 
@@ -11,6 +11,7 @@ extern crate alloc;
 #[cfg(not(freestanding))]
 extern crate std;
 
+mod caches;
 mod dlsym;
 mod exec;
 mod exports;
@@ -58,6 +59,9 @@ static ON_LOAD: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
     system::prepare();
+    #[cfg(target_env = "gnu")]
+    caches::early::prepare();
     attach();
+    caches::switch_off();
     exec::prepare();
 }

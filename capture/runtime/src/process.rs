@@ -8,10 +8,11 @@ use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use spin::Once;
 
 use crate::contents::Sent;
+use crate::settings::{BadSetting, Settings};
 use crate::shared::{self, ControlFile, Folder, Heading};
-use crate::sys::{self, Errno};
-use crate::thread;
+use crate::sys::{self, Errno, variable};
 use crate::window::Window;
+use crate::{level, missed, thread};
 
 /// What the runtime needs from the code that produces records.
 pub struct Backend {
@@ -56,6 +57,11 @@ pub fn options() -> u64 {
     Process::get().map_or(0, |process| process.control.options.load(Relaxed))
 }
 
+/// The recording's folder, if this process has joined one.
+pub fn folder() -> Option<&'static Folder> {
+    Process::get().map(|process| &process.folder)
+}
+
 /// The recording's window, if it has one.
 #[inline]
 pub fn window() -> Option<&'static Window> {
@@ -80,10 +86,18 @@ impl Process {
                     Err(errno) => return complain(shared::PARTS_VARIABLE, errno),
                 }
             }
-            None => match start_alone(variable(shared::FOLDER_VARIABLE)?, backend) {
-                Ok(started) => started,
-                Err(errno) => return complain(shared::FOLDER_VARIABLE, errno),
-            },
+            None => {
+                let path = variable(shared::FOLDER_VARIABLE)?;
+                let settings = Settings::from_environment()
+                    .inspect_err(|BadSetting(name, why)| {
+                        give_up(&[name.to_bytes(), b" ", why.as_bytes()])
+                    })
+                    .ok()?;
+                match start_alone(path, settings, backend) {
+                    Ok(started) => started,
+                    Err(errno) => return complain(shared::FOLDER_VARIABLE, errno),
+                }
+            }
         };
         let mut key = 0;
         // SAFETY: the library is never unloaded, so the destructor stays valid.
@@ -122,25 +136,31 @@ impl Process {
     }
 }
 
-/// Starts or joins a recording that has no recorder.
-fn start_alone(path: &CStr, backend: &Backend) -> Result<(Folder, ControlFile), Errno> {
-    let mut absolute = alloc::vec![0u8; libc::PATH_MAX as usize];
-    // SAFETY: the path ends with a zero, and the buffer has the size that `realpath` needs.
-    let found = unsafe {
-        if !is_planted(path) {
-            libc::mkdir(path.as_ptr(), 0o700);
+/// Starts a recording that has no recorder, or joins it, with the settings that it was started with.
+fn start_alone(
+    path: &CStr,
+    settings: Settings,
+    backend: &Backend,
+) -> Result<(Folder, ControlFile), Errno> {
+    if !is_planted(path) {
+        // SAFETY: the path ends with a zero.
+        let made = unsafe { libc::mkdir(path.as_ptr(), 0o700) };
+        if let (-1, errno @ Errno(libc::ENOSPC | libc::EDQUOT | libc::EROFS)) = (made, Errno::get())
+        {
+            return Err(errno);
         }
-        !libc::realpath(path.as_ptr(), absolute.as_mut_ptr().cast()).is_null()
-    };
-    let errno = Errno::get();
+    }
+    let absolute = sys::real_path(path);
     if is_planted(path) {
         return Err(Errno(libc::EPERM));
-    } else if !found {
-        return Err(errno);
     }
-    let folder = Folder::new(CStr::from_bytes_until_nul(&absolute).unwrap_or_default().to_bytes());
-    let heading = Heading { schema: &(backend.schema)(), options: 0, command: &command() };
+    let folder = Folder::new(absolute?.to_bytes());
+    let heading =
+        Heading { schema: &(backend.schema)(), options: settings.options, command: &command() };
     let mut control = folder.start(&heading);
+    if let (Ok(control), Some(launches)) = (&control, settings.window) {
+        control.window.set(launches);
+    }
     // Another process may be starting the same recording at this moment.
     for _ in 0..1000 {
         if !matches!(control, Err(Errno(libc::EEXIST | libc::EAGAIN))) {
@@ -175,16 +195,20 @@ fn is_planted(path: &CStr) -> bool {
     false
 }
 
-/// With no way into the folder, standard error is the only place to say that nothing is kept.
+/// Says that this process has no way into the folder that `variable` names.
 pub(crate) fn complain(variable: &CStr, errno: Errno) -> Option<Process> {
-    let message = alloc::format!(
-        "gputape: cannot record into ${} (errno {}), so process {} is not recorded\n",
-        variable.to_str().unwrap_or_default(),
-        errno.0,
-        pid()
-    );
-    let _ = sys::write(2, message.as_bytes());
+    // The child of a fork still shares the recording's memory.
+    missed::add(&[b"the calls of a process that became another user"]);
+    // SAFETY: it gives a string, which is used at once.
+    let cause = unsafe { CStr::from_ptr(libc::strerror(errno.0)) };
+    give_up(&[b"cannot record into $", variable.to_bytes(), b" (", cause.to_bytes(), b")"]);
     None
+}
+
+/// Standard error is the only place to say why nothing is kept.
+fn give_up(why: &[&[u8]]) {
+    let ending = alloc::format!(", so process {} is not recorded\n", pid());
+    let _ = sys::write(2, &[b"gputape: ", &why.concat()[..], ending.as_bytes()].concat());
 }
 
 extern "C" fn forking() {
@@ -201,14 +225,9 @@ extern "C" fn forked() {
     }
     process.lanes.store(0, Relaxed);
     crate::flight::forked();
+    level::forked();
     thread::forked();
     (process.backend.forked)();
-}
-
-fn variable(name: &CStr) -> Option<&'static CStr> {
-    // SAFETY: `getenv` gives null or a string, which is used before the program can change it.
-    let value = unsafe { libc::getenv(name.as_ptr()).as_ref().map(|value| CStr::from_ptr(value)) };
-    value.filter(|value| !value.is_empty())
 }
 
 pub(crate) fn pid() -> u32 {

@@ -25,6 +25,7 @@ use zerocopy::IntoBytes;
 
 use crate::clock::{self, Clock};
 use crate::flight::Flight;
+use crate::missed::Missed;
 use crate::sys::{self, Errno, File, Mapping};
 use crate::window::Window;
 
@@ -68,7 +69,11 @@ pub struct Control {
     _own_cache_line: [u32; 2],
     /// The next ticket.
     pub ticket: AtomicU64,
+    pub missed: Missed,
 }
+
+// An earlier release's file ends before `missed`, and the rest of its page reads as zeros.
+const _: () = assert!(size_of::<Control>() <= 4096);
 
 impl Control {
     const LAYOUT: u32 = 0x6770_7401;
@@ -115,7 +120,7 @@ pub struct ControlFile(Mapping);
 impl ControlFile {
     pub fn open(folder: &Folder, writable: bool) -> Result<ControlFile, Errno> {
         let file = folder.open(CONTROL, if writable { libc::O_RDWR } else { libc::O_RDONLY })?;
-        if file.size() < Some(size_of::<Control>() as u64) {
+        if file.size() < Some(core::mem::offset_of!(Control, missed) as u64) {
             return Err(Errno(libc::EAGAIN));
         }
         let control = ControlFile(file.map(size_of::<Control>(), writable)?);

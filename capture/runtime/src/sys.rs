@@ -4,6 +4,7 @@
 //! program is never cancelled where it could not have been without us. So do those that the
 //! injected library exports, which would come back to it.
 
+use alloc::ffi::CString;
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_int};
 use core::ptr::{self, NonNull};
@@ -116,6 +117,15 @@ impl File {
             }
         }
         Ok(())
+    }
+
+    /// Reads once, and returns what came.
+    pub fn read_some<'a>(&self, offset: u64, room: &'a mut [u8]) -> &'a [u8] {
+        // SAFETY: the call writes within `room`.
+        let count = retry(|| unsafe {
+            libc::syscall(libc::SYS_pread64, self.0, room.as_mut_ptr(), room.len(), offset)
+        });
+        &room[..count.unwrap_or(0) as usize]
     }
 
     pub fn append(&self, mut bytes: &[u8]) -> Result<(), Errno> {
@@ -293,19 +303,26 @@ pub fn is_same_file(one: c_int, other: c_int) -> bool {
 
 /// The path that a descriptor was opened by, or nothing.
 pub fn path_of(descriptor: c_int) -> Vec<u8> {
-    let (link, mut path) = (alloc::format!("/proc/self/fd/{descriptor}\0"), alloc::vec![0u8; 256]);
-    // SAFETY: the link's name ends with a zero, and the call writes within `path`.
-    let len = unsafe {
-        libc::syscall(
-            libc::SYS_readlinkat,
-            libc::AT_FDCWD,
-            link.as_ptr(),
-            path.as_mut_ptr(),
-            path.len(),
-        )
-    };
-    path.truncate(len.max(0) as usize);
-    path
+    let link = CString::new(alloc::format!("/proc/self/fd/{descriptor}")).unwrap_or_default();
+    read_link(&link, &mut [0; 256]).unwrap_or_default().into()
+}
+
+/// As much of a link's target as fits.
+pub fn read_link<'a>(link: &CStr, room: &'a mut [u8]) -> Option<&'a [u8]> {
+    let (link, to) = (link.as_ptr(), room.as_mut_ptr());
+    // SAFETY: the link's name ends with a zero, and the call writes within `room`.
+    let len = unsafe { libc::syscall(libc::SYS_readlinkat, libc::AT_FDCWD, link, to, room.len()) };
+    room.get(..usize::try_from(len).ok()?)
+}
+
+/// An absolute path with no link in it.
+pub fn real_path(path: &CStr) -> Result<CString, Errno> {
+    let mut room = alloc::vec![0u8; libc::PATH_MAX as usize];
+    // SAFETY: the path ends with a zero, and the buffer has the size that `realpath` needs.
+    if unsafe { libc::realpath(path.as_ptr(), room.as_mut_ptr().cast()) }.is_null() {
+        return Err(Errno::get());
+    }
+    Ok(CStr::from_bytes_until_nul(&room).unwrap_or_default().into())
 }
 
 type ForkHandler = Option<unsafe extern "C" fn()>;
@@ -384,4 +401,11 @@ pub fn read_file(path: &CStr) -> Option<Vec<u8>> {
     let file = File::open(path, libc::O_RDONLY | libc::O_NONBLOCK | libc::O_NOCTTY).ok()?;
     file.size()?;
     file.read_to_end().ok()
+}
+
+/// The value of an environment variable, unless it is empty. Use it before the program can change it.
+pub fn variable(name: &CStr) -> Option<&'static CStr> {
+    // SAFETY: `getenv` gives null or a string.
+    let value = unsafe { libc::getenv(name.as_ptr()).as_ref().map(|value| CStr::from_ptr(value)) };
+    value.filter(|value| !value.is_empty())
 }

@@ -1,13 +1,10 @@
 //! `gputape baseline`: learns on a trusted device which bytes of a tape's results are free to vary.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use gputape_core::chunk::FileHeader;
 use gputape_host::baseline::{Learned, learn};
 use gputape_host::findings::Verdict;
 use gputape_host::judge::Tolerance;
@@ -16,7 +13,7 @@ use gputape_host::{Level, level_of};
 use gputape_tape::{Tape, text};
 
 use crate::console::{self, Console};
-use crate::output::{Destination, Template, cannot_write};
+use crate::output::{Destination, Template, cannot_write, is_same_file, is_tape};
 use crate::terminal::{self, Paint};
 use crate::{reading, replay};
 
@@ -72,23 +69,17 @@ pub fn run(args: Args) -> Result<u8> {
     console::interruption().map_or(status, Ok)
 }
 
-/// Whether it is a tape itself, and not a folder, an archive or another tool's trace.
-fn is_plain_tape(path: &Path) -> bool {
-    let mut magic = [0; 8];
-    File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
-        && magic == FileHeader::MAGIC
-}
-
 fn baseline(args: &Args, tape: &Rc<Tape>) -> Result<u8> {
     let name = match &args.output {
         Some(name) => Template::new(name).expand(std::process::id()),
-        None if is_plain_tape(&args.file) => args.file.clone(),
+        None if is_tape(&args.file) => args.file.clone(),
         None => bail!(
             "{} is not a plain tape file, so it cannot take a baseline; name a new tape with -o",
             text::path(&args.file)
         ),
     };
-    let out = Destination::new(name)?;
+    let is_in_place = is_tape(&args.file) && is_same_file(name.metadata(), args.file.metadata());
+    let out = if is_in_place { Destination::in_place(name) } else { Destination::new(name) }?;
     let failed = || cannot_write(&out.name);
     let (draft, spool) = (out.draft().with_context(failed)?, out.draft().with_context(failed)?);
     let (level, scratch) = (args.level.unwrap_or_else(|| level_of(tape)), replay::scratch()?);

@@ -143,7 +143,7 @@ fn diff(args: &Args, tape: &Rc<Tape>) -> Result<u8> {
                 diff.write_reproducer(tape, &Console::new(tape, "checking").court(), new)??;
                 Ok(std::fs::write(
                     new.join("report.txt"),
-                    crate::diff::for_vendor(&diff.report, &plans),
+                    crate::diff::for_vendor(&diff.report, &plans, diff.sides_for_vendor()),
                 )?)
             });
             match written.map_err(anyhow::Error::downcast::<Refusal>) {

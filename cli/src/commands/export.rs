@@ -11,7 +11,7 @@ use gputape_host::export::{self, Exported};
 use gputape_host::report::Measured;
 use gputape_tape::{Tape, text};
 
-use crate::output::{Destination, Template, cannot_write, fill_folder};
+use crate::output::{Destination, Template, cannot_write, fill_folder, protect};
 use crate::reading;
 use crate::terminal::{self, Progress};
 
@@ -28,7 +28,7 @@ pub struct Args {
     file: PathBuf,
     #[arg(long, value_name = "FORMAT")]
     to: Format,
-    /// The file or folder to write; in a folder, files that the export has too are replaced, and all others are left alone
+    /// The file or folder to write; only the files of an earlier export are replaced
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     /// For thneed-dump: how many submissions make one run of the model [default: all]
@@ -62,6 +62,7 @@ pub fn run(args: Args) -> Result<u8> {
     if args.profile.is_some() && !matches!(args.to, Format::Perfetto) {
         bail!("--profile is only for --to perfetto");
     }
+    args.profile.iter().for_each(protect);
     reading::with(&args.file, |tape| export(&args, tape))
 }
 
@@ -91,10 +92,19 @@ fn export(args: &Args, tape: Rc<Tape>) -> Result<u8> {
 }
 
 fn c(tape: &Rc<Tape>, file: &Path, out: &Path) -> Result<String> {
-    let script =
+    let mut script =
         lower::lower(tape).with_context(|| format!("cannot export {}", text::path(file)))?;
-    fill_folder(out, |new| Ok(gputape_host::c_program::write(&script, &script.device, new)?))?;
-    script.limits.iter().for_each(terminal::warn);
+    let (limits, device) = (script.limits.clone(), script.device.clone());
+    let unused = script.keep_for_vendor(&[&device], &[]);
+    fill_folder(out, |new| Ok(gputape_host::c_program::write(&script, &device, new)?))?;
+    limits.iter().for_each(terminal::warn);
+    if !unused.is_empty() {
+        terminal::remark(format_args!(
+            "left out {} that the build did not use: {}",
+            text::count(unused.len() as u64, "header"),
+            unused.join(", ")
+        ));
+    }
     if !tape.facts.has_contents() {
         terminal::warn(
             "the tape was recorded with --calls-only, so the program computes on zeros and checks nothing",
@@ -114,6 +124,6 @@ fn to_file(
         export::Error::Io(_) => anyhow::Error::new(error).context(cannot_write(out)),
         _ => anyhow::Error::new(error).context(format!("cannot export {}", text::path(&args.file))),
     })?;
-    destination.accept(draft.path()).with_context(|| cannot_write(out))?;
+    destination.accept_export(draft.path()).with_context(|| cannot_write(out))?;
     Ok(exported)
 }

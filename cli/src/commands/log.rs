@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::ValueHint;
+use gputape_core::builtin;
 
 use crate::filter;
 use crate::session::Session;
@@ -42,7 +43,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<u8> {
     Session {
         command: args.command,
-        options: gputape_core::builtin::CALLS_ONLY,
+        options: builtin::CALLS_ONLY | builtin::LEVEL_ALL | builtin::KEEP_CACHES,
         tape: None,
         live: Some(Live::new(args.output, args.filter.into(), args.ids)?),
         patience: (args.wait_ms != 0).then(|| Duration::from_millis(args.wait_ms)),

@@ -1,11 +1,12 @@
 //! `gputape pack`: makes one finished file of a recording.
 
+use std::io;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use gputape_tape::text;
 
-use crate::output::{Destination, Template, cannot_write};
+use crate::output::{Destination, Template, cannot_write, is_same_file, is_tape};
 use crate::{reading, terminal};
 
 /// Make one file of a recording that is still a folder
@@ -26,8 +27,20 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<u8> {
     let tape = reading::open(&args.file)?;
-    let out = Destination::new(Template::new(&args.output).expand(std::process::id()))?;
-    let size = out.replace(|file| tape.pack(file)).with_context(|| cannot_write(&out.name))?;
+    let name = Template::new(&args.output).expand(std::process::id());
+    // A tape loses nothing by being packed in place, unless it is damaged.
+    let is_in_place = is_tape(&args.file) && is_same_file(name.metadata(), args.file.metadata());
+    let out = if is_in_place { Destination::in_place(name) } else { Destination::new(name) }?;
+    if let Some(packed) = crate::session::pack_window(&args.file, &out) {
+        return packed.map(|()| 0);
+    }
+    let size = out.replace(|file| match tape.pack(file)? {
+        _ if is_in_place && tape.is_damaged() => Err(io::Error::other(
+            "it is the damaged tape that this command reads; name another file",
+        )),
+        size => Ok(size),
+    });
+    let size = size.with_context(|| cannot_write(&out.name))?;
     reading::warn_of_problems(&tape, &args.file);
     terminal::remark(format_args!("wrote {} ({})", text::path(&out.name), text::size(size)));
     Ok(0)

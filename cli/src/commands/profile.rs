@@ -90,6 +90,8 @@ fn parameter(text: &str) -> Result<(String, u32), String> {
 }
 
 pub fn run(args: Args) -> Result<u8> {
+    args.metrics.iter().for_each(crate::output::protect);
+    args.edits.protect_sources();
     reading::with(&args.file, |tape| profile(&args, tape))
 }
 

@@ -5,8 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Context;
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 use clap::ValueHint;
 use gputape_core::builtin;
 use gputape_host::filter::Filter;
@@ -38,7 +37,12 @@ pub struct Args {
     /// Afterwards, replay it here to learn which bytes of its results are free to vary, as `gputape baseline` does
     #[arg(long, conflicts_with = "calls_only")]
     baseline: bool,
-
+    /// Which calls to record [default: opencl for a process that gives OpenCL work, and else kernel]
+    #[arg(long, value_enum)]
+    level: Option<Level>,
+    /// Leave the kernel caches of tinygrad, OpenCV, pyopencl and others on; the tape may then lack sources
+    #[arg(long)]
+    keep_caches: bool,
     /// Keep only launches, or submissions, A to B-1, and store no memory before A
     #[arg(long, value_name = "A..B", value_parser = window, conflicts_with = "calls_only")]
     launches: Option<Range<u64>>,
@@ -76,6 +80,17 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Level {
+    /// Only OpenCL calls
+    Opencl = builtin::LEVEL_OPENCL as isize,
+    /// Only the ioctls and memory of KGSL and i915
+    #[value(aliases = ["kgsl", "i915", "ioctl"])]
+    Kernel = builtin::LEVEL_KERNEL as isize,
+    /// Both, so that each OpenCL call shows the ioctls that it made
+    All = builtin::LEVEL_ALL as isize,
+}
+
 fn window(text: &str) -> Result<Range<u64>> {
     Some(crate::filter::range(text)?)
         .filter(|range| !range.is_empty())
@@ -83,6 +98,9 @@ fn window(text: &str) -> Result<Range<u64>> {
 }
 
 pub fn run(args: Args) -> Result<u8> {
+    if args.track_writes && args.level == Some(Level::Opencl) {
+        bail!("--track-writes is for KGSL and i915 memory, which --level opencl does not record");
+    }
     let after_program = || {
         Path::new(Path::new(&args.command[0]).file_name().unwrap_or("run".as_ref()))
             .with_added_extension("tape")
@@ -93,6 +111,8 @@ pub fn run(args: Args) -> Result<u8> {
         (args.sync, builtin::SYNC),
         (args.device_times, builtin::DEVICE_TIMES),
         (args.track_writes, builtin::TRACK_WRITES),
+        (args.keep_caches, builtin::KEEP_CACHES),
+        (true, args.level.map_or(0, |level| level as u64)),
     ];
     let wait_ms = args.wait_ms.unwrap_or(if args.log { super::log::WAIT_MS } else { 5000 });
     Session {

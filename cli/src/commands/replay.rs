@@ -108,6 +108,9 @@ pub fn run(args: Args) -> Result<u8> {
     if args.files.len() > 1 && !args.output.is_empty() {
         bail!("--output takes one tape, because each would write over the last");
     }
+    let inputs = args.input.iter().map(|input| &input.file);
+    args.files.iter().chain(inputs).for_each(crate::output::protect);
+    args.edits.protect_sources();
     let junit = args
         .junit
         .as_ref()

@@ -4,11 +4,11 @@ use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use gputape_host::report::{Differences, Measured, Page};
 use gputape_tape::text;
 
-use crate::output::{Destination, Template, cannot_write, is_same_file};
+use crate::output::{Destination, Template, cannot_write, protect};
 use crate::reading;
 use crate::terminal::{self, Progress};
 
@@ -39,9 +39,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<u8> {
     let tape = Rc::new(reading::open(&args.file)?);
     let out = Template::new(&args.output).expand(std::process::id());
-    if is_same_file(out.metadata(), args.file.metadata()) {
-        bail!("the page would replace the tape; give -o another name");
-    }
+    args.profile.iter().chain(&args.diff).for_each(protect);
     let destination = Destination::sparing_tapes(out.clone())?;
     let measured = args.profile.as_deref().map(Measured::read).transpose()?;
     let differences = args.diff.as_deref().map(Differences::read).transpose()?;

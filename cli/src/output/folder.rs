@@ -1,12 +1,13 @@
 //! Fills an output folder, leaving alone whatever else is in it.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::{cannot_write, litter, refuse_planted, writable};
+use super::exported::{self, Found, Stamps};
+use super::{cannot_write, litter, refuse_planted, without_path, writable};
 
 /// An empty folder from which files can be renamed into `out`.
 pub fn draft_folder(out: &Path) -> Result<tempfile::TempDir> {
@@ -21,7 +22,7 @@ pub fn draft_folder(out: &Path) -> Result<tempfile::TempDir> {
         .prefix(".gputape-")
         .permissions(fs::Permissions::from_mode(0o700))
         .tempdir_in(beside);
-    let draft = draft.map_err(|error| std::io::Error::from(error.kind())).with_context(failed)?;
+    let draft = draft.map_err(without_path).with_context(failed)?;
     litter::remove_if_interrupted(draft.path());
     Ok(draft)
 }
@@ -30,48 +31,54 @@ pub fn draft_folder(out: &Path) -> Result<tempfile::TempDir> {
 pub fn fill_folder<R>(out: &Path, write: impl FnOnce(&Path) -> Result<R>) -> Result<R> {
     let (draft, failed) = (draft_folder(out)?, || cannot_write(out));
     let written = write(draft.path()).with_context(failed)?;
-    refuse_clashes(draft.path(), out)?;
-    move_in(draft.path(), out).with_context(failed)?;
+    let mut plan = Plan::default();
+    plan.add(draft.path(), out)?;
+    plan.carry_out(out).with_context(failed)?;
     Ok(written)
 }
 
-/// Finds what would stop [`move_in`] halfway: a folder where a file belongs, or one that is read-only.
-fn refuse_clashes(new: &Path, out: &Path) -> Result<()> {
-    if out.is_dir() {
-        writable(out).with_context(|| cannot_write(out))?;
-    }
-    for entry in fs::read_dir(new)? {
-        let entry = entry?;
-        let to = out.join(entry.file_name());
-        match (to.symlink_metadata().is_ok_and(|found| found.is_dir()), entry.path().is_dir()) {
-            (true, true) => refuse_clashes(&entry.path(), &to)?,
-            (true, false) => bail!("{}: it is a folder", cannot_write(&to)),
-            (false, _) => {}
-        }
-    }
-    Ok(())
+/// How a draft is merged into a folder. Making it finds all that could stop that halfway.
+#[derive(Default)]
+struct Plan {
+    stamps: Stamps,
+    /// Those that are yet to be made, each after its parent.
+    folders: Vec<PathBuf>,
+    files: Vec<(PathBuf, PathBuf, Found)>,
 }
 
-/// Moves each entry of `new` into `out`, merging folders. A link in the way is replaced, not followed.
-fn move_in(new: &Path, out: &Path) -> std::io::Result<()> {
-    fs::create_dir_all(out)?;
-    for entry in fs::read_dir(new)? {
-        let entry = entry?;
-        let (from, to) = (entry.path(), out.join(entry.file_name()));
-        let is_folder = entry.file_type()?.is_dir();
-        match to.symlink_metadata() {
-            Ok(found) if is_folder && found.is_dir() => {
-                move_in(&from, &to)?;
+impl Plan {
+    fn add(&mut self, new: &Path, out: &Path) -> Result<()> {
+        if out.is_dir() {
+            writable(out).with_context(|| cannot_write(out))?;
+        }
+        for entry in fs::read_dir(new)? {
+            let entry = entry?;
+            let (from, to) = (entry.path(), out.join(entry.file_name()));
+            // A link in the way is never followed.
+            if from.is_dir() && to.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+                self.add(&from, &to)?;
                 continue;
             }
-            Ok(_) if is_folder => fs::remove_file(&to)?,
-            _ => {}
+            let found = self.stamps.judge(&from, &to).with_context(|| cannot_write(&to))?;
+            if from.is_dir() {
+                self.folders.push(to.clone());
+                self.add(&from, &to)?;
+            } else {
+                self.files.push((from, to, found));
+            }
         }
-        fs::set_permissions(
-            &from,
-            fs::Permissions::from_mode(if is_folder { 0o700 } else { 0o600 }),
-        )?;
-        fs::rename(from, to)?;
+        Ok(())
     }
-    Ok(())
+
+    fn carry_out(self, out: &Path) -> std::io::Result<()> {
+        fs::create_dir_all(out)?;
+        for folder in self.folders {
+            fs::DirBuilder::new().mode(0o700).create(folder)?;
+        }
+        for (from, to, found) in self.files {
+            fs::set_permissions(&from, fs::Permissions::from_mode(0o600))?;
+            exported::put(&from, &to, found)?;
+        }
+        Ok(())
+    }
 }

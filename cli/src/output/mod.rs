@@ -1,6 +1,8 @@
 //! Output files: their names, and replacing one only with another that is whole.
 
+mod exported;
 mod folder;
+mod inputs;
 pub mod litter;
 
 use std::ffi::{OsStr, OsString};
@@ -19,6 +21,7 @@ use gputape_tape::text;
 use rustix::fs::{Access, OFlags};
 
 pub use self::folder::{draft_folder, fill_folder};
+pub use self::inputs::{forget_inputs, protect, protect_as, refuse_input};
 use crate::session::signals;
 use crate::terminal;
 
@@ -175,6 +178,26 @@ fn writable(path: &Path) -> io::Result<()> {
     Ok(rustix::fs::access(path, Access::WRITE_OK)?)
 }
 
+/// Whether it is a tape itself, and not a folder, an archive or another tool's trace.
+pub fn is_tape(path: &Path) -> bool {
+    let mut magic = [0; 8];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+        && magic == FileHeader::MAGIC
+}
+
+/// The first path that is free, of those that `name` makes of "", "-2", "-3" and so on.
+pub fn unused_name(name: impl Fn(&str) -> PathBuf) -> PathBuf {
+    let numbered = (2..).map(|number: u64| name(&format!("-{number}")));
+    let mut all = [name("")].into_iter().chain(numbered);
+    all.find(|path| path.symlink_metadata().is_err()).expect("the numbers never end")
+}
+
+/// The error of `tempfile` names a path that the user never chose.
+pub fn without_path(error: io::Error) -> io::Error {
+    gputape_host::ScratchError::new("".as_ref(), error).cause
+}
+
 /// A place that a file can be put.
 pub struct Destination {
     /// As the user named it.
@@ -186,15 +209,20 @@ pub struct Destination {
 impl Destination {
     /// Checks all that can be checked without changing anything.
     pub fn new(name: PathBuf) -> Result<Destination> {
+        refuse_input(&name).with_context(|| cannot_write(&name))?;
+        Destination::in_place(name)
+    }
+
+    /// The same for a command whose job may be to replace its input.
+    pub fn in_place(name: PathBuf) -> Result<Destination> {
         let file = Self::resolve(&name).with_context(|| cannot_write(&name))?;
         Ok(Destination { name, file })
     }
 
     /// The same for a file of another kind, which a slip of the hand must not put in a tape's place.
     pub fn sparing_tapes(name: PathBuf) -> Result<Destination> {
-        let (destination, mut magic) = (Destination::new(name)?, [0; 8]);
-        let read = destination.file.as_ref().map(|file| File::open(file)?.read_exact(&mut magic));
-        if read.is_some() && magic == FileHeader::MAGIC {
+        let destination = Destination::new(name)?;
+        if destination.file.as_deref().is_some_and(is_tape) {
             bail!(
                 "{}: it is a tape; name another file, or remove it first",
                 cannot_write(&destination.name)
@@ -238,11 +266,17 @@ impl Destination {
         }
     }
 
+    /// The same for an export, which replaces only what an earlier one wrote.
+    pub fn accept_export(&self, finished: &Path) -> io::Result<()> {
+        let Some(file) = &self.file else { return self.accept(finished) };
+        exported::put(finished, file, exported::Stamps::default().judge(finished, file)?)
+    }
+
     /// A new file, for its owner alone, that [`Destination::accept`] can put in its place.
     pub fn draft(&self) -> io::Result<tempfile::NamedTempFile> {
         let draft = tempfile::Builder::new().prefix(".gputape-").tempfile_in(self.folder());
         let draft = draft.map_err(|error| match self.file {
-            Some(_) => error,
+            Some(_) => without_path(error),
             None => io::Error::other(ScratchError::new(&self.folder(), error)),
         })?;
         litter::remove_if_interrupted(draft.path());

@@ -29,6 +29,10 @@ fn source(given: OsString) -> anyhow::Result<(KernelChoice, OsString)> {
 }
 
 impl Args {
+    pub fn protect_sources(&self) {
+        self.source.iter().for_each(|(_, file)| crate::output::protect(file));
+    }
+
     pub fn to_edits(&self) -> Edits {
         Edits {
             sources: self.source.clone(),

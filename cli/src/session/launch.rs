@@ -181,7 +181,7 @@ pub fn explain_silence(program: &OsStr, control: &Control) -> String {
         0 => Program::inspect(program).obstacle(),
         _ => {
             "it may use neither OpenCL nor a KGSL or i915 device (CUDA is not recorded), may have found no library \
-             (see `gputape devices`), or may leave the work to a process that does not inherit its environment"
+             (see `gputape devices`), or may use only the level that --level leaves out"
         }
     };
     format!("the program made no GPU call that gputape saw: {why}")

@@ -1,5 +1,6 @@
 //! Runs a program under the recorder, for `record` and `log`.
 
+mod earlier;
 pub mod flight;
 pub mod launch;
 pub mod live;
@@ -16,11 +17,12 @@ use std::fs;
 use std::io::IsTerminal;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use gputape_backend_opencl::api::schema;
-use gputape_runtime::shared::Heading;
+use gputape_backend_opencl::api::{Id, schema};
+use gputape_runtime::shared::{ControlFile, Folder, Heading};
 use gputape_tape::{Ending, Recorder, text};
 
 use self::launch::Family;
@@ -39,6 +41,13 @@ const SWEEP_PERIOD: Duration = Duration::from_millis(100);
 
 /// How long, after the program has ended, to wait for a child that has made no GPU call yet.
 const GRACE: Duration = Duration::from_secs(5);
+
+/// Writes the window of the recording in `folder`, if it has one that has opened, as `record` would have.
+pub fn pack_window(folder: &Path, out: &Destination) -> Option<Result<()>> {
+    let control = ControlFile::open(&Folder::new(folder.as_os_str().as_bytes()), false).ok()?;
+    let window = window::Outcome::of(&control.window);
+    (control.window.is_set() && window.has_opened()).then(|| window.deliver(folder, out, false))
+}
 
 pub struct Session {
     pub command: Vec<OsString>,
@@ -66,7 +75,8 @@ impl Session {
             .as_ref()
             .map(|tape| Destination::new(tape.expand(std::process::id())))
             .transpose()?;
-        let libc = program::Program::inspect(&self.command[0]).libc(&self.command[0])?;
+        let program = program::Program::inspect(&self.command[0]);
+        let libc = program.libc(&self.command[0])?;
         let library = crate::injected::extract(libc)?;
         let schema = gputape_host::backends::schema();
         let command: Vec<u8> = self
@@ -108,6 +118,11 @@ impl Session {
         let ending = self.follow(&mut recorder, &mut family, &parts);
         let calls = recorder.entries.iter().sum::<u64>()
             - recorder.entries[usize::from(schema::CALLBACK.id)];
+        for what in recorder.control().missed.list() {
+            recorder.unrecorded(&text::escape(&what));
+        }
+        program.missed(&self.command[0]).inspect(|what| recorder.unrecorded(what));
+        let binaries = recorder.entries[usize::from(schema::kind(Id::clCreateProgramWithBinary))];
         let is_cut = recorder.control().cut_at().is_some();
         if parts.was_removed() {
             terminal::warn(format_args!(
@@ -133,11 +148,20 @@ impl Session {
         recorder.limits.iter().for_each(terminal::warn);
         let (tape, window) = (recorder.file(), window::Outcome::of(&recorder.control().window));
         let finished = recorder.finish(Some(ending));
+        if self.tape.is_some() && finished.is_ok() {
+            outcome::only_binaries(parts.path(), binaries).iter().for_each(terminal::warn);
+        }
+        let is_spared = calls == 0 && !is_cut && would_replace;
+        let destination =
+            destination.map(|wanted| match would_replace && !is_spared && finished.is_ok() {
+                true => earlier::choose(wanted, parts.path()),
+                false => wanted,
+            });
         let written =
             destination.as_ref().map(|it| it.file.clone()).filter(|_| self.baseline && calls != 0);
         let log_error = self.live.take().and_then(Live::finish);
         match destination {
-            Some(destination) if calls == 0 && would_replace => {
+            Some(destination) if is_spared => {
                 drop(parts);
                 terminal::warn(format_args!(
                     "{} is left as it was, because this run recorded no call",
@@ -208,14 +232,20 @@ impl Session {
         })
     }
 
-    /// Refuses an output that would destroy the program, or mix a tape with what the program prints.
+    /// Refuses an output that would destroy the program or its input, or mix a tape with what the program prints.
     fn check_outputs(&self) -> Result<()> {
         let expand = |name: &Template| name.expand(std::process::id());
         let program = launch::locate(&self.command[0]).unwrap_or_default();
-        for name in self.tape.iter().chain(self.live.iter().filter_map(Live::name)).map(expand) {
-            if output::is_same_file(fs::metadata(&name), fs::metadata(&program)) {
-                bail!("{}: it is the program itself; name another file", cannot_write(&name));
+        output::protect_as(fs::metadata(program), "the program itself".into());
+        output::protect_as(fs::metadata("/dev/stdin"), "the program's standard input".into());
+        for word in &self.command[1..] {
+            let value = crate::ports::split_at_equals(word).map(|(_, value)| value);
+            for path in value.into_iter().chain([word.into()]) {
+                output::protect_as(fs::metadata(path), "an argument of the program".into());
             }
+        }
+        for name in self.tape.iter().chain(self.live.iter().filter_map(Live::name)).map(expand) {
+            output::refuse_input(&name).with_context(|| cannot_write(&name))?;
         }
         let Some(tape) = self.tape.as_ref().map(expand) else { return Ok(()) };
         let is_shared = output::standard_stream(&tape).is_some_and(|stream| {

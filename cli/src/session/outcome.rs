@@ -7,7 +7,7 @@ use anyhow::Context;
 
 use gputape_backend_opencl::api::names::CL_PLATFORM_NOT_FOUND_KHR;
 use gputape_backend_opencl::api::schema;
-use gputape_host::Event;
+use gputape_host::{Event, info};
 use gputape_tape::{Ending, Recorder, Schema, Tape};
 
 /// A program that finds no platform gives up within this many calls.
@@ -34,6 +34,12 @@ pub fn no_platform(parts: &Path, calls: u64) -> Option<&'static str> {
     let statuses = Vec::from_iter(gputape_host::walk(&tape).filter_map(status));
     (statuses.contains(&CL_PLATFORM_NOT_FOUND_KHR) && !statuses.contains(&0))
         .then_some("the program found no OpenCL platform; `gputape devices` shows what is missing")
+}
+
+/// Says so if the recording in `parts`, which loaded `binaries` programs as binaries, lacks their source.
+pub fn only_binaries(parts: &Path, binaries: u64) -> Option<String> {
+    let tape = (binaries != 0).then(|| Tape::open(parts))?.ok()?;
+    info::without_source(&tape, &info::only_binaries(&tape, binaries))
 }
 
 /// Runs `gputape baseline` on a finished tape, in a process that has none of the recorder's threads and handlers.

@@ -13,7 +13,7 @@ use gputape_runtime::shared::{self, Heading};
 use gputape_tape::{Recorder, text};
 use tempfile::TempDir;
 
-use crate::output::{Destination, cannot_write};
+use crate::output::{Destination, cannot_write, without_path};
 use crate::terminal;
 
 /// Removed when it is dropped. If the recorder is killed, it stays, and every command reads it.
@@ -37,8 +37,7 @@ impl Parts {
                 .suffix(".parts")
                 .permissions(owner_only)
                 .tempdir_in(std::path::absolute(folder)?);
-            // The error of `tempfile` names a path that the user never chose.
-            let parts = parts.map_err(|error| io::Error::from(error.kind()))?;
+            let parts = parts.map_err(without_path)?;
             let mut recorder = Recorder::start(parts.path(), heading)?;
             recorder.weigh = gputape_host::backends::weigh;
             Ok::<_, io::Error>((Parts(parts), recorder))

@@ -49,8 +49,11 @@ impl Program {
                 return Program::default();
             }
         }
-        let mode = fs::metadata(&path).map_or(0, |found| found.mode());
-        Program { elf: Elf::read(&path), is_privileged: mode & 0o6000 != 0 }
+        let is_privileged = fs::metadata(&path).is_ok_and(|found| {
+            found.mode() & 0o4000 != 0 && found.uid() != rustix::process::getuid().as_raw()
+                || found.mode() & 0o2000 != 0 && found.gid() != rustix::process::getgid().as_raw()
+        });
+        Program { elf: Elf::read(&path), is_privileged }
     }
 
     /// The library to preload. It is an error if any would keep the program from starting. One that
@@ -73,6 +76,21 @@ impl Program {
             _ => return Ok(libc),
         };
         bail!("cannot record {}: {why}", text::path(word.as_ref()))
+    }
+
+    /// What the tape lacks because the program ignores the library, if it does.
+    pub fn missed(&self, word: &OsStr) -> Option<String> {
+        let name = Path::new(word).file_name()?;
+        let is_linker =
+            ["ld-linux", "ld.so"].iter().any(|it| name.as_bytes().starts_with(it.as_bytes()));
+        let why = match self.elf.as_ref()? {
+            Elf { is_32_bit: true, .. } => "is a 32-bit program",
+            Elf { is_foreign: true, .. } => "is for another processor",
+            Elf { linker: None, .. } if !is_linker => "is linked statically",
+            _ if self.is_privileged => "is setuid or setgid",
+            _ => return None,
+        };
+        Some(format!("any calls of {}, which {why}", text::path(name.as_ref())))
     }
 
     /// Why the library did not get into the program.

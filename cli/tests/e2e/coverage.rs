@@ -32,6 +32,9 @@ cases! {
 cases! {
     svm_commands: Case::new("svm commands", 1);
     svm_under_a_buffer: Case::new("svm under-buffer", 1);
+    device_address_in_memory: Case::new("device_address table", 2).on(Pocl7).not_plain("cl_ext_buffer_device_address");
+    device_address_as_argument: Case::new("device_address argument", 2).on(Pocl7).not_plain("cl_ext_buffer_device_address");
+    device_address_of_host_memory: Case::new("device_address host", 2).on(Pocl7).not_plain("cl_ext_buffer_device_address");
     usm_device: Case::new("usm device", 1).on(Pocl7);
     usm_host: Case::new("usm host", 2).on(Pocl7);
     usm_shared: Case::new("usm shared", 2).on(Pocl7);

@@ -106,6 +106,11 @@ fn assert_refused(case: Case, feature: &str) {
 }
 
 #[test]
+fn missing_device_addresses_are_named() {
+    assert_refused(Case::new("device_address table", 2).on(Pocl7), "cl_ext_buffer_device_address");
+}
+
+#[test]
 fn missing_usm_is_named() {
     assert_refused(Case::new("usm device", 1).on(Pocl7), "cl_intel_unified_shared_memory");
 }

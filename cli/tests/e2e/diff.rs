@@ -83,7 +83,7 @@ fn a_crash_a_hang_and_a_failed_build_are_findings() {
     // A first run fills the driver's cache, so that only the hang takes long.
     let failed = diff(&lab, &["--against-build-options", "-DFAULT=+"]).exits(1).json();
     assert_eq!(place(&failed["first"]), json!([0, "carry", null, "failure"]));
-    lab.gputape(&["trim", TAPE, "--launches", "257..258", "-o", TAPE]).run().ok();
+    lab.trim_tape(&["--launches", "257..258"]);
     let hung = diff(&lab, &["--build-options", "-DFAULT=4", "--timeout", "15"]).exits(1).json();
     assert_eq!(
         (place(&hung["first"]), &hung["first"]["side"]),

@@ -111,6 +111,7 @@ fn machine_with_no_driver() {
     assert_eq!(lab.info()["launches"], 1);
 
     // The program fails as it would have, and the tape shows why.
+    fs::remove_file(lab.path(TAPE)).unwrap();
     let bare = lab.program("simple").run().exits(1);
     let recorded = lab.record(&[], &lab.program("simple")).run().exits(1);
     assert_contains(&recorded.stderr, &[&bare.stderr]);

@@ -123,4 +123,5 @@ fn second_export_leaves_other_files_alone() {
     export(&lab);
     assert_eq!(text(program.join("notes.txt")), "mine");
     assert_contains(&text(program.join("source.cl")), &["advance"]);
+    assert_eq!(text(program.join("source.cl.edited")), "mine");
 }

@@ -23,7 +23,7 @@ fn crowds_of_threads_and_processes_and_calls_from_a_signal_handler() {
     }
 }
 
-fn limited(lab: &Lab, limit: &str, command: &Command) -> Command {
+pub fn limited(lab: &Lab, limit: &str, command: &Command) -> Command {
     let mut shell = lab.command("sh");
     shell.args(["-c", &format!(r#"ulimit {limit}; exec "$@""#), "sh"]);
     shell.arg(command.get_program()).args(command.get_args());
@@ -38,7 +38,7 @@ fn few_descriptors() {
     assert_keeps_every_call(&lab, lab.record(&[], &lab.program("crowds no-descriptors")));
 }
 
-fn is_root() -> bool {
+pub fn is_root() -> bool {
     // SAFETY: no arguments.
     let is_root = unsafe { libc::geteuid() } == 0;
     if !is_root {
@@ -54,6 +54,7 @@ fn a_child_that_becomes_another_user_does_not_end_the_recording() {
         let recorded = lab.record(&[], &lab.program("crowds other-user")).run().ok();
         assert_contains(&recorded.stderr, &["is not recorded"]);
         assert_eq!(lab.calls(&["--name", "clGetPlatformInfo"]).len(), 1);
+        assert_eq!(lab.info()["complete"], false);
         lab.assert_replays(1);
     }
 }

@@ -6,8 +6,9 @@
 #[macro_use]
 mod harness;
 
-mod bare_environment;
 mod c_export;
+mod caches;
+mod children;
 mod command_line;
 mod coverage;
 mod crashes;
@@ -22,14 +23,17 @@ mod files;
 mod flight;
 mod forged;
 mod hard_cases;
+mod harmless;
 mod i915;
 mod inputs;
 mod interfaces;
 mod kernels;
 mod kgsl;
 mod kills;
+mod levels;
 mod log;
 mod long_tapes;
+mod no_recorder;
 mod numbers;
 mod profile;
 mod real_programs;
@@ -39,5 +43,6 @@ mod runtime;
 mod subtle_faults;
 mod trim;
 mod trusted;
+mod vendor;
 mod verdicts;
 mod ways_in;

@@ -47,7 +47,7 @@ fn a_failed_launch_has_no_number_and_a_cancelled_one_keeps_its_own() {
     let text = lab.gputape(&["dump", TAPE]).run().ok().stdout;
     line_with(&text, &["clEnqueueCommandBufferKHR(", "[launches 2..4]"]);
     line_with(&text, &["advance", "[launch 4]"]);
-    lab.gputape(&["trim", TAPE, "--launches", "4..5", "-o", TAPE]).run().ok();
+    lab.trim_tape(&["--launches", "4..5"]);
     assert_eq!(lab.calls(&["--name", "clEnqueueND*"])[0]["kernels"], json!(["advance"]));
 }
 

@@ -127,7 +127,7 @@ fn opencv_with_a_cold_cache_and_a_warm_one() {
     let bare = program.env("OPENCV_OPENCL_CACHE_DIR", lab.path("bare-cache")).run().ok();
     program.env("OPENCV_OPENCL_CACHE_DIR", lab.path("cache"));
     for loader in ["clCreateProgramWithSource", "clCreateProgramWithBinary"] {
-        assert_eq!(lab.record(&[], &program).run().ok().stdout, bare.stdout);
+        assert_eq!(lab.record(&["--keep-caches"], &program).run().ok().stdout, bare.stdout);
         assert!(count(&lab, loader) >= 2, "OpenCV did not use {loader}");
         assert_replays_at_least(&lab, 2);
     }

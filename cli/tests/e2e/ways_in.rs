@@ -1,7 +1,8 @@
 //! However a program reaches OpenCL, each call is recorded once and nothing else changes.
 
-use crate::harness::{Fault, Lab, Run, assert_contains, compile, texts};
+use crate::harness::{Fault, Lab, Run, TAPE, assert_contains, compile, settings, texts};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 const TWELVE_CALLS: [&str; 12] = [
     "clGetPlatformIDs",
@@ -170,4 +171,24 @@ fn dynamic_linker_has_nothing_to_say() {
     for complaint in ["no version information", "ld.so", "LD_PRELOAD"] {
         assert!(!recorded.stderr.contains(complaint), "{recorded}");
     }
+}
+
+#[test]
+fn oclgrinds_launcher_works_inside_and_outside_of_gputape() {
+    needs!("oclgrind");
+    let (lab, launcher) = (Lab::new(), settings::installed("oclgrind"));
+    let around = |inner: &Command| {
+        let mut outer = lab.command(&launcher);
+        outer.arg(inner.get_program()).args(inner.get_args());
+        outer
+    };
+    let program = lab.command(linked_program());
+    for mut record in [lab.record(&[], &around(&program)), around(&lab.record(&[], &program))] {
+        let _ = std::fs::remove_file(lab.path(TAPE));
+        record.run().ok();
+        assert_eq!(texts(&lab.calls(&[]), "name"), TWELVE_CALLS);
+        assert_eq!(lab.info()["devices"][0]["platform"], "Oclgrind");
+    }
+    let report = around(&lab.replay(&["--json"])).run().ok().json();
+    assert_contains(&report["devices"].to_string(), &["Oclgrind"]);
 }

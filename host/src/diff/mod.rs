@@ -51,9 +51,10 @@ pub struct Diff {
 
 impl Plan {
     /// Its device, and what else sets it apart.
-    fn describe(&self, device: &Answers) -> String {
-        let variable = |(name, value): &(OsString, OsString)| {
-            format!("{}={}", text::path(name.as_ref()), text::path(value.as_ref()))
+    fn describe(&self, device: &Answers, shows_values: bool) -> String {
+        let variable = |(name, value): &(OsString, OsString)| match shows_values {
+            true => format!("{}={}", text::path(name.as_ref()), text::path(value.as_ref())),
+            false => format!("{} set", text::path(name.as_ref())),
         };
         let options = self
             .job
@@ -150,13 +151,22 @@ impl Diff {
         drop(sides);
         self.plans.iter_mut().zip(jobs).for_each(|(plan, job)| plan.job = job);
         [self.report.reference, self.report.against] =
-            [REFERENCE, AGAINST].map(|side| self.plans[side].describe(&devices[side]));
+            [REFERENCE, AGAINST].map(|side| self.plans[side].describe(&devices[side], true));
         self.devices = devices;
         let problems =
             tape.problems().into_iter().map(|problem| format!("the tape is incomplete: {problem}"));
         self.report.remarks =
             problems.chain(script.limits.iter().map(ToString::to_string)).collect();
         Ok(())
+    }
+
+    /// The two sides as the report has them, but without the values of environment variables.
+    pub fn sides_for_vendor(&self) -> [String; 2] {
+        let in_report = [&self.report.reference, &self.report.against];
+        [REFERENCE, AGAINST].map(|side| match self.plans[side].environment.is_empty() {
+            true => in_report[side].clone(),
+            false => self.plans[side].describe(&self.devices[side], false),
+        })
     }
 
     /// Writes the first finding into an empty folder, as `repro.tape` and as a C program.

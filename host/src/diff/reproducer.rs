@@ -148,10 +148,18 @@ impl Reproducer {
         court: &Court,
         folder: &Path,
     ) -> Result<Result<(), Refusal>, trial::Error> {
-        let script = match self.script {
+        let mut script = match self.script {
             Ok(script) => script,
             Err(refusal) => return Ok(Err(refusal)),
         };
+        // A driver may take more options from its environment, as PoCL does.
+        let more_options = plans.iter().flat_map(|plan| {
+            let values = plan.environment.iter().filter_map(|(_, value)| value.to_str());
+            let options = values.filter(|value| value.contains("-D")).map(String::from);
+            options.chain(plan.job.edits.build_options.clone())
+        });
+        let known = Vec::from_iter(devices.iter().filter(|device| !device.0.is_empty()));
+        script.keep_for_vendor(&known, &Vec::from_iter(more_options));
         let (path, side) = (folder.join("repro.tape"), self.side.unwrap_or(REFERENCE));
         script::tape::write(
             &script,

@@ -40,6 +40,7 @@ impl Info {
             }),
             "devices": list(self.devices(), device),
             "kernels": list(opencl.kernels(), kernel),
+            "binary_only": list(&opencl.only_binaries, |name| name.to_string().into()),
             "memory": {
                 "objects": memory.objects, "allocated_bytes": memory.allocated, "peak_bytes": memory.peak,
                 "uploaded_bytes": memory.uploaded, "read_back_bytes": memory.read_back, "results": memory.results,

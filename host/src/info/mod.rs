@@ -1,11 +1,13 @@
 //! What a tape adds up to, for `gputape info` and the head of the HTML report.
 
 mod drivers;
+mod glance;
 mod json;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use gputape_backend_opencl::model::Name;
 use gputape_backend_opencl::script::{Script, lower};
 use gputape_backend_opencl::summary::Summary;
 pub use gputape_backend_opencl::summary::{Device, Leak};
@@ -13,6 +15,7 @@ use gputape_core::builtin;
 use gputape_tape::{Limit, Line, Origin, Tape};
 
 use self::drivers::Drivers;
+pub use self::glance::{Reached, only_binaries, reached};
 use crate::ports::Ports;
 use crate::readers::Readers;
 use crate::{Call, Event, Note, Progress, Walk};
@@ -172,6 +175,26 @@ pub fn title(device: &Device) -> String {
     device.object.answers().map_or(String::new(), gputape_backend_opencl::replay::title)
 }
 
+/// What it costs that the tape has these programs only as binaries, if there are any.
+pub fn without_source(tape: &Tape, programs: &[Name]) -> Option<String> {
+    const SHOWN: usize = 3;
+    let mut names = Vec::from_iter(programs.iter().take(SHOWN).map(Name::to_string)).join(", ");
+    if programs.len() > SHOWN {
+        names += &format!(" and {} more", programs.len() - SHOWN);
+    }
+    let remedy = match tape.facts.options & builtin::KEEP_CACHES {
+        0 => "if the program has a kernel cache, empty it or turn it off, and record again",
+        _ => "record without --keep-caches",
+    };
+    (!programs.is_empty()).then(|| {
+        format!(
+            "the tape has only a binary, and no source, of {names}: that runs only on the recorded driver, so `diff` \
+             cannot try another driver or other build options, `report` shows no source, and arguments have \
+             names and types only if the driver gave them; {remedy}"
+        )
+    })
+}
+
 /// The flags of `gputape record` that the tape was made with.
 pub fn options(tape: &Tape) -> Vec<&'static str> {
     let all = [
@@ -180,6 +203,14 @@ pub fn options(tape: &Tape) -> Vec<&'static str> {
         (builtin::TRACK_WRITES, "--track-writes"),
         (builtin::SYNC, "--sync"),
         (builtin::DEVICE_TIMES, "--device-times"),
+        (builtin::KEEP_CACHES, "--keep-caches"),
     ];
-    all.into_iter().filter(|(bit, _)| tape.facts.options & bit != 0).map(|(_, flag)| flag).collect()
+    let level = match tape.facts.options & builtin::LEVEL_ALL {
+        builtin::LEVEL_OPENCL => Some("--level=opencl"),
+        builtin::LEVEL_KERNEL => Some("--level=kernel"),
+        builtin::LEVEL_ALL => Some("--level=all"),
+        _ => None,
+    };
+    let given = all.into_iter().filter(|(bit, _)| tape.facts.options & bit != 0);
+    given.map(|(_, flag)| flag).chain(level).collect()
 }

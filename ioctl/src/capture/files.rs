@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 use core::ffi::c_int;
-use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
 use gputape_runtime::map::Map;
 use gputape_runtime::{Thread, sys};
@@ -42,6 +42,7 @@ pub(super) enum State {
 /// The state of each low descriptor. The last stands for all higher ones, and is never reset.
 static STATES: [AtomicU8; 4096] = [const { AtomicU8::new(0) }; 4096];
 static FILES: Guarded<Map<c_int, File>> = Guarded::new(Map::new());
+static ANY_FOLLOWED: AtomicBool = AtomicBool::new(false);
 
 #[inline]
 pub(super) fn state(fd: c_int) -> State {
@@ -104,6 +105,7 @@ pub(super) fn add(
 pub(super) fn share(thread: &Thread, file: File, fd: c_int) {
     let replaced = FILES.with(|files| files.insert(fd, file));
     set_state(fd, State::Followed);
+    ANY_FOLLOWED.store(true, Relaxed);
     replaced.inspect(|&replaced| released(thread, replaced));
 }
 
@@ -159,4 +161,18 @@ pub(super) fn released(thread: &Thread, file: File) {
 /// Any descriptor that this process has for a file.
 pub fn descriptor(id: FileId) -> Option<c_int> {
     FILES.with(|files| files.iter().find(|(_, file)| file.id == id).map(|(fd, _)| *fd))
+}
+
+/// Whether a file has been followed since the last [`leave_all`].
+pub(super) fn any_followed() -> bool {
+    ANY_FOLLOWED.load(Relaxed)
+}
+
+/// Stops following every file, and says on the tape that its later calls are left out.
+pub(super) fn leave_all(thread: &Thread) {
+    ANY_FOLLOWED.store(false, Relaxed);
+    for (&fd, file) in FILES.with(core::mem::take).iter() {
+        set_state(fd, State::Other);
+        thread.note(kinds::LEFT.id, &[file.id.0.into()]);
+    }
 }

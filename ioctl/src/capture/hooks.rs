@@ -11,7 +11,7 @@ use core::ops::Range;
 use gputape_core::record::Value;
 use gputape_core::schema::Kind;
 use gputape_runtime::sys::Errno;
-use gputape_runtime::{Running, Thread};
+use gputape_runtime::{Running, Thread, level};
 
 use super::files::{self, State};
 use super::{Device, Driver, Ioctl, addresses, lock, memory};
@@ -110,7 +110,7 @@ pub(super) fn recording<R>(work: impl FnOnce(&'static Thread) -> Option<R>) -> O
     let guarded = |thread: &'static Thread| {
         lock::watch_forks();
         thread.in_system_call.set(true);
-        let result = work(thread);
+        let result = if level::records_ioctls() { work(thread) } else { stop_following(thread) };
         thread.in_system_call.set(false);
         result
     };
@@ -128,6 +128,20 @@ pub(super) fn recording<R>(work: impl FnOnce(&'static Thread) -> Option<R>) -> O
     }
 }
 
+/// Lets go of the devices that the process used before it turned to OpenCL.
+fn stop_following<R>(thread: &Thread) -> Option<R> {
+    if files::any_followed() && !lock::is_borrowing_memory() {
+        files::leave_all(thread);
+        memory::forget_all();
+    }
+    None
+}
+
+/// Whether a device that turns up now is an OpenCL driver's, which is not followed by default.
+fn is_beneath_opencl(thread: &Thread) -> bool {
+    thread.running.get() != Running::Program && level::is_automatic()
+}
+
 #[inline(always)]
 pub unsafe fn ioctl(setup: &Setup, call: Call) -> usize {
     let family = Request(call.args[1] as u32).family();
@@ -139,8 +153,10 @@ pub unsafe fn ioctl(setup: &Setup, call: Call) -> usize {
     (setup.attach)();
     let work = |thread, errno| {
         let device = Device { fd: call.fd(), real: call.real };
+        let adopt =
+            || (!is_beneath_opencl(thread)).then(|| files::adopt(thread, driver, device))?;
         let file = files::find(device.fd).filter(|file| file.parent.is_none());
-        let file = file.or_else(|| files::adopt(thread, driver, device))?;
+        let file = file.or_else(adopt)?;
         let mut ioctl = Ioctl::new(thread, file, device, [call.args[1], call.args[2]], errno);
         if file.driver.family == family {
             (file.driver.ioctl)(&mut ioctl);
@@ -186,9 +202,14 @@ fn opened(setup: &Setup, fd: c_int, path: &[u8], flags: u32) {
     recording(|thread| {
         (!lock::is_borrowing_memory() && (fd >= 0 || driver.owns_path)).then_some(())?;
         let device = Device { fd, real: (setup.ioctl)() };
-        if fd >= 0 && !driver.owns_path && !(driver.claims)(thread, device) {
+        let is_opencls = is_beneath_opencl(thread);
+        if fd >= 0 && !driver.owns_path && (is_opencls || !(driver.claims)(thread, device)) {
             files::forget(thread, fd);
             files::set_state(fd, State::Other);
+            return None;
+        } else if is_opencls {
+            // A phone's drivers may share one descriptor, so it is still adopted if the program uses it.
+            (fd >= 0).then(|| files::forget(thread, fd));
             return None;
         }
         thread.entry(kinds::OPEN.id, &[Value::from(thread.store(path)), u64::from(flags).into()]);

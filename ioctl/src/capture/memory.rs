@@ -75,6 +75,12 @@ pub fn forget(id: ObjectId) -> Option<FileId> {
     })
 }
 
+/// Stops following every object, so that no mapping of ours keeps one alive.
+pub(super) fn forget_all() {
+    let all: Vec<_> = TRACKER.with(|tracker| tracker.objects.keys().copied().collect());
+    all.into_iter().for_each(|id| _ = forget(id));
+}
+
 /// The program has a new mapping of a device, in which it may see an object from an offset on. The
 /// `mmap` hook calls this. So does a backend whose driver maps memory in an ioctl.
 pub fn mapped(thread: &Thread, file: FileId, address: u64, len: u64, seen: Seen) {

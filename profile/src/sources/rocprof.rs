@@ -58,7 +58,11 @@ fn list(target: &Target, wanted: &[String]) -> Vec<Counter> {
     };
     let mut counters = vec![
         Counter::new("rocprof.<NAME>", "events", "any name from `rocprofv3 --list-avail`"),
-        Counter::new(THREAD_TRACE, "trace", "a blob for each shader engine"),
+        Counter::new(
+            THREAD_TRACE,
+            "trace",
+            "a blob for each shader engine; needs ROCm 7 and its trace decoder",
+        ),
     ];
     for name in wanted.iter().filter(|name| *name != THREAD_TRACE) {
         let is_plain =
@@ -69,7 +73,32 @@ fn list(target: &Target, wanted: &[String]) -> Vec<Counter> {
         counters
             .push(Counter::new(name, "events", own).within(&format!("{PREFIX}{block}"), registers));
     }
-    counters.into_iter().map(|counter| counter.unless(lack)).collect()
+    let wants_trace = lack.is_none() && wanted.iter().any(|name| name == THREAD_TRACE);
+    let trace_lack = lack.or_else(|| wants_trace.then(lack_for_traces)?);
+    let lack = |counter: &Counter| if counter.name == THREAD_TRACE { trace_lack } else { lack };
+    counters
+        .into_iter()
+        .map(|counter| (lack(&counter), counter))
+        .map(|(lack, it)| it.unless(lack))
+        .collect()
+}
+
+/// Why `rocprofv3` cannot trace here. It says so before it runs the program, so any program will do.
+fn lack_for_traces() -> Option<&'static str> {
+    let (mut command, out) = (Command::new(program()?), gputape_host::scratch().ok()?);
+    command.args(["--att", "--output-format", "csv", "-d"]).arg(out.path()).args(["--", "true"]);
+    let ran = command.current_dir(out.path()).stdin(Stdio::null()).output().ok()?;
+    let said = String::from_utf8_lossy(&[ran.stderr, ran.stdout].concat()).into_owned();
+    if ran.status.success() {
+        None
+    } else if said.contains("trace-decoder") {
+        Some(
+            "rocprofv3 cannot find its trace decoder: install rocprof-trace-decoder, which ROCm does not include",
+        )
+    } else {
+        (said.contains("unrecognized arguments") || said.contains("ambiguous option"))
+            .then_some("this rocprofv3 has no --att, which needs ROCm 7")
+    }
 }
 
 /// The block of a counter whose name starts with no known block.

@@ -17,10 +17,11 @@ use zerocopy::FromBytes;
 
 use super::{Place, Tape};
 use crate::blocks::{BlockIndex, Location};
+use crate::facts::unrecorded_fact;
 use crate::file::{self, Source};
 use crate::tally::positions;
 use crate::writer::as_block;
-use crate::{Error, Facts, Schema, recover};
+use crate::{Error, Facts, Schema, recover, text};
 
 impl Tape {
     /// Opens a tape, or the folder of a recording that no recorder finished.
@@ -90,6 +91,15 @@ impl Tape {
         let known = self.heading.len();
         for source in leftovers.sources {
             self.add(source, 0)?;
+        }
+        let (mut chunk, missed) = (Vec::new(), leftovers.missed.iter().map(text::escape));
+        let facts: Vec<u8> = missed.flat_map(|what| unrecorded_fact(&what)).collect();
+        if !facts.is_empty() {
+            let header = gputape_core::chunk::ChunkHeader::new(ChunkKind::FACTS);
+            gputape_core::chunk::write(header, &facts, &mut |bytes| {
+                io::Write::write_all(&mut chunk, bytes)
+            })?;
+            self.add(Source::Memory(chunk.into()), 0)?;
         }
         self.learn_facts(known);
         for lane in leftovers.short_lanes {

@@ -135,6 +135,7 @@ pub fn lower(tape: &Rc<Tape>) -> Result<Script, Error> {
         steps,
         launch_count: 0,
         limits,
+        command: tape.facts.command.clone(),
     };
     let mut lowering = Lowering {
         contents: tape.contents(),

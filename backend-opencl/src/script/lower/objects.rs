@@ -93,6 +93,10 @@ impl Lowering<'_> {
         else {
             return Ok(());
         };
+        if recorded.addresses.is_some() {
+            return Err(self
+                .not_plain("makes a buffer with a device address (cl_ext_buffer_device_address)"));
+        }
         let id = MemoryId(self.script.memories.len());
         let parent = recorded
             .within

@@ -55,10 +55,8 @@ pub fn write(script: &Script, device: &Answers, file: File) -> Result<u64, Error
 
 impl<'a> TapeWriter<'a> {
     pub fn new(file: File, script: &'a Script, device: &Answers) -> Result<TapeWriter<'a>, Error> {
-        let (maker, command) = (
-            concat!("gputape ", env!("CARGO_PKG_VERSION"), ", trimmed"),
-            &script.tape.facts.command,
-        );
+        let (maker, command) =
+            (concat!("gputape ", env!("CARGO_PKG_VERSION"), ", trimmed"), &script.command);
         let builder =
             Builder::new(file, schema::text().as_bytes(), builtin::KEEP_RESULTS, maker, command)
                 .map_err(cannot_write)?;

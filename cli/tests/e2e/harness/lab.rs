@@ -101,6 +101,15 @@ impl Lab {
         self.around(&[&["record", "-o", tape.to_str().unwrap()], options].concat(), program)
     }
 
+    /// Makes a program record itself into the folder `recording`, with no recorder. Both paths are relative.
+    pub fn alone<'a>(&self, program: &'a mut Command) -> &'a mut Command {
+        self.gputape(&["library", "-o", "lib.so"]).run().ok();
+        let others = self.environment.iter().filter(|(name, _)| *name == "LD_PRELOAD");
+        let mut preload = OsString::from("./lib.so");
+        preload.extend(others.flat_map(|(_, path)| [OsStr::new(":"), path]));
+        program.env("LD_PRELOAD", preload).env("GPUTAPE_DIR", "recording")
+    }
+
     /// Runs a program bare and then recorded, and holds the two against each other.
     #[track_caller]
     pub fn record_faithfully(&self, program: &mut Command) -> Outcome {
@@ -112,7 +121,12 @@ impl Lab {
 
     #[track_caller]
     pub fn info(&self) -> Value {
-        self.gputape(&["info", TAPE, "--json"]).run().ok().json()
+        self.info_of(TAPE)
+    }
+
+    #[track_caller]
+    pub fn info_of(&self, file: &str) -> Value {
+        self.gputape(&["info", file, "--json"]).run().ok().json()
     }
 
     #[track_caller]

@@ -13,6 +13,13 @@ impl Lab {
         assert!(number(&checks["match"]) > 0, "nothing was checked: {report}");
     }
 
+    /// Puts a trim of the lab's tape in its place.
+    #[track_caller]
+    pub fn trim_tape(&self, options: &[&str]) {
+        self.gputape(&["trim", TAPE, "-o", "trim.tape"]).args(options).run().ok();
+        std::fs::rename(self.path("trim.tape"), self.path(TAPE)).unwrap();
+    }
+
     /// Up to three launches from the middle make a tape that replays.
     #[track_caller]
     pub fn assert_trims(&self, launches: u64) {

@@ -10,7 +10,8 @@ impl Driver {
     fn check(&self) {
         let Driver(program, gpu, name) = *self;
         let rig = Rig::new(gpu);
-        let recorded = rig.record(&[], program).env("INTEL_DEBUG", "bat").run().ok();
+        let recorded =
+            rig.record(&["--level", "all"], program).env("INTEL_DEBUG", "bat").run().ok();
         rig.assert_replays("");
         rig.assert_notices_wrong_results();
         needs_simulator!();
@@ -68,7 +69,7 @@ fn a_walker_shows_the_dispatch() {
 
 #[test]
 fn ioctls_nest_in_the_opencl_calls_that_cause_them() {
-    let rig = Rig::with_tape("opencl");
+    let rig = Rig::with_both_levels("opencl");
     let calls = rig.lab.calls(&[]);
     let at =
         calls.iter().position(|call| call["name"] == "DRM_IOCTL_I915_GEM_EXECBUFFER2").unwrap();

@@ -1,7 +1,7 @@
 //! Devices that are wrong, slow, or not the recorded one.
 
 use super::rig::{HASWELL, Rig, SKYLAKE, TIGER_LAKE};
-use crate::harness::{Run, assert_contains, line_with, list};
+use crate::harness::{Run, assert_contains, compile, line_with, list};
 
 #[test]
 fn a_wrong_result_names_its_submission_and_no_later_one() {
@@ -102,5 +102,42 @@ fn other_drivers_are_left_alone_and_xe_is_told_so() {
         let recorded = rig.record(&[], "cases").env("SIM_I915_DRIVER", driver).run().exits(3);
         assert_contains(&recorded.stderr, &["no GPU call"]);
         assert_eq!(recorded.stderr.contains("xe driver, which is not covered"), driver == "xe");
+    }
+}
+
+#[test]
+fn xe_beneath_opencl_does_not_make_a_tape_incomplete() {
+    needs_simulator!();
+    needs!("layers");
+    let mut lab = crate::harness::Lab::new();
+    lab.set("LD_PRELOAD", super::rig::simulator());
+    lab.set("SIM_I915_DRIVER", "xe");
+    lab.set("OPENCL_LAYERS", compile::layer("render_node"));
+    for (options, opener, is_complete) in
+        [(&[][..], "driver", true), (&[], "program", true), (&["--level", "all"], "driver", false)]
+    {
+        lab.record(options, &lab.program(&format!("render_node {opener}"))).run().ok();
+        assert_eq!(lab.info()["complete"], is_complete, "{options:?} {opener}");
+    }
+}
+
+#[test]
+fn work_that_passes_the_kernel_by_is_named_and_not_replayed() {
+    needs_simulator!();
+    let plugin = compile::library("libopenvino_intel_gpu_plugin.so", "next_library", &["-DLINK=0"]);
+    let with_plugin = format!("{}:{}", super::rig::simulator().display(), plugin.display());
+    for (gpu, program, name, value, words) in [
+        (SKYLAKE, "cases vm_bind softpin", "SIM_I915_FAULT", "vm-bind", Some("VM bind")),
+        (SKYLAKE, "cases vm_bind softpin", "SIM_I915_FAULT", "", None),
+        ("7d55", "cases softpin", "LD_PRELOAD", &with_plugin, Some("OpenVINO")),
+        (SKYLAKE, "cases softpin", "LD_PRELOAD", &with_plugin, None),
+    ] {
+        let rig = Rig::new(gpu);
+        let recorded = rig.record(&[], program).env(name, value).run().ok();
+        assert_eq!(rig.lab.info()["complete"], words.is_none(), "{recorded}");
+        if let Some(words) = words {
+            assert_contains(&recorded.stderr, &["incomplete", words]);
+            rig.replay("", &[]).run().refuses(2, &["direct submission"]);
+        }
     }
 }

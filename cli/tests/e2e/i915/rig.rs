@@ -48,6 +48,14 @@ impl Rig {
         rig
     }
 
+    /// The same with the ioctls beneath OpenCL.
+    #[track_caller]
+    pub fn with_both_levels(program: &str) -> Rig {
+        let rig = Rig::new(SKYLAKE);
+        rig.record(&["--level", "all"], program).run().ok();
+        rig
+    }
+
     /// A program from `tests/programs/i915`, given as its name and arguments.
     pub fn program(&self, line: &str) -> Command {
         let (mut words, (root, variables)) = (line.split(' '), intel());

@@ -1,27 +1,15 @@
 //! Part of an i915 tape.
 
 use super::rig::Rig;
-use crate::harness::{Run, TAPE, number};
+use crate::harness::{Run, number};
 
 #[test]
 fn the_last_submission_replays_alone() {
     needs_simulator!();
     for program in ["cases softpin", "gl", "opencl"] {
-        let rig = Rig::with_tape(program);
+        let rig = Rig::with_both_levels(program);
         let last = number(&rig.lab.info()["submissions"]) - 1;
-        rig.lab
-            .gputape(&[
-                "trim",
-                TAPE,
-                "--level",
-                "kernel",
-                "--launches",
-                &format!("{last}.."),
-                "-o",
-                TAPE,
-            ])
-            .run()
-            .ok();
+        rig.lab.trim_tape(&["--level", "kernel", "--launches", &format!("{last}..")]);
         let report = rig.replay("", &["--json"]).run().ok().json();
         assert_eq!(report["submissions"], 1, "{program}");
         if program == "cases softpin" {

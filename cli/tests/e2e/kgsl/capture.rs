@@ -63,7 +63,9 @@ fn ioctls_nest_in_opencl_calls_and_either_level_replays() {
     needs!("layers");
     let lab = lab();
     let mut program = lab.program("simple");
-    lab.record(&[], program.env("OPENCL_LAYERS", compile::layer("kgsl"))).run().ok();
+    lab.record(&["--level", "all"], program.env("OPENCL_LAYERS", compile::layer("kgsl")))
+        .run()
+        .ok();
     let calls = lab.calls(&[]);
     let depth = |name: &str| &calls.iter().find(|call| call["name"] == name).unwrap()["depth"];
     assert_eq!([depth("clEnqueueNDRangeKernel"), depth("IOCTL_KGSL_GPU_COMMAND")], [0, 1]);

@@ -20,7 +20,7 @@ pub fn lab() -> Lab {
 }
 
 /// A client, given as its name and arguments.
-fn client(lab: &Lab, line: &str) -> Command {
+pub fn client(lab: &Lab, line: &str) -> Command {
     let mut words = line.split(' ');
     let name = words.next().unwrap();
     let mut command =

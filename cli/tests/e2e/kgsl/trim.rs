@@ -10,7 +10,7 @@ fn a_trim_and_a_window_show_the_device_what_it_saw_then() {
     let whole = recorded_log(&lab);
     let lines: Vec<_> = whole.lines().collect();
     let each = lines.len() / 12;
-    lab.gputape(&["trim", TAPE, "--launches", "5..9", "-o", TAPE]).run().ok();
+    lab.trim_tape(&["--launches", "5..9"]);
     let trimmed = replayed(&lab, &[]);
     lab.record(&["--launches", "5..9"], &client(&lab, "like_opencl")).run().ok();
     for (report, log) in [trimmed, replayed(&lab, &[])] {
@@ -18,7 +18,7 @@ fn a_trim_and_a_window_show_the_device_what_it_saw_then() {
         assert!(number(&report["checks"]["match"]) >= 4, "{report}");
         assert_eq!(log.lines().collect::<Vec<_>>(), lines[5 * each..9 * each]);
     }
-    lab.gputape(&["trim", TAPE, "--launches", "4..", "-o", TAPE])
+    lab.gputape(&["trim", TAPE, "--launches", "4..", "-o", "part.tape"])
         .run()
         .refuses(2, &["4 submissions"]);
 }
@@ -27,7 +27,7 @@ fn a_trim_and_a_window_show_the_device_what_it_saw_then() {
 fn a_new_input_gives_a_new_output() {
     let lab = recorded("like_opencl");
     // The program writes the input anew before each third launch.
-    lab.gputape(&["trim", TAPE, "--launches", "0..3", "-o", TAPE]).run().ok();
+    lab.trim_tape(&["--launches", "0..3"]);
     let info = lab.info();
     let data = |key: &str| {
         number(&list(&info[key]).iter().find(|port| port["bytes"] == 16384).unwrap()["index"])

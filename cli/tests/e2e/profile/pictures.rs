@@ -53,7 +53,7 @@ fn arrows_lead_from_calls_to_the_device() {
 
 #[test]
 fn ioctls_nest_within_calls() {
-    let lab = crate::i915::rig::Rig::with_tape("opencl").lab;
+    let lab = crate::i915::rig::Rig::with_both_levels("opencl").lab;
     let trace = perfetto(&lab, &[]);
     let is_nested =
         |it: &Value| it["depth"] == 1 && it["name"].as_str().unwrap().starts_with("DRM_IOCTL");

@@ -191,6 +191,15 @@ fn rocprofv3_output_is_joined_per_launch() {
         fs::read_to_string(lab.path("traces/launch-1.rocprof.thread_trace.1.bin")).unwrap(),
         "gather.kd 0x3"
     );
+    for (lack, words) in [("att", "ROCm 7"), ("decoder", "rocprof-trace-decoder")] {
+        lab.set("TEST_ROCM_LACKS", lack);
+        let found = profile(
+            &lab,
+            &["--counters", "rocprof.GRBM_BB,rocprof.thread_trace", "--launches", "1.."],
+        );
+        assert_eq!(column(&found, "rocprof.GRBM_BB"), json!([700]));
+        assert_contains(&found.to_string(), &[words]);
+    }
 }
 
 #[test]

@@ -348,6 +348,12 @@ static void semaphore(void) {
     CHECK(get(fd, gate, 0) == 5);
 }
 
+/* Tries the VM bind that only Intel's own builds of i915 have. */
+static void vm_bind(void) {
+    uint64_t bind[6] = {(uint64_t)create(fd, PAGE) << 32, 1 << 24, 0, PAGE};
+    attempt(fd, DRM_IOWR(DRM_COMMAND_BASE + 0x5d, bind), bind);
+}
+
 /* One word of 8 MiB changes between submissions. */
 static void large(void) {
     const size_t size = 8 << 20;
@@ -370,7 +376,7 @@ int main(int count, char **names) {
         CASE(legacy_map), CASE(userptr), CASE(properties), CASE(chained), CASE(fences),
         CASE(syncobjs), CASE(timelines), CASE(contexts), CASE(prime), CASE(flink),
         CASE(framebuffer), CASE(reused_handle), CASE(duplicates), CASE(forks), CASE(threads),
-        CASE(errors), CASE(semaphore), CASE(large),
+        CASE(errors), CASE(semaphore), CASE(large), CASE(vm_bind),
     };
     fd = open_device();
     for (int i = 1; i < count; i++) {

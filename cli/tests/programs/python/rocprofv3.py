@@ -9,7 +9,10 @@ from pathlib import Path
 
 parser = argparse.ArgumentParser(allow_abbrev=False)
 parser.add_argument("--pmc", nargs="+", default=[])
-parser.add_argument("--att", action="store_true")
+lacks = os.environ.get("TEST_ROCM_LACKS")
+parser.set_defaults(att=False)
+if lacks != "att":
+    parser.add_argument("--att", action="store_true")
 parser.add_argument("--kernel-trace", action="store_true")
 parser.add_argument("--kernel-iteration-range")
 parser.add_argument("--att-simd-select")
@@ -17,12 +20,15 @@ parser.add_argument("--output-format", choices=["csv"], required=True)
 parser.add_argument("-d", type=Path, required=True)
 parser.add_argument("command", nargs="+")
 options = parser.parse_args()
+if options.att and lacks == "decoder":
+    parser.exit(1, "[rocprofv3] Fatal error: rocprof-trace-decoder library path not found in ['/opt/rocm/lib']\n")
 if sum(name.startswith("GRBM_") for name in options.pmc) > 2:
     parser.error("the counters do not fit in one pass")
 
 folder = options.d / "host"
 folder.mkdir(parents=True)
 listed = folder / "dispatches"
+listed.touch()
 subprocess.run(options.command, env={**os.environ, "TEST_DISPATCHES": str(listed)}, check=True)
 with (folder / ("7_kernel_trace.csv" if options.att else "7_counter_collection.csv")).open("w") as file:
     rows = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)

@@ -161,7 +161,12 @@ impl Replay {
     ) -> Result<Replay, Stop> {
         let survey = Survey::of(&tape, backends);
         if survey.parts.is_empty() {
-            return Err(Stop::Refused("the tape has no calls to a KGSL or i915 device".into()));
+            return Err(Stop::Refused("the tape has no calls to a KGSL or i915 device; those beneath OpenCL need `gputape record --level all`".into()));
+        } else if survey.has_left {
+            return Err(Stop::Refused(
+                "its ioctls end where the program turned to OpenCL; record it with --level all"
+                    .into(),
+            ));
         } else if !tape.facts.has_contents() && survey.submissions() != 0 {
             return Err(Stop::Refused("it has no memory contents, so its command buffers are missing; record without --calls-only, or for i915 use --nop".into()));
         }

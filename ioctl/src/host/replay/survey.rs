@@ -36,7 +36,8 @@ impl Part {
 
 pub struct Survey {
     pub parts: Vec<Part>,
-
+    /// Whether a process went on using a device after its ioctls were no longer recorded.
+    pub has_left: bool,
     pub limits: BTreeSet<Limit>,
 }
 
@@ -48,7 +49,8 @@ pub(super) fn is_counted(kind: &Kind) -> bool {
 impl Survey {
     pub fn of(tape: &Tape, backends: &[&dyn Backend]) -> Survey {
         let limits = tape.facts.limits.iter().cloned().collect();
-        let (mut survey, mut scene) = (Survey { parts: Vec::new(), limits }, Scene::default());
+        let (mut survey, mut scene) =
+            (Survey { parts: Vec::new(), has_left: false, limits }, Scene::default());
         for step in tape.consistent_timeline() {
             match step {
                 Step::Enter(call) => {
@@ -69,6 +71,7 @@ impl Survey {
                 }
                 Step::Note(origin, note) => {
                     survey.limits.extend(tape.limit(&note));
+                    survey.has_left |= is(&note, &kinds::LEFT);
                     scene.follow(origin, &note, tape.contents());
                     let file = scene.file_of(&note).filter(|_| kinds::is_shared(note.kind.id));
                     let Some(part) = survey.part(file, backends) else { continue };

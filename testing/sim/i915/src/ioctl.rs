@@ -105,6 +105,8 @@ impl Call {
             0x7a => self.with(Self::create_vm),
             0x7b => self.with(Self::destroy_vm),
             0x7c => self.with(Self::create_ext),
+            // PRELIM_GEM_VM_BIND and its opposite. Batches here still reach only what they list.
+            0x9c | 0x9d if faults.vm_bind => Ok(()),
             0xad => self.with(Self::get_framebuffer),
             0xae => self.with(Self::add_framebuffer),
             0xbf => self.with(Self::create_syncobj),

@@ -26,6 +26,8 @@ pub struct Faults {
     pub no_softpin: bool,
     pub paranoid: bool,
     pub no_mmap_offset: bool,
+    /// The kernel is one of Intel's own, which take a VM bind.
+    pub vm_bind: bool,
 }
 
 /// Which submissions a fault strikes. Each open file counts its own, from 0.
@@ -59,8 +61,8 @@ impl Settings {
             Ok(id @ 0x1616) => (id, 8),
             Ok(id @ (0x1912 | 0x5912)) => (id, 9),
             Ok(id @ 0x8a52) => (id, 11),
-            Ok(id @ 0x9a49) => (id, 12),
-            _ => return Err("SIM_I915_ID is one of 0166 0412 1616 1912 5912 8a52 9a49".into()),
+            Ok(id @ (0x7d55 | 0x9a49)) => (id, 12),
+            _ => return Err("SIM_I915_ID is one of 0166 0412 1616 1912 5912 7d55 8a52 9a49".into()),
         };
         let mut faults = Faults::default();
         for fault in text("SIM_I915_FAULT", "").split(',').filter(|fault| !fault.is_empty()) {
@@ -80,6 +82,7 @@ impl Settings {
                 "paranoid" => faults.paranoid = true,
                 "no-softpin" => faults.no_softpin = true,
                 "no-mmap-offset" => faults.no_mmap_offset = true,
+                "vm-bind" => faults.vm_bind = true,
                 _ => return Err(unknown()),
             }
         }

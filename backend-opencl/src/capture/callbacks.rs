@@ -8,7 +8,7 @@
 use alloc::boxed::Box;
 use core::ptr;
 
-use gputape_core::record::Words;
+use gputape_core::record::Phase;
 use gputape_runtime::sys::Errno;
 use gputape_runtime::{self as runtime, Thread};
 
@@ -17,7 +17,7 @@ use super::route::Route;
 use super::{pending, shadow};
 use crate::api::names::{CL_COMPLETE, CL_RUNNING};
 use crate::api::schema::CALLBACK;
-use crate::api::{Callback, Role};
+use crate::api::{Callback, Op, Role};
 
 /// What the driver gets in place of the program's `user_data`.
 #[derive(Clone, Copy)]
@@ -39,7 +39,7 @@ pub(super) struct Running {
 /// Puts ours in place of the call's callback, if it has one.
 ///
 /// The registration is never freed: drivers differ in how often they call back, and whether they do
-/// when the call fails. Only an event's callback is sure to run once.
+/// when the call fails. Only an event's callback and a destructor are sure to run once.
 pub(super) fn wrap(call: &mut Call) {
     for (index, param) in call.signature.params.iter().enumerate() {
         let (Role::Callback(shape), function @ 1..) = (param.role, call.args[index] as usize)
@@ -55,6 +55,7 @@ pub(super) fn wrap(call: &mut Call) {
         call.passed[index + 1] = Box::into_raw(Box::new(registered)) as u64;
         call.passed[index] = match shape {
             Callback::Errors => errors as *const (),
+            Callback::Object if call.signature.op == Op::Plain => destructor as *const (),
             Callback::Object => object as *const (),
             Callback::Event => event as *const (),
             Callback::SvmFree => svm_free as *const (),
@@ -65,17 +66,27 @@ pub(super) fn wrap(call: &mut Call) {
 impl Registered {
     /// Runs the program's code as a recorded callback.
     pub fn run(self, object: u64, status: i64, callback: impl FnOnce()) {
+        let mut callback = Some(callback);
+        self.run_once(object, status, &mut || callback.take().map_or((), |callback| callback()));
+    }
+
+    #[inline(never)]
+    fn run_once(self, object: u64, status: i64, callback: &mut dyn FnMut()) {
         let Some(thread) = Thread::current() else { return callback() };
         let errno = Errno::get();
         let outer = thread.running.replace(runtime::Running::Recorder);
-        thread.entry(CALLBACK.id, &Words([self.ticket, object, status as u64]));
+        thread.rare(
+            CALLBACK.id,
+            Phase::Entry,
+            &[self.ticket, object, status as u64].map(Into::into),
+        );
         pending::settle(thread, self.api, false);
         thread.running.set(runtime::Running::Program);
         errno.restore();
         super::flight::in_callback(thread, callback);
         let errno = Errno::get();
         thread.running.set(runtime::Running::Recorder);
-        thread.exit(CALLBACK.id, &Words([]));
+        thread.rare(CALLBACK.id, Phase::Exit, &[]);
         thread.running.set(outer);
         errno.restore();
     }
@@ -125,6 +136,11 @@ unsafe extern "C" fn object(object: usize, registered: &Registered) {
         registered.function::<unsafe extern "C" fn(usize, usize)>()(object, registered.user_data)
     };
     registered.run(object as u64, 0, callback);
+}
+
+unsafe extern "C" fn destructor(gone: usize, registered: Box<Registered>) {
+    // SAFETY: as for any other callback that gets an object.
+    unsafe { object(gone, &registered) }
 }
 
 unsafe extern "C" fn event(event: usize, status: i32, registered: Box<Registered>) {

@@ -51,7 +51,7 @@ pub use loads::only_loads;
 #[cfg(feature = "host")]
 pub use numbers::{numbers, numbers_in_options};
 pub use redirect::redirect_includes;
-pub use stores::unwritten_parameters;
+pub use stores::{Unwritten, unwritten_parameters};
 pub use types::Space;
 #[cfg(feature = "host")]
 pub use used::{Compiler, used_includes};

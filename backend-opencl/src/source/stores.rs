@@ -7,9 +7,23 @@ use super::lines::Cursor;
 use super::loads::only_loads;
 use super::token::{Token, tokenize};
 
-/// For each parameter of `kernel`, whether the text rules out a store, or declares it constant and
-/// never casts that away. It is empty if the parameters depend on the preprocessor.
-pub fn unwritten_parameters(source: &[u8], kernel: &[u8], has_macros: bool) -> Vec<bool> {
+/// Some of a kernel's first 64 parameters.
+#[derive(Clone, Copy, Default)]
+pub struct Unwritten {
+    /// How many parameters the text gives it.
+    pub count: usize,
+    bits: u64,
+}
+
+impl Unwritten {
+    pub fn has(self, index: u64) -> bool {
+        index < 64 && self.bits >> index & 1 != 0
+    }
+}
+
+/// The parameters of `kernel` through which the text rules out a store, or that it declares constant and
+/// never casts. There are none if the parameters depend on the preprocessor.
+pub fn unwritten_parameters(source: &[u8], kernel: &[u8], has_macros: bool) -> Unwritten {
     let (mut cursor, mut line, mut tokens) = (Cursor::new(source), Vec::new(), Vec::new());
     while cursor.next_line(source, &mut line).is_some() {
         tokens.extend(tokenize(&line));
@@ -22,7 +36,7 @@ pub fn unwritten_parameters(source: &[u8], kernel: &[u8], has_macros: bool) -> V
     let is_odd = |token: &Token| token.is("#") || token.is("(");
     let (Some(list), None) = (lists.next().filter(|list| !list.iter().any(is_odd)), lists.next())
     else {
-        return Vec::new();
+        return Unwritten::default();
     };
     let is_unwritten = |parameter: &[Token]| {
         let [declaration @ .., name] = parameter else { return false };
@@ -31,7 +45,13 @@ pub fn unwritten_parameters(source: &[u8], kernel: &[u8], has_macros: bool) -> V
             || core::str::from_utf8(name.text()).is_ok_and(|name| only_loads(source, name));
         pointee.iter().any(is_constant) && !is_cast(&tokens, name) || !has_macros && is_proved()
     };
-    list.split(|token| token.is(",")).map(is_unwritten).collect()
+    let mut unwritten = Unwritten::default();
+    for parameter in list.split(|token| token.is(",")) {
+        unwritten.bits |=
+            u64::from(unwritten.count < 64 && is_unwritten(parameter)) << (unwritten.count % 64);
+        unwritten.count += 1;
+    }
+    unwritten
 }
 
 fn is_constant(token: &Token) -> bool {
@@ -54,7 +74,8 @@ fn is_cast(tokens: &[Token], name: &Token) -> bool {
 mod tests {
     fn unwritten(parameters: &str, body: &str) -> Vec<bool> {
         let source = format!("kernel void k({parameters}) {{\n{body}\n}}");
-        super::unwritten_parameters(source.as_bytes(), b"k", false)
+        let found = super::unwritten_parameters(source.as_bytes(), b"k", false);
+        (0..found.count as u64).map(|index| found.has(index)).collect()
     }
 
     #[test]

@@ -155,8 +155,8 @@ fn start_alone(
         return Err(Errno(libc::EPERM));
     }
     let folder = Folder::new(absolute?.to_bytes());
-    let heading =
-        Heading { schema: &(backend.schema)(), options: settings.options, command: &command() };
+    let Settings { options, last, .. } = settings;
+    let heading = Heading { schema: &(backend.schema)(), options, last, command: &command() };
     let mut control = folder.start(&heading);
     if let (Ok(control), Some(launches)) = (&control, settings.window) {
         control.window.set(launches);

@@ -14,6 +14,8 @@ pub(crate) struct Settings {
     /// Bits from [`gputape_core::builtin`].
     pub options: u64,
     pub window: Option<Range<u64>>,
+    /// In nanoseconds, or 0.
+    pub last: u64,
 }
 
 /// A variable, and the end of a sentence that says what is wrong with it.
@@ -29,6 +31,7 @@ const SWITCHES: [(&CStr, u64); 6] = [
 ];
 const LEVEL: &CStr = c"GPUTAPE_LEVEL";
 const LAUNCHES: &CStr = c"GPUTAPE_LAUNCHES";
+const LAST: &CStr = c"GPUTAPE_LAST";
 const ON_REQUEST: &CStr = c"GPUTAPE_ON_REQUEST";
 
 impl Settings {
@@ -40,12 +43,16 @@ impl Settings {
         }
         let launches = setting(LAUNCHES, "must be A..B, such as 100..200, with A below B", range)?;
         let on_request = switch(ON_REQUEST)?;
+        let last = setting(LAST, "must be a number of seconds from 0.01 to 1000000", nanoseconds)?;
 
         let has = |bit| options & bit != 0;
         let has_window = on_request || launches.is_some();
         if has(CALLS_ONLY) && (has(KEEP_RESULTS | TRACK_WRITES) || has_window) {
             let why = "cannot be combined with a setting that chooses which memory is stored";
             return Err(BadSetting(c"GPUTAPE_CALLS_ONLY", why));
+        } else if last.is_some() && (has_window || has(CALLS_ONLY | TRACK_WRITES | DEVICE_TIMES)) {
+            let why = "cannot be combined with another window, or with calls only, tracked writes or device times";
+            return Err(BadSetting(LAST, why));
         } else if on_request && launches.is_some() {
             return Err(BadSetting(ON_REQUEST, "cannot be combined with GPUTAPE_LAUNCHES"));
         } else if has(TRACK_WRITES) && (has_window || options & LEVEL_ALL == LEVEL_OPENCL) {
@@ -53,7 +60,7 @@ impl Settings {
             return Err(BadSetting(c"GPUTAPE_TRACK_WRITES", why));
         }
         let window = launches.or(on_request.then_some(Window::NEVER..Window::NEVER));
-        Ok(Settings { options, window })
+        Ok(Settings { options, window, last: last.unwrap_or(0) })
     }
 }
 
@@ -96,6 +103,16 @@ fn range(value: &[u8]) -> Option<Range<u64>> {
         .filter(|range| !range.is_empty())
 }
 
+/// Reads seconds, which may have a fraction.
+fn nanoseconds(seconds: &[u8]) -> Option<u64> {
+    let point = seconds.iter().position(|&byte| byte == b'.').unwrap_or(seconds.len());
+    let mut fraction = *b"000000000";
+    fraction.iter_mut().zip(seconds.iter().skip(point + 1)).for_each(|(to, digit)| *to = *digit);
+    let whole = number(&seconds[..point])?.checked_mul(1_000_000_000)?;
+    whole.checked_add(number(&fraction)?).filter(|last| crate::flight::STRETCHES.contains(last))
+}
+
+#[inline(never)]
 fn number(digits: &[u8]) -> Option<u64> {
     digits.iter().try_fold(0u64, |number, &digit| {
         number.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)?.into())

@@ -75,6 +75,9 @@ pub struct Control {
 // An earlier release's file ends before `missed`, and the rest of its page reads as zeros.
 const _: () = assert!(size_of::<Control>() <= 4096);
 
+// The format gives this offset.
+const _: () = assert!(core::mem::offset_of!(Control, flight) == 96);
+
 impl Control {
     const LAYOUT: u32 = 0x6770_7401;
     const FINISHED: u64 = u64::MAX;
@@ -154,6 +157,7 @@ impl LaneFile {
         Self::RING_AT + ring::HEADER_LEN + capacity
     }
 
+    #[inline(never)]
     pub fn map(file: &File, writable: bool) -> Result<LaneFile, Errno> {
         let size = file.size().filter(|&size| size >= Self::size_for(64) as u64);
         file.map(size.ok_or(Errno(libc::EINVAL))? as usize, writable).map(LaneFile)
@@ -203,6 +207,8 @@ impl LaneFile {
 pub struct Heading<'a> {
     pub schema: &'a str,
     pub options: u64,
+    /// The nanoseconds that a [flight recording](crate::flight) keeps, or 0 to keep everything.
+    pub last: u64,
     /// Each word ends with a zero byte.
     pub command: &'a [u8],
 }
@@ -215,10 +221,12 @@ impl Folder {
         Folder(path.into())
     }
 
+    #[inline(never)]
     pub fn path(&self, name: &str) -> CString {
         CString::new([&self.0, &b"/"[..], name.as_bytes()].concat()).unwrap_or_default()
     }
 
+    #[inline(never)]
     pub fn open(&self, name: &str, flags: libc::c_int) -> Result<File, Errno> {
         File::open(&self.path(name), flags | libc::O_NOFOLLOW)
     }
@@ -235,6 +243,7 @@ impl Folder {
         let recording = clock::nanoseconds() ^ (u64::from(crate::process::pid()) << 40);
         control.recording.store(recording, Relaxed);
         control.options.store(heading.options, Relaxed);
+        control.flight.set(heading.last);
         control.kernel_clock.store((Clock::detect() == Clock::Kernel).into(), Relaxed);
 
         // SAFETY: a null pointer asks only for the return value.
@@ -264,6 +273,7 @@ impl Folder {
     }
 
     /// Whether a live process holds the lock on a file: the recorder, or a lane's owner.
+    #[inline(never)]
     pub fn is_locked(&self, name: &str) -> Result<bool, Errno> {
         match self.open(name, libc::O_RDONLY)?.try_lock(libc::LOCK_SH) {
             Ok(()) => Ok(false),
@@ -274,6 +284,7 @@ impl Folder {
 }
 
 /// The name of one of a lane's files.
+#[inline(never)]
 pub fn lane_name(lane: u32, extension: &str) -> alloc::string::String {
     format!("{lane}.{extension}")
 }

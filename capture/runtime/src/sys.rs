@@ -57,6 +57,7 @@ pub struct File(c_int);
 
 impl File {
     /// Opens `path`. A file that this creates is for its owner alone.
+    #[inline(never)]
     pub fn open(path: &CStr, flags: c_int) -> Result<File, Errno> {
         let flags = flags | libc::O_CLOEXEC;
         // SAFETY: the path ends with a zero.
@@ -67,6 +68,7 @@ impl File {
     }
 
     /// The file's size, or `None` if it is not a regular file.
+    #[inline(never)]
     pub fn size(&self) -> Option<u64> {
         // SAFETY: all zeros is a valid `stat`, and the call writes only to that.
         let stat = unsafe {
@@ -93,16 +95,15 @@ impl File {
         }
     }
 
-    /// Fills `out` from an offset. A file that ends too soon gives `ENODATA`.
+    /// Fills `out` from an offset.
+    #[inline(never)]
     pub fn read_at(&self, out: &mut [u8], offset: u64) -> Result<(), Errno> {
-        // SAFETY: the call writes within `out`.
-        let count = retry(|| unsafe {
-            libc::syscall(libc::SYS_pread64, self.0, out.as_mut_ptr(), out.len(), offset)
-        })?;
-        if count as usize == out.len() { Ok(()) } else { Err(Errno(libc::ENODATA)) }
+        let len = out.len();
+        if self.read_some(offset, out).len() == len { Ok(()) } else { Err(Errno(libc::EIO)) }
     }
 
     /// Gives `see` each name in a folder.
+    #[inline(never)]
     pub fn list(&self, see: &mut dyn FnMut(&[u8])) -> Result<(), Errno> {
         let mut entries = alloc::vec![0u8; 32 << 10];
         // SAFETY: the call writes within `entries`.
@@ -128,6 +129,7 @@ impl File {
         &room[..count.unwrap_or(0) as usize]
     }
 
+    #[inline(never)]
     pub fn append(&self, mut bytes: &[u8]) -> Result<(), Errno> {
         check_size_limit(self.size().unwrap_or(0) + bytes.len() as u64)?;
         while !bytes.is_empty() {
@@ -155,16 +157,19 @@ impl File {
     }
 
     /// Takes a lock that lasts until the file is both closed and unmapped, or its holder dies.
+    #[inline(never)]
     pub fn try_lock(&self, operation: c_int) -> Result<(), Errno> {
         // SAFETY: no memory is passed.
         retry(|| unsafe { libc::flock(self.0, operation | libc::LOCK_NB) }).map(drop)
     }
 
+    #[inline(never)]
     pub fn sync(&self) -> Result<(), Errno> {
         // SAFETY: no memory is passed.
         retry(|| unsafe { libc::syscall(libc::SYS_fsync, self.0) }).map(drop)
     }
 
+    #[inline(never)]
     pub fn map(&self, len: usize, writable: bool) -> Result<Mapping, Errno> {
         let protection = libc::PROT_READ | if writable { libc::PROT_WRITE } else { 0 };
         Mapping::new(self.0, len, protection, libc::MAP_SHARED)
@@ -270,6 +275,7 @@ impl Mapping {
         self.start
     }
 
+    #[inline(never)]
     pub fn size(&self) -> usize {
         self.len
     }
@@ -354,11 +360,13 @@ pub fn at_exit(handler: extern "C" fn()) {
     unsafe { __cxa_atexit(handler, 0, 0) };
 }
 
+#[inline(never)]
 pub fn rename(from: &CStr, to: &CStr) -> Result<(), Errno> {
     // SAFETY: both paths end with a zero.
     retry(|| unsafe { libc::rename(from.as_ptr(), to.as_ptr()) }).map(drop)
 }
 
+#[inline(never)]
 pub fn remove(path: &CStr) {
     // SAFETY: the path ends with a zero.
     unsafe { libc::unlink(path.as_ptr()) };

@@ -157,9 +157,14 @@ impl Thread {
     }
 
     /// Writes a note, and returns the ticket by which later records refer to it.
-    #[inline(never)]
     pub fn numbered_note(&self, kind: u16, values: &[Value]) -> u64 {
-        self.record(kind, Phase::Note, values)
+        self.rare(kind, Phase::Note, values)
+    }
+
+    /// Writes a record of any phase, with no code of its own at the place that it is called from.
+    #[inline(never)]
+    pub fn rare(&self, kind: u16, phase: Phase, values: &[Value]) -> u64 {
+        self.record(kind, phase, values)
     }
 
     #[inline(always)]

@@ -26,8 +26,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let tape = reading::open(&args.file)?;
     let name = Template::new(&args.output).expand(std::process::id());
+    if crate::session::flight::is_in(&args.file) {
+        crate::output::protect(&args.file);
+        return crate::session::flight::deliver(&args.file, &Destination::new(name)?, false)
+            .map(|()| 0);
+    }
+    let tape = reading::open(&args.file)?;
+    anyhow::ensure!(!tape.starts_late(), "only the calls of this window can be read");
     // A tape loses nothing by being packed in place, unless it is damaged.
     let is_in_place = is_tape(&args.file) && is_same_file(name.metadata(), args.file.metadata());
     let out = if is_in_place { Destination::in_place(name) } else { Destination::new(name) }?;

@@ -65,6 +65,7 @@ pub fn run(args: Args) -> Result<u8> {
             let out = args
                 .output
                 .map_or_else(beside, |out| Template::new(out).expand(std::process::id()));
+            args.file.is_dir().then(|| crate::output::protect(&path));
             session::flight::deliver(&path, &Destination::new(out)?, false)?;
         }
         _ if !control.window.is_set() => bail!(

@@ -1,11 +1,13 @@
 //! Delivers the window of a `record --last`, at the end or on request.
 
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use gputape_runtime::flight::STRETCHES;
+use gputape_runtime::shared::{ControlFile, Folder};
 use gputape_tape::{Tape, text};
 
 use super::parts::Parts;
@@ -23,8 +25,17 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
         .ok_or("write a number of seconds from 0.01 to 1000000, such as 10 or 0.5")
 }
 
+/// Whether a folder holds a flight recording.
+pub fn is_in(folder: &Path) -> bool {
+    let control = ControlFile::open(&Folder::new(folder.as_os_str().as_bytes()), false);
+    control.is_ok_and(|control| control.flight.is_on())
+}
+
 /// Delivers the window once the program has ended. If that fails, the folder stays.
 pub(super) fn finish(parts: Parts, destination: &Destination, quiet: bool) -> Result<()> {
+    if parts.was_removed() {
+        bail!("no tape was written: the window was in that folder");
+    }
     let Err(error) = deliver(parts.path(), destination, quiet) else { return Ok(()) };
     let folder = text::path(parts.keep().parent().unwrap_or(Path::new("")));
     bail!("no tape was written: {}; the window is kept in {folder}", terminal::explain(&error))

@@ -84,12 +84,12 @@ impl Session {
             .iter()
             .flat_map(|word| word.as_bytes().iter().copied().chain([0]))
             .collect();
-        let heading = Heading { schema: &schema, options: self.options, command: &command };
+        let last = self.last.map_or(0, |last| last.as_nanos() as u64);
+        let heading = Heading { schema: &schema, options: self.options, last, command: &command };
         let (parts, mut recorder) = Parts::start(destination.as_ref(), &heading)?;
         if let Some(launches) = self.window.clone() {
             recorder.control().window.set(launches);
         }
-        self.last.inspect(|last| recorder.control().flight.set(last.as_nanos() as u64));
         if self.live.is_some() {
             recorder.watch(&schema, self.tape.is_some());
         }

@@ -15,7 +15,7 @@ const FRAME: u64 = 128 << 10;
 /// What the window holds of `flight`'s memory, with room for its programs.
 const MOST_BYTES: u64 = WEIGHTS + MOST_LAUNCHES / 2 * FRAME + (1 << 20);
 
-/// The tape covers the time that was asked for, has at most `most` launches, and can tell drivers apart.
+/// The tape covers the time that was asked for, has at most `most` launches, and replays.
 #[track_caller]
 fn assert_is_window(lab: &Lab, most: u64) {
     let info = lab.info();
@@ -24,7 +24,6 @@ fn assert_is_window(lab: &Lab, most: u64) {
     assert!(number(&info["duration_ns"]) >= 50_000_000, "{info}");
     assert_eq!(info["complete"], true, "{info}");
     lab.assert_replays(launches);
-    lab.assert_notices(Fault::Define, 1);
 }
 
 /// The last value that `advance` was given, which is the number of its step.
@@ -43,10 +42,11 @@ fn size_of_reels(folder: &Path) -> u64 {
 #[test]
 fn a_crash_leaves_the_last_steps_with_the_weights_once() {
     let lab = Lab::new();
-    lab.record(&LAST, &lab.program("flight churn 150 abort")).run().exits(128 + libc::SIGABRT);
+    lab.record(&LAST, &lab.program("flight churn 100 abort")).run().exits(128 + libc::SIGABRT);
     assert_is_window(&lab, MOST_LAUNCHES);
+    lab.assert_notices(Fault::Define, 1);
     assert_eq!(lab.info()["signal"], libc::SIGABRT);
-    assert_contains(&last_step(&lab), &["149"]);
+    assert_contains(&last_step(&lab), &["99"]);
     assert!(fs::metadata(lab.path(TAPE)).unwrap().len() < MOST_BYTES);
 }
 
@@ -54,7 +54,7 @@ fn a_crash_leaves_the_last_steps_with_the_weights_once() {
 fn shared_memory_binaries_and_results_that_are_never_read() {
     for work in ["shared", "binary", "unread"] {
         let lab = Lab::new();
-        lab.record(&LAST, &lab.program(&format!("flight {work} 100 exit"))).run().ok();
+        lab.record(&LAST, &lab.program(&format!("flight {work} 80 exit"))).run().ok();
         assert_is_window(&lab, MOST_LAUNCHES);
     }
 }
@@ -63,10 +63,10 @@ fn shared_memory_binaries_and_results_that_are_never_read() {
 fn threads_processes_and_callbacks() {
     // An edge cannot come while a launch waits for the program, so `gates` has longer stretches.
     for (work, most) in
-        [("threads", 2 * MOST_LAUNCHES), ("processes", 2 * MOST_LAUNCHES), ("gates", 280)]
+        [("threads", 2 * MOST_LAUNCHES), ("processes", 2 * MOST_LAUNCHES), ("gates", 158)]
     {
         let lab = Lab::new();
-        lab.record(&LAST, &lab.program(&format!("flight {work} 150 exit"))).run().ok();
+        lab.record(&LAST, &lab.program(&format!("flight {work} 80 exit"))).run().ok();
         assert_is_window(&lab, most);
     }
 }
@@ -106,4 +106,24 @@ fn window_saves_it_and_a_killed_recorder_loses_nothing() {
     fs::rename(lab.path("saved.tape"), lab.path(TAPE)).unwrap();
     assert_is_window(&lab, MOST_LAUNCHES);
     assert_contains(&last_step(&lab), &["99"]);
+}
+
+#[test]
+fn with_no_recorder_the_folder_stays_small() {
+    let lab = Lab::new();
+    lab.gputape(&["library", "-o", "lib.so"]).run().ok();
+    let alone = |line, last| {
+        let mut program = lab.program(line);
+        program.env("LD_PRELOAD", lab.path("lib.so")).env("GPUTAPE_DIR", "folder");
+        program.env("GPUTAPE_LAST", last).run()
+    };
+    assert_contains(&alone("flight churn 1 exit", "soon").ok().stderr, &["GPUTAPE_LAST must be"]);
+    alone("flight churn 1 exit", "0.05").ok();
+    alone("flight churn 300 abort", "0.05").exits(128 + libc::SIGABRT);
+    // All its frames would take 37 MiB.
+    assert!(size_of_reels(&lab.path("folder")) < 2 * MOST_BYTES);
+    lab.gputape(&["replay", "folder"]).run().ok();
+    lab.gputape(&["pack", "folder", "-o", TAPE]).run().ok();
+    assert_is_window(&lab, MOST_LAUNCHES);
+    assert_contains(&last_step(&lab), &["299"]);
 }

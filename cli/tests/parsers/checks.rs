@@ -80,7 +80,8 @@ pub fn ring(bytes: &[u8], run: Run) -> bool {
     let parts = folder.path().join("in");
     fs::create_dir(&parts).unwrap();
     let schema = Chunks::of(OPENCL_TAPE).of_kind(ChunkKind::SCHEMA).next().unwrap().1.clone();
-    let heading = Heading { schema: str::from_utf8(&schema).unwrap(), options: 0, command: b"" };
+    let heading =
+        Heading { schema: str::from_utf8(&schema).unwrap(), options: 0, last: 0, command: b"" };
     Folder::new(parts.as_os_str().as_bytes()).start(&heading).unwrap();
 
     let mut lane = vec![0; LaneFile::size_for(0)];

@@ -8,7 +8,7 @@
 use core::ffi::{CStr, c_char, c_int};
 use core::ops::Range;
 
-use gputape_core::record::Value;
+use gputape_core::record::{Phase, Value};
 use gputape_core::schema::Kind;
 use gputape_runtime::sys::Errno;
 use gputape_runtime::{Running, Thread, level};
@@ -58,12 +58,12 @@ impl Call {
     unsafe fn record(self, thread: &Thread, errno: Errno, kind: &Kind, values: &[u64]) -> Outcome {
         let mut fields = [Value::Word(0); 7];
         fields.iter_mut().zip(values).for_each(|(field, &value)| *field = value.into());
-        thread.entry(kind.id, &fields[..values.len()]);
+        thread.rare(kind.id, Phase::Entry, &fields[..values.len()]);
         // SAFETY: as above.
         let (result, errno) = unsafe { self.run(errno) };
         let signed =
             if kind.id == kinds::MMAP.id { result as i64 } else { (result as c_int).into() };
-        thread.exit(kind.id, &[result_value(signed, errno)]);
+        thread.rare(kind.id, Phase::Exit, &[result_value(signed, errno)]);
         (result, errno)
     }
 
@@ -212,10 +212,14 @@ fn opened(setup: &Setup, fd: c_int, path: &[u8], flags: u32) {
             (fd >= 0).then(|| files::forget(thread, fd));
             return None;
         }
-        thread.entry(kinds::OPEN.id, &[Value::from(thread.store(path)), u64::from(flags).into()]);
+        thread.rare(
+            kinds::OPEN.id,
+            Phase::Entry,
+            &[Value::from(thread.store(path)), u64::from(flags).into()],
+        );
         let file = (fd >= 0).then(|| files::add(thread, driver, None, fd, path));
         let id = file.map_or(0, |file| file.id.0);
-        thread.exit(kinds::OPEN.id, &[result_value(fd.into(), errno), id.into()]);
+        thread.rare(kinds::OPEN.id, Phase::Exit, &[result_value(fd.into(), errno), id.into()]);
         file.map(|file| (driver.opened)(thread, file, device))
     });
     errno.restore();

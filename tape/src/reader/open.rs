@@ -80,6 +80,7 @@ impl Tape {
     fn recover(&mut self, folder: Option<&Path>) -> io::Result<()> {
         let control = folder.and_then(|folder| recover::control(folder, self.recording));
         if let Some((folder, control)) = folder.zip(control).filter(|it| it.1.flight.is_on()) {
+            self.add_missed(&control.missed.list())?;
             return self.add_flight(folder, &control);
         }
         let leftovers =
@@ -92,16 +93,8 @@ impl Tape {
         for source in leftovers.sources {
             self.add(source, 0)?;
         }
-        let (mut chunk, missed) = (Vec::new(), leftovers.missed.iter().map(text::escape));
-        let facts: Vec<u8> = missed.flat_map(|what| unrecorded_fact(&what)).collect();
-        if !facts.is_empty() {
-            let header = gputape_core::chunk::ChunkHeader::new(ChunkKind::FACTS);
-            gputape_core::chunk::write(header, &facts, &mut |bytes| {
-                io::Write::write_all(&mut chunk, bytes)
-            })?;
-            self.add(Source::Memory(chunk.into()), 0)?;
-        }
         self.learn_facts(known);
+        self.add_missed(&leftovers.missed)?;
         for lane in leftovers.short_lanes {
             self.report_damage(format!("the file of lane {lane} is cut short"));
         }
@@ -115,6 +108,22 @@ impl Tape {
             self.facts.horizon = None;
         }
         self.recovered = true;
+        Ok(())
+    }
+
+    /// Takes in what the recording's processes knew to be lacking.
+    fn add_missed(&mut self, missed: &[Vec<u8>]) -> io::Result<()> {
+        let facts: Vec<u8> =
+            missed.iter().flat_map(|what| unrecorded_fact(&text::escape(what))).collect();
+        if !facts.is_empty() {
+            let (mut chunk, known) = (Vec::new(), self.heading.len());
+            let header = gputape_core::chunk::ChunkHeader::new(ChunkKind::FACTS);
+            gputape_core::chunk::write(header, &facts, &mut |bytes| {
+                io::Write::write_all(&mut chunk, bytes)
+            })?;
+            self.add(Source::Memory(chunk.into()), 0)?;
+            self.learn_facts(known);
+        }
         Ok(())
     }
 

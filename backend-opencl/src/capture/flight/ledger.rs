@@ -11,6 +11,7 @@ use gputape_core::record::{HEADER_LEN, Records, Values};
 use gputape_runtime::Thread;
 use gputape_runtime::flight::{self, Exclusive};
 use gputape_runtime::map::{Map, Set};
+use zerocopy::IntoBytes;
 
 use super::edge::Marker;
 use super::memory::{self, Memory, Text};
@@ -21,9 +22,13 @@ use crate::api::{Class, Id, Op, Returns, Role, TABLE};
 use crate::capture::call::Call;
 use crate::capture::route::Route;
 use crate::capture::shadow;
+use crate::source::Unwritten;
 
 /// A program may load binaries that it has only just built, from a program that it has released.
 const ORIGINS_KEPT: usize = 64;
+
+/// An object does not inherit what is among this many of its last records.
+const RECENT: usize = 64;
 
 /// Keys below these are the indices of a kernel's arguments. A later record replaces one with its key.
 const FOR_GOOD: u64 = 1 << 62;
@@ -51,7 +56,7 @@ pub(super) struct Object {
     /// For a program, its source.
     text: Option<Arc<Text>>,
     /// For a kernel, which parameters it does not store through.
-    unwritten: Vec<bool>,
+    unwritten: Unwritten,
 }
 
 impl Object {
@@ -64,17 +69,23 @@ impl Object {
         }
     }
 
-    fn inherit(&mut self, kept: &[Kept]) {
-        self.kept.extend(kept.iter().map(|kept| Kept { key: FOR_GOOD, ..kept.clone() }));
+    #[inline(never)]
+    fn inherit(&mut self, from: Option<&Object>) {
+        // A program that is built again and again must not grow, and a command buffer may have many commands.
+        let recent = self.kept.len().saturating_sub(RECENT)..self.kept.len();
+        for kept in from.map_or(&[][..], |from| &from.kept) {
+            if !self.kept[recent.clone()].iter().any(|own| Arc::ptr_eq(&own.records, &kept.records))
+            {
+                self.kept.push(Kept { key: FOR_GOOD, ..kept.clone() });
+            }
+        }
     }
 
     /// A kernel's arguments, each with whether the kernel is known not to store through it.
     pub fn arguments(&self) -> impl Iterator<Item = (u64, bool)> {
         let set = self.kept.iter().filter(|kept| kept.key < SETTING);
-        let fits = set.clone().count() == self.unwritten.len();
-        set.map(move |kept| {
-            (kept.word, fits && self.unwritten.get(kept.key as usize) == Some(&true))
-        })
+        let fits = set.clone().count() == self.unwritten.count;
+        set.map(move |kept| (kept.word, fits && self.unwritten.has(kept.key)))
     }
 }
 
@@ -159,7 +170,7 @@ pub(super) fn before(call: &Call) {
             Op::SvmFree if call.signature.id != Id::clEnqueueSVMFree => {
                 return objects.remove(&call.args[1]);
             }
-            Op::SvmFree => call.list(2).for_each(|pointer| drop(objects.remove(&pointer))),
+            Op::SvmFree => words(input(call, 2)).for_each(|pointer| drop(objects.remove(&pointer))),
             Op::Build => {
                 objects.modify(first, |program| program.kept.retain(|kept| kept.key != INCLUDED))
             }
@@ -176,123 +187,146 @@ pub(super) fn before(call: &Call) {
 
 /// Takes in a call that has succeeded.
 pub(super) fn after(call: &Call) {
-    let (signature, first) = (call.signature, call.args[0]);
-    let is_lasting = signature.is_deferred()
-        || matches!(signature.returns, Returns::New(class) if class != Class::Event)
-        || matches!(
-            signature.op,
-            Op::UserEvent | Op::Kernel | Op::SubDevices | Op::Build | Op::Query | Op::Map(_)
-        )
-        || signature.id == Id::clSetProgramSpecializationConstant;
-    if !is_lasting {
-        if matches!(signature.op, Op::Retain | Op::Write(_) | Op::Acquire | Op::GiveBack) {
-            LEDGER.with(|ledger| match ledger.objects.get_mut(&first) {
-                Some(object) if signature.op == Op::Retain => {
-                    object.references += u32::from(object.references != 0)
-                }
-                _ => memory::after(call, &mut ledger.objects),
-            });
+    let signature = call.signature;
+    let is_maker = matches!(signature.op, Op::UserEvent | Op::Kernel | Op::SubDevices)
+        || matches!(signature.returns, Returns::New(class) if class != Class::Event);
+    let take: fn(&mut Ledger, &Call, &[u8]) = match signature.op {
+        _ if is_maker => Ledger::made,
+        _ if signature.is_deferred() => Ledger::changed,
+        Op::Build => Ledger::changed,
+        Op::Plain if signature.id == Id::clSetProgramSpecializationConstant => Ledger::changed,
+        Op::Query => Ledger::gave_binaries,
+        Op::Map(_) => Ledger::mapped,
+        Op::Retain | Op::Write(_) | Op::Acquire | Op::GiveBack => {
+            return LEDGER.with(|ledger| ledger.used(call)).unwrap_or(());
         }
-        return;
-    }
+        _ => return,
+    };
     let mut records = call.thread.flight.last_records();
     if signature.op == Op::Memory {
         forget_contents(&mut records);
     }
-    let mut made =
-        Vec::from_iter(matches!(signature.returns, Returns::New(_)).then_some(call.result));
-    let listed =
-        signature.params.iter().position(|param| matches!(param.role, Role::OutObjects(..)));
-    made.extend(words(listed.and_then(|index| call.outputs(index)).unwrap_or_default()));
-    let (binary, mut text) = (binary(call), memory::source(call));
-    LEDGER.with(|ledger| {
-        let mut from = Object::default();
-        for (index, param) in
-            signature.params.iter().enumerate().skip(signature.is_deferred().into())
-        {
-            let handles = match param.role {
-                Role::Objects(..) => call.list(index).collect(),
-                Role::Object(_) | Role::Target => alloc::vec![call.args[index]],
-                _ => continue,
-            };
-            handles
-                .iter()
-                .filter_map(|handle| ledger.objects.get(handle))
-                .for_each(|it| from.inherit(&it.kept));
-        }
-        let parent = call.image_desc().and_then(|image| ledger.objects.get(&image.parent));
-        let origin = ledger.origins.iter().rfind(|origin| Some(origin.0) == binary);
-        let origin = origin.filter(|_| signature.op == Op::Program).map(|origin| &origin.1);
-        parent.or(origin).inspect(|object| from.inherit(&object.kept));
-        text = text.take().or_else(|| origin.or(ledger.objects.get(&first))?.text.clone());
-
-        if let Op::Map(_) = signature.op {
-            let root = shadow::with(|shadow| {
-                shadow.root(call.args[signature.find(Role::Svm).unwrap_or(1)])
-            });
-            ledger.maps.push(((root, call.ticket), records[..].into()));
-            if ledger.maps.len() >= 64 && ledger.maps.len().is_power_of_two() {
-                ledger.forget_closed_maps();
-            }
-        } else if signature.op == Op::Query {
-            from.keep(FOR_GOOD, &records, 0);
-            from.text = text.clone();
-            ledger.origins.retain(|origin| Some(origin.0) != binary);
-            ledger.origins.drain(..ledger.origins.len().saturating_sub(ORIGINS_KEPT - 1));
-            ledger.origins.extend(binary.map(|binary| (binary, from)));
-        } else if made.is_empty() {
-            let key = match signature.op {
-                Op::Build => BUILT,
-                Op::Plain => SETTING | u64::from(call.named("spec_id") as u32),
-                _ => FOR_GOOD,
-            };
-            ledger.objects.modify(first, |object| {
-                // A rebuilt program must not inherit from itself, so only its headers are taken.
-                let is_new = |kept: &Kept| {
-                    object.kept.iter().all(|own| !Arc::ptr_eq(&own.records, &kept.records))
-                };
-                from.kept.retain(|kept| signature.is_deferred() || is_new(kept));
-                object.inherit(&from.kept);
-                object.keep(key, &records, 0);
-            });
-        } else {
-            from.keep(FOR_GOOD, &records, 0);
-            for &handle in &made {
-                let mut object =
-                    Object { references: 1, kept: from.kept.clone(), ..Object::default() };
-                object.memory = Memory::new(call, &ledger.objects);
-                object.queue = (signature.op == Op::Queue).then_some((call.api, first));
-                object.text = text.clone().filter(|_| signature.op == Op::Program);
-                if let Some(original) =
-                    ledger.objects.get(&first).filter(|_| signature.id == Id::clCloneKernel)
-                {
-                    // Its arguments can be replaced, and the original's must still be set before the clone.
-                    object
-                        .kept
-                        .extend(original.kept.iter().filter(|kept| kept.key < FOR_GOOD).cloned());
-                    object.unwritten = original.unwritten.clone();
-                }
-                ledger.objects.insert(handle, object);
-            }
-        }
+    let text = LEDGER.with(|ledger| {
+        take(ledger, call, &records);
+        ledger.objects.get(&call.args[0])?.text.clone()
     });
-    match (signature.op, text) {
+    match (signature.op, text.flatten()) {
         (Op::Build, Some(text)) => text.built(call),
-        (Op::Kernel, Some(text)) => made.iter().for_each(|&kernel| {
-            let unwritten = text.unwritten(call.api, kernel);
-            LEDGER.with(|ledger| {
-                ledger.objects.modify(kernel, |kernel| kernel.unwritten = unwritten)
-            });
-        }),
+        (Op::Kernel, Some(text)) => {
+            for kernel in made_by(call) {
+                let unwritten = text.unwritten(call.api, kernel);
+                LEDGER.with(|ledger| ledger.objects.modify(kernel, |it| it.unwritten = unwritten));
+            }
+        }
         _ => {}
     }
-    if signature.op == Op::Build {
-        // A build can outlast the stretch in which its options were stored.
-        (0..signature.params.len())
-            .filter_map(|index| call.input(index).ok())
-            .for_each(|bytes| _ = call.thread.store(bytes));
+    // A build can outlast the stretch in which its options were stored.
+    for index in (0..signature.params.len()).filter(|_| signature.op == Op::Build) {
+        call.thread.store(input(call, index));
     }
     flight::keep_if_late(call.thread, &records);
+}
+
+/// What a parameter points to. One copy of that code is enough here.
+#[inline(never)]
+pub(super) fn input<'a>(call: &Call<'a>, index: usize) -> &'a [u8] {
+    call.input(index).unwrap_or_default()
+}
+
+/// The handles of the objects that a call made.
+#[inline(never)]
+fn made_by(call: &Call) -> Vec<u64> {
+    let listed =
+        call.signature.params.iter().position(|it| matches!(it.role, Role::OutObjects(..)));
+    match listed {
+        Some(index) => words(call.outputs(index).unwrap_or_default()).collect(),
+        None => alloc::vec![call.result],
+    }
+}
+
+impl Ledger {
+    /// A new object that has the records of those which a call names, from one parameter on.
+    #[inline(never)]
+    fn heir(&self, call: &Call, first: usize) -> Object {
+        let mut heir = Object::default();
+        for (index, param) in call.signature.params.iter().enumerate().skip(first) {
+            let handles = match param.role {
+                Role::Objects(..) => input(call, index),
+                Role::Object(_) | Role::Target => call.args[index].as_bytes(),
+                _ => continue,
+            };
+            words(handles).for_each(|handle| heir.inherit(self.objects.get(&handle)));
+        }
+        heir
+    }
+
+    fn made(&mut self, call: &Call, records: &[u8]) {
+        let (op, first) = (call.signature.op, call.args[0]);
+        let binary = binary(call);
+        for handle in made_by(call) {
+            let mut object = self.heir(call, 0);
+            let origin = self.origins.iter().rfind(|it| Some(it.0) == binary).map(|it| &it.1);
+            object.inherit(origin);
+            object.inherit(call.image_desc().and_then(|image| self.objects.get(&image.parent)));
+            object.keep(FOR_GOOD, records, 0);
+            object.references = 1;
+            object.memory = Memory::new(call, &self.objects);
+            object.queue = (op == Op::Queue).then_some((call.api, first));
+            object.text = origin.map_or_else(|| memory::source(call), |origin| origin.text.clone());
+            if let (Id::clCloneKernel, Some(original)) =
+                (call.signature.id, self.objects.get(&first))
+            {
+                // Its arguments can be replaced, and the original's must still be set before the clone.
+                for kept in original.kept.iter().filter(|kept| kept.key < FOR_GOOD) {
+                    object.kept.push(kept.clone());
+                }
+                object.unwritten = original.unwritten;
+            }
+            self.objects.insert(handle, object);
+        }
+    }
+
+    /// A call has built a program, set one of its constants, or added to a command buffer.
+    fn changed(&mut self, call: &Call, records: &[u8]) {
+        let key = match call.signature.op {
+            Op::Build => BUILT,
+            Op::Plain => SETTING | u64::from(call.args[1] as u32),
+            _ => FOR_GOOD,
+        };
+        let needs = self.heir(call, 1);
+        self.objects.modify(call.args[0], |object| {
+            object.inherit(Some(&needs));
+            object.keep(key, records, 0);
+        });
+    }
+
+    fn gave_binaries(&mut self, call: &Call, records: &[u8]) {
+        let Some(binary) = binary(call) else { return };
+        let mut origin = self.heir(call, 0);
+        origin.keep(FOR_GOOD, records, 0);
+        origin.text = self.objects.get(&call.args[0]).and_then(|program| program.text.clone());
+        if self.origins.len() == ORIGINS_KEPT {
+            self.origins.remove(0);
+        }
+        self.origins.push((binary, origin));
+    }
+
+    fn mapped(&mut self, call: &Call, records: &[u8]) {
+        let memory = call.args[call.signature.find(Role::Svm).unwrap_or(1)];
+        self.maps.push(((shadow::with(|shadow| shadow.root(memory)), call.ticket), records.into()));
+        if self.maps.len() >= 64 && self.maps.len().is_power_of_two() {
+            self.forget_closed_maps();
+        }
+    }
+
+    fn used(&mut self, call: &Call) {
+        match self.objects.get_mut(&call.args[0]) {
+            Some(it) if call.signature.op == Op::Retain => {
+                it.references += u32::from(it.references != 0)
+            }
+            _ => memory::after(call, &mut self.objects),
+        }
+    }
 }
 
 /// What a memory object began with must not stay on the disk for its sake. As a digest it still says
@@ -307,20 +341,18 @@ fn forget_contents(records: &mut [u8]) {
 }
 
 /// The hash of the first binary that a call loads, or that it got from the driver.
+#[inline(never)]
 fn binary(call: &Call) -> Option<Hash> {
-    let binaries = match call.signature.id {
-        Id::clCreateProgramWithBinary => call.strings(call.signature.index("binaries")?)?,
-        Id::clGetProgramInfo => {
-            let details = ask::Answers(call.details.clone());
-            let sizes = words(details.iter().next()?.1);
-            words(call.outputs(3)?)
-                .zip(sizes)
-                .filter_map(|(pointer, size)| call.peek(pointer, size))
-                .collect()
+    let (pointers, sizes) = match call.signature.id {
+        Id::clCreateProgramWithBinary => {
+            (call.peek(call.args[4], 8 * call.args[1])?, input(call, 3))
         }
+        // Its details are the one answer that gives the sizes.
+        Id::clGetProgramInfo => (call.outputs(3)?, call.details.get(8..)?),
         _ => return None,
     };
-    binaries.into_iter().find(|binary| !binary.is_empty()).map(Hash::of)
+    let (pointer, size) = words(pointers).zip(words(sizes)).find(|binary| binary.1 != 0)?;
+    call.peek(pointer, size).map(Hash::of)
 }
 
 pub(super) fn forked() {

@@ -4,12 +4,13 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use gputape_core::content::Hash;
 use gputape_core::record::Data;
 use gputape_runtime::flight::Exclusive;
 use gputape_runtime::map::Map;
 
-use super::ledger::Object;
-use crate::api::ask::Question;
+use super::ledger::{Object, input};
+use crate::api::ask::{Question, words};
 use crate::api::geometry::Arguments;
 use crate::api::info::CL_KERNEL_FUNCTION_NAME;
 use crate::api::names::*;
@@ -18,6 +19,7 @@ use crate::capture::call::Call;
 use crate::capture::route::Route;
 use crate::capture::shadow;
 use crate::capture::window::Held;
+use crate::source::Unwritten;
 
 /// Most drivers let a kernel store to what it declares constant. An object of up to this size is read
 /// again all the same, which costs next to nothing.
@@ -136,7 +138,7 @@ pub(super) fn after(call: &Call, objects: &mut Map<u64, Object>) {
         objects.get_mut(&handle).and_then(|object| object.memory.as_mut()).map(change);
     };
     match call.signature.op {
-        Op::Acquire | Op::GiveBack => call.list(2).for_each(|handle| {
+        Op::Acquire | Op::GiveBack => words(input(call, 2)).for_each(|handle| {
             modify(handle, &|memory| memory.is_lent = call.signature.op == Op::GiveBack)
         }),
         // Weights that are uploaded once need never be read back. The bytes must be in place already.
@@ -154,7 +156,7 @@ pub(super) fn after(call: &Call, objects: &mut Map<u64, Object>) {
 pub(super) struct Text {
     source: Vec<u8>,
     has_macros: AtomicBool,
-    kernels: Exclusive<Vec<(Vec<u8>, Vec<bool>)>>,
+    kernels: Exclusive<Vec<(Hash, Unwritten)>>,
 }
 
 /// The source that a call makes a program from.
@@ -167,7 +169,7 @@ pub(super) fn source(call: &Call) -> Option<Arc<Text>> {
 
 impl Text {
     pub fn built(&self, call: &Call) {
-        let options = call.signature.index("options").and_then(|index| call.input(index).ok());
+        let options = call.signature.index("options").map(|index| input(call, index));
         if options.unwrap_or_default().windows(2).any(|pair| pair == b"-D") {
             self.has_macros.store(true, Relaxed);
             self.kernels.with(Vec::clear);
@@ -175,21 +177,21 @@ impl Text {
     }
 
     /// Which parameters a kernel that has just been made does not store through.
-    pub fn unwritten(&self, api: Route, kernel: u64) -> Vec<bool> {
+    pub fn unwritten(&self, api: Route, kernel: u64) -> Unwritten {
         // SAFETY: the kernel is live.
         let name = unsafe { Question::new(&api, Id::clGetKernelInfo, kernel) }
             .text(CL_KERNEL_FUNCTION_NAME);
         let name = name.unwrap_or_default();
-        let find = |known: &mut Vec<(Vec<u8>, Vec<bool>)>| {
-            if let Some((_, unwritten)) = known.iter().find(|known| known.0 == name) {
-                return unwritten.clone();
+        let find = |known: &mut Vec<(Hash, Unwritten)>| {
+            if let Some((_, unwritten)) = known.iter().find(|known| known.0 == Hash::of(&name)) {
+                return *unwritten;
             }
             let unwritten = crate::source::unwritten_parameters(
                 &self.source,
                 &name,
                 self.has_macros.load(Relaxed),
             );
-            known.push((name, unwritten.clone()));
+            known.push((Hash::of(&name), unwritten));
             unwritten
         };
         self.kernels.with(find).unwrap_or_default()

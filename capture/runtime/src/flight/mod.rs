@@ -47,7 +47,7 @@ pub struct Flight {
 }
 
 impl Flight {
-    pub fn set(&self, nanoseconds: u64) {
+    pub(crate) fn set(&self, nanoseconds: u64) {
         self.stretch.store(nanoseconds, Relaxed);
     }
 

@@ -80,6 +80,7 @@ impl Span {
     }
 
     /// The span at an offset of a reel. A writer that died leaves a last one that is not whole.
+    #[inline(never)]
     pub fn at(reel: &File, offset: u64) -> Option<Span> {
         let mut head = Head::new_zeroed();
         reel.read_at(head.as_mut_bytes(), offset).ok()?;
@@ -104,6 +105,7 @@ impl Span {
 pub struct Name(pub u64, pub u64);
 
 impl Name {
+    #[inline(never)]
     pub fn file(self, extension: &str) -> String {
         format!("{}.{}.{extension}", self.0, self.1)
     }
@@ -149,6 +151,7 @@ impl Reels {
         Reels { shelves: Vec::new(), gone: Vec::new() }
     }
 
+    #[inline(never)]
     pub(super) fn shelf(&mut self, process: u64) -> &mut Shelf {
         let known = self.shelves.iter().position(|shelf| shelf.process == process);
         let index = known.unwrap_or(self.shelves.len());

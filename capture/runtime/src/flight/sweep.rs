@@ -41,6 +41,7 @@ struct Index<'a> {
 }
 
 impl Index<'_> {
+    #[inline(never)]
     fn slot(&self, hash: Hash) -> usize {
         let mut slot = hash.0[0] as usize;
         loop {
@@ -93,6 +94,7 @@ pub struct Hold(File);
 
 impl Hold {
     /// `None` while someone is reading the folder or sweeping it.
+    #[inline(never)]
     pub fn take(folder: &Folder) -> Result<Option<Hold>, Errno> {
         let file = folder.open(HOLD, libc::O_RDWR | libc::O_CREAT)?;
         // Where the file system has no locks, a reader takes its chance.

@@ -51,10 +51,18 @@ pub fn open(path: &Path) -> Result<Tape, Cause> {
     let no_room = |error| Cause::Scratch(ScratchError::new(&std::env::temp_dir(), error));
     let mut converted = tempfile::tempfile().map_err(no_room)?;
     let remarks = match import {
-        // What comes before the damage is a tape that was cut short, and says so.
-        None => Vec::from_iter(io::copy(&mut input, &mut converted).err().map(|error| {
-            format!("only part of {} could be unpacked: {}", text::path(path), text::cause(&error))
-        })),
+        None => match io::copy(&mut input, &mut converted) {
+            Ok(_) => Vec::new(),
+            Err(error) if is_out_of_room(&error) => return Err(no_room(error)),
+            // What comes before the damage is a tape that was cut short, and says so.
+            Err(error) => {
+                vec![format!(
+                    "only part of {} could be unpacked: {}",
+                    text::path(path),
+                    text::cause(&error)
+                )]
+            }
+        },
         Some(import) => {
             let (file, schema) = (converted.try_clone().map_err(no_room)?, backends::schema());
             let builder = Builder::new(file, schema.as_bytes(), import.options, import.format, b"");
@@ -67,6 +75,11 @@ pub fn open(path: &Path) -> Result<Tape, Cause> {
     let mut tape = Tape::from_file(converted)?;
     tape.remarks = remarks;
     Ok(tape)
+}
+
+fn is_out_of_room(error: &io::Error) -> bool {
+    use io::ErrorKind::*;
+    matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge)
 }
 
 /// A file's bytes, with any gzip undone.

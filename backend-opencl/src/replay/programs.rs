@@ -7,7 +7,7 @@ use zerocopy::IntoBytes;
 
 use super::devices::title;
 use super::pass::{Job, Pass, Stop};
-use super::recipe::{Builder, Failure, Made, build_log, give_strings};
+use super::recipe::{Builder, Failure, Made, build_log, give_strings, with_room};
 use super::{Refusal, headers};
 use crate::api::ask::{Api, input};
 use crate::api::geometry::Arguments;
@@ -178,7 +178,7 @@ impl Pass<'_> {
                 issue.set("user_data", 0);
             }
         }
-        let status = self.run_issue(job, &mut issue);
+        let status = with_room(|| self.run_issue(job, &mut issue)).map_err(Stop::Cannot)?;
         let failed = matches!(
             status,
             CL_BUILD_PROGRAM_FAILURE | CL_COMPILE_PROGRAM_FAILURE | CL_LINK_PROGRAM_FAILURE

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use gputape_runtime::sys::Errno;
 use zerocopy::IntoBytes;
 
 use super::headers;
@@ -25,6 +26,18 @@ pub(crate) enum Failure {
 impl From<i64> for Failure {
     fn from(status: i64) -> Failure {
         Failure::Status(status, Vec::new())
+    }
+}
+
+/// Runs a build. One that fails because the driver's own files found the disk full says nothing of the driver.
+pub(super) fn with_room(build: impl FnOnce() -> i64) -> Result<i64, String> {
+    Errno(0).restore();
+    match (build(), Errno::get().0) {
+        (..CL_SUCCESS, errno @ (libc::ENOSPC | libc::EDQUOT)) => Err(format!(
+            "the driver cannot write its cache or its working files: {}",
+            gputape_tape::text::cause(&std::io::Error::from_raw_os_error(errno))
+        )),
+        (status, _) => Ok(status),
     }
 }
 
@@ -140,7 +153,7 @@ impl Builder<'_> {
                 );
             }
         }
-        match issue.run(platform) {
+        match with_room(|| issue.run(platform)).map_err(Failure::Cannot)? {
             CL_SUCCESS => Ok(made),
             status => Err(Failure::Status(status, build_log(platform, made.1))),
         }

@@ -3,7 +3,7 @@
 //! Each switch is the framework's own. None touches the cache's files, or turns off a cache of tuning
 //! results, which could change what the program computes.
 
-use core::ffi::CStr;
+use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use gputape_core::builtin::KEEP_CACHES;
@@ -41,8 +41,13 @@ pub fn switch_off() {
     if !is_wanted {
         return;
     }
-    // SAFETY: both strings end with a zero, and the program has yet to start its threads.
-    let set = |(name, value): Switch| _ = unsafe { libc::setenv(name.as_ptr(), value.as_ptr(), 0) };
+    // A program may have a `setenv` of its own, as bash has, which must not be called before `main`.
+    let Some(setenv) = linker::in_global_scope("setenv") else { return };
+    type Setenv = unsafe extern "C" fn(*const c_char, *const c_char, c_int) -> c_int;
+    // SAFETY: it has this type, both strings end with a zero, and the program has yet to start its threads.
+    let set = |(name, value): Switch| unsafe {
+        core::mem::transmute::<usize, Setenv>(setenv)(name.as_ptr(), value.as_ptr(), 0);
+    };
     SWITCHES.into_iter().for_each(set);
     // SAFETY: RTLD_DEFAULT is always valid.
     let is_python = unsafe { linker::find(libc::RTLD_DEFAULT, "Py_IsInitialized") }.is_some();
@@ -65,7 +70,7 @@ pub fn is_only_for_this_process(entry: &[u8]) -> bool {
 /// and OpenCV's reads its switch.
 #[cfg(target_env = "gnu")]
 pub mod early {
-    use core::ffi::{c_char, c_void};
+    use core::ffi::c_void;
     use core::sync::atomic::AtomicPtr;
 
     use super::*;

@@ -10,6 +10,7 @@ extern crate alloc;
 pub mod clock;
 mod contents;
 pub mod flight;
+pub mod fork_handlers;
 mod lane;
 pub mod level;
 pub mod linker;

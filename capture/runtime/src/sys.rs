@@ -331,10 +331,13 @@ pub fn real_path(path: &CStr) -> Result<CString, Errno> {
     Ok(CStr::from_bytes_until_nul(&room).unwrap_or_default().into())
 }
 
-type ForkHandler = Option<unsafe extern "C" fn()>;
+pub type ForkHandler = Option<unsafe extern "C" fn()>;
 
 /// Registers handlers for the rest of the process's life, and says whether that worked.
 pub fn at_fork(before: ForkHandler, parent: ForkHandler, child: ForkHandler) -> bool {
+    if !crate::fork_handlers::add([before, parent, child]) {
+        return false;
+    }
     cfg_if::cfg_if! {
         if #[cfg(target_os = "android")] {
             unsafe extern "C" {
@@ -412,8 +415,21 @@ pub fn read_file(path: &CStr) -> Option<Vec<u8>> {
 }
 
 /// The value of an environment variable, unless it is empty. Use it before the program can change it.
+///
+/// It does not ask `getenv`, because a program may have its own. Bash's knows nothing before `main`.
 pub fn variable(name: &CStr) -> Option<&'static CStr> {
-    // SAFETY: `getenv` gives null or a string.
-    let value = unsafe { libc::getenv(name.as_ptr()).as_ref().map(|value| CStr::from_ptr(value)) };
-    value.filter(|value| !value.is_empty())
+    unsafe extern "C" {
+        static environ: *const *const core::ffi::c_char;
+    }
+    // SAFETY: the environment is null, or strings up to a null one.
+    let mut entries = (0..).map_while(|index| unsafe {
+        environ
+            .as_ref()
+            .and_then(|_| environ.add(index).read().as_ref())
+            .map(|it| CStr::from_ptr(it))
+    });
+    let value = entries.find_map(|entry| {
+        entry.to_bytes_with_nul().strip_prefix(name.to_bytes())?.strip_prefix(b"=")
+    });
+    CStr::from_bytes_until_nul(value?).ok().filter(|value| !value.is_empty())
 }

@@ -18,6 +18,7 @@ use std::io::IsTerminal;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -121,7 +122,8 @@ impl Session {
         for what in recorder.control().missed.list() {
             recorder.unrecorded(&text::escape(&what));
         }
-        program.missed(&self.command[0]).inspect(|what| recorder.unrecorded(what));
+        let is_loaded = recorder.control().loaded.load(Relaxed) != 0;
+        program.missed(&self.command[0], is_loaded).inspect(|what| recorder.unrecorded(what));
         let binaries = recorder.entries[usize::from(schema::kind(Id::clCreateProgramWithBinary))];
         let is_cut = recorder.control().cut_at().is_some();
         if parts.was_removed() {

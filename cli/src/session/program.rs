@@ -78,8 +78,9 @@ impl Program {
         bail!("cannot record {}: {why}", text::path(word.as_ref()))
     }
 
-    /// What the tape lacks because the program ignores the library, if it does.
-    pub fn missed(&self, word: &OsStr) -> Option<String> {
+    /// What the tape lacks because the program ignores the library, if it does. `is_loaded` says
+    /// whether any process has taken it.
+    pub fn missed(&self, word: &OsStr, is_loaded: bool) -> Option<String> {
         let name = Path::new(word).file_name()?;
         let is_linker =
             ["ld-linux", "ld.so"].iter().any(|it| name.as_bytes().starts_with(it.as_bytes()));
@@ -87,8 +88,9 @@ impl Program {
             Elf { is_32_bit: true, .. } => "is a 32-bit program",
             Elf { is_foreign: true, .. } => "is for another processor",
             Elf { linker: None, .. } if !is_linker => "is linked statically",
+            _ if is_loaded => return None,
             _ if self.is_privileged => "is setuid or setgid",
-            _ => return None,
+            _ => "did not load gputape's library",
         };
         Some(format!("any calls of {}, which {why}", text::path(name.as_ref())))
     }

@@ -33,6 +33,25 @@ fn they_are_followed_with_no_recorder_too() {
 }
 
 #[test]
+fn a_copy_that_runs_no_fork_handlers_is_a_process_of_its_own() {
+    let lab = Lab::new();
+    lab.record(&[], &lab.program("children copies")).run().ok();
+    let info = lab.info();
+    assert_eq!(Vec::from_iter(list(&info["processes"]).iter().map(|it| &it["calls"])), [4, 2, 3]);
+}
+
+/// It has a `getenv` and a `setenv` of its own.
+#[test]
+fn bash_hands_the_recording_on() {
+    let lab = Lab::new();
+    let line = r#"echo $PYOPENCL_NO_CACHE $CLESPERANTO_NO_CACHE; exec -c "$0" cleared"#;
+    let mut bash = lab.command("bash");
+    bash.args(["-c", line]).arg(compile::program("children")).env("PYOPENCL_NO_CACHE", "no");
+    assert_eq!(lab.record(&[], &bash).run().ok().stdout, "no 1\n");
+    assert_every_way_followed(&lab.info());
+}
+
+#[test]
 fn pythons_ways_are_followed() {
     let lab = Lab::new();
     let script = "

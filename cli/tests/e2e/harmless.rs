@@ -153,6 +153,17 @@ fn a_full_disk_is_reported_as_one() {
         assert_contains(&ran.stderr, &["No space left on device"]);
         assert_eq!(fs::read_dir(&full).unwrap().count(), 0, "{ran}");
     }
+    lab.command("gzip").args(["-k", TAPE]).run().ok();
+    for (variable, line) in [
+        ("TMPDIR", "info run.tape.gz"),
+        ("TMPDIR", "replay run.tape"),
+        ("POCL_CACHE_DIR", "replay run.tape"),
+        ("POCL_CACHE_DIR", "replay run.tape --loop 2"),
+    ] {
+        let mut command = gputape(&lab, line);
+        command.env("LD_PRELOAD", &library).env("TEST_FULL", &full).env(variable, &full);
+        command.run().refuses(2, &["No space left on device"]);
+    }
     for line in ["info run.tape", "dump run.tape", "replay run.tape", "devices", "completions bash"]
     {
         let out = fs::File::create("/dev/full").unwrap();

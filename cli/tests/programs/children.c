@@ -3,6 +3,7 @@
 #include "common.h"
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <wordexp.h>
@@ -67,12 +68,33 @@ static void start_by(char *way) {
     REQUIRE(waitpid(pid, &status, 0) == pid && status == 0);
 }
 
+static int ask_often(void *count) {
+    for (intptr_t i = 0; i < (intptr_t)count; i++)
+        clGetPlatformIDs(0, NULL, &(cl_uint){0});
+    return 0;
+}
+
+/* These run no fork handlers, and their children go on without an exec. */
+static void copy_itself(void) {
+    setenv("OCL_ICD_VENDORS", "/dev/null", 1);
+    ask_often((void *)1);
+    pid_t pid = _Fork();
+    if (pid == 0)
+        _exit(ask_often((void *)2));
+    REQUIRE(waitpid(pid, NULL, 0) == pid);
+    pid = clone(ask_often, (char *)pages(1 << 20) + (1 << 20), SIGCHLD, (void *)3);
+    REQUIRE(waitpid(pid, NULL, 0) == pid);
+    ask_often((void *)3);
+}
+
 int main(int argc, char **argv) {
     if (is("leaf")) {
         REQUIRE(argc == 10 && strcmp(argv[9], "it's 9") == 0 && getenv("OCL_ICD_VENDORS"));
         clGetPlatformIDs(0, NULL, &(cl_uint){0});
         return 0;
     }
+    if (is("copies"))
+        return copy_itself(), 0;
     child = argc > 2 ? argv[2] : argv[0];
     if (is("unset")) {
         unsetenv("LD_PRELOAD");

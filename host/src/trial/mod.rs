@@ -65,7 +65,14 @@ pub enum Error {
     #[error("it was interrupted")]
     Interrupted,
     #[error("{}", text::cause(.0))]
-    Io(#[from] io::Error),
+    Io(io::Error),
+}
+
+/// Not `#[from]`, which would make a chain of causes give the message twice.
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Error {
+        Error::Io(error)
+    }
 }
 
 /// Runs a job, and judges it.

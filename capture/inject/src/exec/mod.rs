@@ -6,6 +6,8 @@
 //! The functions here run between `vfork` and `exec`, so they allocate nothing and take no lock.
 
 mod environment;
+#[cfg(target_env = "gnu")]
+mod forks;
 mod program;
 mod shell;
 
@@ -25,8 +27,12 @@ unsafe extern "C" {
     static environ: Strings;
 }
 
-/// The functions that this module and [`shell`] hide.
-const NAMES: [&str; 16] = [
+/// The functions that this module and those below it hide.
+const NAMES: &[&str] = &[
+    #[cfg(target_env = "gnu")]
+    "_Fork",
+    #[cfg(target_env = "gnu")]
+    "clone",
     "execve",
     "execvpe",
     "fexecve",
@@ -48,7 +54,9 @@ const NAMES: [&str; 16] = [
 /// The address of each of [`NAMES`] past our own, or 0 if this C library lacks it.
 fn next_functions() -> &'static [usize; NAMES.len()] {
     static NEXT: Once<[usize; NAMES.len()]> = Once::new();
-    NEXT.call_once(|| NAMES.map(|name| linker::in_global_scope(name).unwrap_or(0)))
+    NEXT.call_once(|| {
+        core::array::from_fn(|index| linker::in_global_scope(NAMES[index]).unwrap_or(0))
+    })
 }
 
 fn next(name: &str) -> usize {

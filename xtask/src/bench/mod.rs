@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: what gputape costs, beside the bare program, the floor and a peer.
 
+mod flight;
 mod kernel;
 mod measure;
 mod opencl;
@@ -33,6 +34,9 @@ pub struct Options {
     /// The size of the long tape, in MB.
     #[arg(long, value_name = "MB", default_value = "1000")]
     long_tape: u64,
+    /// How long the flight recorder's long run lasts, in seconds.
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = clap::value_parser!(u64).range(30..))]
+    long_flight: u64,
     /// Only workloads whose title contains one of these.
     filter: Vec<String>,
 }
@@ -58,6 +62,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     opencl::run(&rig)?;
     kernel::run(&rig)?;
     programs::run(&rig)?;
+    flight::run(&rig, options.long_flight)?;
     tapes::run(&rig, options.long_tape)
 }
 

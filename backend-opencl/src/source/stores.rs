@@ -25,8 +25,11 @@ impl Unwritten {
 /// never casts. There are none if the parameters depend on the preprocessor.
 pub fn unwritten_parameters(source: &[u8], kernel: &[u8], has_macros: bool) -> Unwritten {
     let (mut cursor, mut line, mut tokens) = (Cursor::new(source), Vec::new(), Vec::new());
+    let mut without_comments = Vec::new();
     while cursor.next_line(source, &mut line).is_some() {
         tokens.extend(tokenize(&line));
+        line.push(b'\n');
+        without_comments.extend_from_slice(&line);
     }
     let mut lists = (1..tokens.len()).filter_map(|at| {
         let is_it = tokens[at - 1].text() == kernel && tokens[at].is("(");
@@ -42,7 +45,7 @@ pub fn unwritten_parameters(source: &[u8], kernel: &[u8], has_macros: bool) -> U
         let [declaration @ .., name] = parameter else { return false };
         let pointee = declaration.split(|token| token.is("*")).next().unwrap_or_default();
         let is_proved =
-            || core::str::from_utf8(name.text()).is_ok_and(|name| only_loads(source, name));
+            || core::str::from_utf8(name.text()).is_ok_and(|name| only_loads(&without_comments, name));
         pointee.iter().any(is_constant) && !is_cast(&tokens, name) || !has_macros && is_proved()
     };
     let mut unwritten = Unwritten::default();
@@ -81,7 +84,7 @@ mod tests {
     #[test]
     fn constant_and_proved_parameters_are_unwritten() {
         let all = "global const int *a, __constant int *b, global int *c, global int *const d";
-        assert_eq!(unwritten(all, "int v = c[0]; d[0] = v + f(a, b);"), [true, true, true, false]);
+        assert_eq!(unwritten(all, "int v = c[0]; /* 1 */ d[0] = v + f(a, b);"), [true, true, true, false]);
         assert_eq!(unwritten("global int *a /* const, */", "a[0] = 1;"), [false]);
         let body = "*(global int4 *)b = *(const global int4 *)a;";
         assert_eq!(unwritten("const global int *a, global int *b", body), [true, false]);

@@ -57,8 +57,10 @@ impl<'a> TapeWriter<'a> {
     pub fn new(file: File, script: &'a Script, device: &Answers) -> Result<TapeWriter<'a>, Error> {
         let (maker, command) =
             (concat!("gputape ", env!("CARGO_PKG_VERSION"), ", trimmed"), &script.command);
+        // A flight recorder's window has its results as they were recorded.
+        let kept = if script.tape.flight.is_some() { script.tape.facts.options } else { u64::MAX };
         let builder =
-            Builder::new(file, schema::text().as_bytes(), builtin::KEEP_RESULTS, maker, command)
+            Builder::new(file, schema::text().as_bytes(), builtin::KEEP_RESULTS & kept, maker, command)
                 .map_err(cannot_write)?;
         let (memories, programs, kernels, samplers, slots) = Default::default();
         // Both lie above any address that a program can have had, so no SVM pointer is taken for one.

@@ -44,8 +44,9 @@ pub fn unwritten_parameters(source: &[u8], kernel: &[u8], has_macros: bool) -> U
     let is_unwritten = |parameter: &[Token]| {
         let [declaration @ .., name] = parameter else { return false };
         let pointee = declaration.split(|token| token.is("*")).next().unwrap_or_default();
-        let is_proved =
-            || core::str::from_utf8(name.text()).is_ok_and(|name| only_loads(&without_comments, name));
+        let is_proved = || {
+            core::str::from_utf8(name.text()).is_ok_and(|name| only_loads(&without_comments, name))
+        };
         pointee.iter().any(is_constant) && !is_cast(&tokens, name) || !has_macros && is_proved()
     };
     let mut unwritten = Unwritten::default();
@@ -84,7 +85,10 @@ mod tests {
     #[test]
     fn constant_and_proved_parameters_are_unwritten() {
         let all = "global const int *a, __constant int *b, global int *c, global int *const d";
-        assert_eq!(unwritten(all, "int v = c[0]; /* 1 */ d[0] = v + f(a, b);"), [true, true, true, false]);
+        assert_eq!(
+            unwritten(all, "int v = c[0]; /* 1 */ d[0] = v + f(a, b);"),
+            [true, true, true, false]
+        );
         assert_eq!(unwritten("global int *a /* const, */", "a[0] = 1;"), [false]);
         let body = "*(global int4 *)b = *(const global int4 *)a;";
         assert_eq!(unwritten("const global int *a, global int *b", body), [true, false]);

@@ -113,7 +113,7 @@ fn nanoseconds(seconds: &[u8]) -> Option<u64> {
 }
 
 #[inline(never)]
-fn number(digits: &[u8]) -> Option<u64> {
+pub(crate) fn number(digits: &[u8]) -> Option<u64> {
     digits.iter().try_fold(0u64, |number, &digit| {
         number.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)?.into())
     })

@@ -59,9 +59,14 @@ impl<'a> TapeWriter<'a> {
             (concat!("gputape ", env!("CARGO_PKG_VERSION"), ", trimmed"), &script.command);
         // A flight recorder's window has its results as they were recorded.
         let kept = if script.tape.flight.is_some() { script.tape.facts.options } else { u64::MAX };
-        let builder =
-            Builder::new(file, schema::text().as_bytes(), builtin::KEEP_RESULTS & kept, maker, command)
-                .map_err(cannot_write)?;
+        let builder = Builder::new(
+            file,
+            schema::text().as_bytes(),
+            builtin::KEEP_RESULTS & kept,
+            maker,
+            command,
+        )
+        .map_err(cannot_write)?;
         let (memories, programs, kernels, samplers, slots) = Default::default();
         // Both lie above any address that a program can have had, so no SVM pointer is taken for one.
         let (last_handle, host) = (0x0100_0000_0000_0000, 0x0200_0000_0000_0000);

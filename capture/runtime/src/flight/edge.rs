@@ -14,6 +14,9 @@ use crate::{Thread, clock};
 const STUCK_NANOSECONDS: u64 = 5_000_000_000;
 const STUCK_CALLS: u64 = 1000;
 
+/// Calls that launch nothing end a stretch that has launches only after this many more records and blocks.
+const OVERDUE_RECORDS: u64 = 4096;
+
 /// Times are the kernel's, and 0 stands for "not yet".
 struct Pace {
     /// When this stretch began, and with which ticket.
@@ -22,8 +25,9 @@ struct Pace {
     /// The ticket at which an edge was last tried.
     tried: AtomicU64,
     has_launch: AtomicBool,
-    /// When a call that is no launch first found the stretch over.
+    /// When a call that is no launch first found the stretch over, and the ticket then.
     overdue: AtomicU64,
+    overdue_ticket: AtomicU64,
     /// When an edge first failed, the count of calls then, and when to try again.
     stuck: AtomicU64,
     stuck_calls: AtomicU64,
@@ -38,6 +42,7 @@ static PACE: Pace = Pace {
     tried: AtomicU64::new(0),
     has_launch: AtomicBool::new(false),
     overdue: AtomicU64::new(0),
+    overdue_ticket: AtomicU64::new(0),
     stuck: AtomicU64::new(0),
     stuck_calls: AtomicU64::new(0),
     retry: AtomicU64::new(0),
@@ -75,6 +80,7 @@ pub struct Work {
 }
 
 /// The first time that this is asked, `now` is stored.
+#[inline(never)]
 fn since(time: &AtomicU64, now: u64) -> u64 {
     time.compare_exchange(0, now, Relaxed, Relaxed)
         .map_or_else(|then| now.saturating_sub(then), |_| 0)
@@ -97,9 +103,13 @@ pub fn is_due(thread: &Thread, work: Work) -> bool {
         flight.launched.store(now, Relaxed);
         PACE.has_launch.store(true, Relaxed);
     }
-    let may_wait = !work.is_launch && PACE.has_launch.load(Relaxed);
+    let is_long_over = || {
+        let ticket = thread.process.control.ticket.load(Relaxed);
+        (since(&PACE.overdue, now) >= flight.stretch())
+            & (since(&PACE.overdue_ticket, ticket) >= OVERDUE_RECORDS)
+    };
     is_over
-        && (!may_wait || since(&PACE.overdue, now) >= flight.stretch())
+        && (work.is_launch || !PACE.has_launch.load(Relaxed) || is_long_over())
         && now >= PACE.retry.load(Relaxed)
 }
 
@@ -170,7 +180,9 @@ impl Pace {
     fn restart(&self, now: u64, has_launch: bool) {
         self.began.store(now, Relaxed);
         self.has_launch.store(has_launch, Relaxed);
-        for time in [&self.overdue, &self.stuck, &self.stuck_calls, &self.retry] {
+        for time in
+            [&self.overdue, &self.overdue_ticket, &self.stuck, &self.stuck_calls, &self.retry]
+        {
             time.store(0, Relaxed);
         }
     }

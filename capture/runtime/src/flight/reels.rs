@@ -116,11 +116,7 @@ pub fn list(folder: &Folder, extension: &str) -> Result<Vec<Name>, Errno> {
     let mut names = Vec::new();
     folder.open(".", libc::O_RDONLY)?.list(&mut |name| {
         let Some(numbers) = name.strip_suffix(extension.as_bytes()) else { return };
-        let mut parts = numbers.split(|&byte| byte == b'.').map(|digits| {
-            digits.iter().try_fold(0u64, |sum, &digit| {
-                sum.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)?.into())
-            })
-        });
+        let mut parts = numbers.split(|&byte| byte == b'.').map(crate::settings::number);
         if let (Some(Some(first)), Some(Some(second))) = (parts.next(), parts.next()) {
             let name = Name(first, second);
             names.insert(names.partition_point(|other| *other < name), name);

@@ -17,6 +17,9 @@ use crate::sys::{self, Errno, File};
 /// Blocks are carried over this many bytes at a time.
 const CARRIED_LEN: usize = 1 << 20;
 
+/// Stands for the size of a reel that is not taken out.
+const STAYS: u64 = u64::MAX;
+
 /// The top byte of a field whose leaves are stored too.
 const STORED: u64 = 2;
 
@@ -166,9 +169,9 @@ impl Reels {
         names: &[Name],
         floor: u64,
     ) -> Result<(), Errno> {
-        let process = names[0].0;
-        self.shelf(process).filling = None;
-        let (mut found, mut roots, mut old) = (Vec::new(), Vec::new(), Vec::new());
+        self.shelf(names[0].0).filling = None;
+        let (mut found, mut roots) = (Vec::new(), Vec::new());
+        let mut sizes = alloc::vec![0; names.len()];
         for (reel, name) in names.iter().enumerate() {
             let (file, mut offset, mut is_old) =
                 (folder.open(&name.file(REEL), libc::O_RDONLY)?, 0, true);
@@ -185,10 +188,7 @@ impl Reels {
                 }
                 offset = span.end();
             }
-            old.extend(is_old.then_some((reel, offset)));
-        }
-        if old.is_empty() {
-            return Ok(());
+            sizes[reel] = if is_old { offset } else { STAYS };
         }
         let slots = alloc::vec![0; (2 * found.len() + 1).next_power_of_two()];
         let mut index = Index { folder, names, found, slots, open: None };
@@ -200,45 +200,46 @@ impl Reels {
             index.mark(word << 8 >> 8, Hash([low, high]), word >> 56 == STORED)?;
         }
 
-        let (mut blocks, mut bytes, mut going) = (Vec::new(), Vec::new(), Vec::new());
-        let mut carry = |blocks: &mut Vec<Block>, bytes: &mut Vec<u8>| {
-            let written =
-                self.append(folder, control, process, Head::new_zeroed(), blocks, &[], bytes);
-            blocks.clear();
-            bytes.clear();
-            written
-        };
-        for (reel, size) in old {
-            let [start, end] =
-                [reel, reel + 1].map(|reel| index.found.partition_point(|it| it.reel < reel));
-            let needed = index.found[start..end].iter().filter(|it| it.mark != 0);
-            let needed: u64 = needed.map(|it| u64::from(it.block.len)).sum();
+        self.carry_over(&mut index, control, &mut sizes)?;
+        for (name, _) in names.iter().zip(sizes).filter(|it| it.1 != STAYS) {
+            sys::rename(&folder.path(&name.file(REEL)), &folder.path(&name.file(GONE)))?;
+            self.gone.push(*name);
+        }
+        Ok(())
+    }
+
+    /// Copies the needed blocks out of each old reel, or else marks it in `sizes` as one that stays.
+    fn carry_over(
+        &mut self,
+        index: &mut Index,
+        control: &Control,
+        sizes: &mut [u64],
+    ) -> Result<(), Errno> {
+        let (folder, process) = (index.folder, index.names[0].0);
+        let mut needed = alloc::vec![0u64; sizes.len()];
+        for found in index.found.iter().filter(|found| found.mark != 0) {
+            needed[found.reel] += u64::from(found.block.len);
+        }
+        let (mut blocks, mut bytes) = (Vec::new(), Vec::new());
+        for at in 0..index.found.len() {
+            let Found { block, reel, mark, .. } = index.found[at];
             // Short reels are joined, or a long run would leave one behind at each edge.
-            if needed >= size / 4 * 3 && needed >= CARRIED_LEN as u64 {
-                continue;
+            if needed[reel] >= (sizes[reel] / 4 * 3).max(CARRIED_LEN as u64) {
+                sizes[reel] = STAYS;
             }
-            for at in start..end {
-                let (Found { block, mark: 1.., .. }, offset) = (&index.found[at], bytes.len())
-                else {
-                    continue;
-                };
-                blocks.push(Block { offset: offset as u32, ..*block });
+            if mark != 0 && sizes[reel] != STAYS {
+                let offset = bytes.len();
+                blocks.push(Block { offset: offset as u32, ..block });
                 bytes.resize(offset + block.len as usize, 0);
                 index.read(at, &mut bytes[offset..])?;
-                if bytes.len() >= CARRIED_LEN {
-                    carry(&mut blocks, &mut bytes)?;
-                }
             }
-            going.push(names[reel]);
-        }
-        if !blocks.is_empty() {
-            carry(&mut blocks, &mut bytes)?;
+            if bytes.len() >= CARRIED_LEN || at + 1 == index.found.len() && !blocks.is_empty() {
+                self.append(folder, control, process, Head::new_zeroed(), &blocks, &[], &bytes)?;
+                blocks.clear();
+                bytes.clear();
+            }
         }
         self.shelf(process).filling = None;
-        for name in going {
-            sys::rename(&folder.path(&name.file(REEL)), &folder.path(&name.file(GONE)))?;
-            self.gone.push(name);
-        }
         Ok(())
     }
 }

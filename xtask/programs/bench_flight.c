@@ -10,7 +10,7 @@
 enum { FRAME = 256 << 10, ITEMS = 256 };
 
 static const char SOURCE[] =
-    "kernel void step(global const uint *frame, global const uint *weights, global uint *state) {\n"
+    "kernel void advance(global const uint *frame, global const uint *weights, global uint *state) {\n"
     "    size_t i = get_global_id(0);\n"
     "    state[i] = state[i] * 3 + frame[i * 256] + weights[i * 1024];\n"
     "}\n";
@@ -52,7 +52,7 @@ int main(int count, char **arguments)
         cl_uint result[ITEMS];
         cl_event done;
         cl_mem memories[] = {noise(s.context, FRAME), weights, state};
-        cl_kernel kernel = clCreateKernel(s.program, "step", &status);
+        cl_kernel kernel = clCreateKernel(s.program, "advance", &status);
         CHECK(status);
         for (cl_uint i = 0; i < 3; i++)
             CHECK(clSetKernelArg(kernel, i, sizeof(cl_mem), &memories[i]));

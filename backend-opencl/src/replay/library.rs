@@ -23,10 +23,9 @@ impl Library {
         }
         let mut first_error = None;
         // SAFETY: the name ends with a zero, and with RTLD_NOLOAD no code runs.
-        let is_preloaded = |name: &&&CStr| {
-            !unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_NOLOAD) }.is_null()
-        };
-        let launched = [OCLGRIND_RUNTIME].iter().filter(is_preloaded);
+        let preloaded =
+            unsafe { libc::dlopen(OCLGRIND_RUNTIME.as_ptr(), libc::RTLD_NOW | libc::RTLD_NOLOAD) };
+        let launched = (!preloaded.is_null()).then_some(&OCLGRIND_RUNTIME).into_iter();
         for name in launched.chain(&[c"libOpenCL.so.1", c"libOpenCL.so"]).chain(vendors::LIBRARIES)
         {
             // SAFETY: the name ends with a zero. The library is never closed.

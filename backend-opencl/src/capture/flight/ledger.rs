@@ -89,11 +89,13 @@ impl Object {
     }
 }
 
+type ViewKey = (u64, u64);
+
 #[derive(Default)]
 pub(super) struct Ledger {
     pub objects: Map<u64, Object>,
     /// The calls that made maps, each with the key of its view.
-    maps: Vec<((u64, u64), Arc<[u8]>)>,
+    maps: Vec<(ViewKey, Arc<[u8]>)>,
     /// The last programs whose binaries were asked for, by the hash of one.
     origins: Vec<(Hash, Object)>,
     /// What has to finish before the next edge, beside the queues that the program still has.

@@ -376,6 +376,7 @@ pub fn remove(path: &CStr) {
 }
 
 /// Sleeps for less than a second. Unlike `nanosleep`, this is no cancellation point.
+#[inline(never)]
 pub fn sleep(nanoseconds: u32) {
     wait(&AtomicU32::new(0), 0, nanoseconds);
 }
@@ -394,6 +395,7 @@ pub fn wake(word: &AtomicU32) {
 }
 
 /// Whether a process with this id exists.
+#[inline(never)]
 pub fn is_running(pid: u32) -> bool {
     // SAFETY: signal 0 is never delivered.
     pid != 0 && (unsafe { libc::kill(pid as libc::pid_t, 0) } == 0 || Errno::get().0 == libc::EPERM)

@@ -4,6 +4,7 @@
 //! is a [`Head`], its [`Block`]s, its [`Root`]s, and then its bytes as they were in the ring. So a
 //! sweep learns what is where, and what is needed, without reading any record.
 
+use alloc::ffi::CString;
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -108,6 +109,21 @@ impl Name {
     #[inline(never)]
     pub fn file(self, extension: &str) -> String {
         format!("{}.{}.{extension}", self.0, self.1)
+    }
+
+    #[inline(never)]
+    pub(super) fn open(self, folder: &Folder, flags: libc::c_int) -> Result<File, Errno> {
+        folder.open(&self.file(REEL), flags)
+    }
+
+    #[inline(never)]
+    pub(super) fn path(self, folder: &Folder, extension: &str) -> CString {
+        folder.path(&self.file(extension))
+    }
+
+    #[inline(never)]
+    pub(super) fn remove(self, folder: &Folder, extension: &str) {
+        crate::sys::remove(&self.path(folder, extension));
     }
 }
 
@@ -218,7 +234,7 @@ impl Reels {
             (control.flight.unique_time(), 0)
         });
         let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_APPEND;
-        let reel = folder.open(&Name(process, time).file(REEL), flags)?;
+        let reel = Name(process, time).open(folder, flags)?;
         let tables = [head.as_bytes(), blocks.as_bytes(), roots.as_bytes()].concat();
         reel.append(&tables)?;
         reel.append(bytes)?;
@@ -233,13 +249,14 @@ impl Reels {
     /// A process's last lane has been drained for good. The name of its last reel says when.
     pub fn end(&mut self, folder: &Folder, control: &Control, process: u64) {
         self.shelves.retain(|shelf| shelf.process != process);
-        let _ = folder.create(&Name(process, control.flight.unique_time()).file(REEL));
+        let _ =
+            Name(process, control.flight.unique_time()).open(folder, libc::O_RDWR | libc::O_CREAT);
     }
 
     /// Removes up to `count` of the reels that sweeps have taken out.
     pub fn remove_gone(&mut self, folder: &Folder, count: usize) {
         for name in self.gone.drain(self.gone.len().saturating_sub(count)..) {
-            crate::sys::remove(&folder.path(&name.file(GONE)));
+            name.remove(folder, GONE);
         }
     }
 }

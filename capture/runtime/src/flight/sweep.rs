@@ -60,7 +60,7 @@ impl Index<'_> {
         let Found { block, reel, span, .. } = self.found[index];
         let file = match self.open.take().filter(|open| open.0 == reel) {
             Some((_, file)) => file,
-            None => self.folder.open(&self.names[reel].file(REEL), libc::O_RDONLY)?,
+            None => self.names[reel].open(self.folder, libc::O_RDONLY)?,
         };
         self.open.insert((reel, file)).1.read_at(out, span + u64::from(block.offset))
     }
@@ -153,7 +153,7 @@ impl Reels {
             let expires = ended.saturating_add(flight.stretch());
             // While nothing is launched, those stay that may have led up to that.
             if expires < now && (expires < launched || launched < born) && !living.contains(&born) {
-                names.iter().for_each(|name| sys::remove(&folder.path(&name.file(REEL))));
+                names.iter().for_each(|name| name.remove(folder, REEL));
             } else if let Some(&[_, floor]) = floors.iter().find(|floor| floor[0] == born) {
                 self.sweep(folder, control, names, floor)?;
                 self.shelf(born).floor.take_if(|latest| *latest == floor);
@@ -173,8 +173,7 @@ impl Reels {
         let (mut found, mut roots) = (Vec::new(), Vec::new());
         let mut sizes = alloc::vec![0; names.len()];
         for (reel, name) in names.iter().enumerate() {
-            let (file, mut offset, mut is_old) =
-                (folder.open(&name.file(REEL), libc::O_RDONLY)?, 0, true);
+            let (file, mut offset, mut is_old) = (name.open(folder, libc::O_RDONLY)?, 0, true);
             while let Some(span) = Span::at(&file, offset) {
                 found.extend(span.blocks().map(|block| Found {
                     block,
@@ -202,7 +201,7 @@ impl Reels {
 
         self.carry_over(&mut index, control, &mut sizes)?;
         for (name, _) in names.iter().zip(sizes).filter(|it| it.1 != STAYS) {
-            sys::rename(&folder.path(&name.file(REEL)), &folder.path(&name.file(GONE)))?;
+            sys::rename(&name.path(folder, REEL), &name.path(folder, GONE))?;
             self.gone.push(*name);
         }
         Ok(())

@@ -86,6 +86,12 @@ impl Payload for Raw<'_> {
     }
 }
 
+/// One copy of this code is enough here.
+#[inline(never)]
+fn add(to: &mut Vec<u8>, bytes: &[u8]) {
+    to.extend_from_slice(bytes);
+}
+
 /// Writes a record that no backend sees.
 #[inline(never)]
 pub(super) fn push(thread: &Thread, kind: u16, phase: Phase, values: &[u8]) -> u64 {
@@ -111,7 +117,7 @@ pub(crate) fn tap(
         if let Some((rest, word)) = open.split_last_chunk() {
             let word = u64::from_le_bytes(*word) as usize;
             let start = rest.len() - (word & !1);
-            bytes.extend_from_slice(&rest[start..]);
+            add(&mut bytes, &rest[start..]);
             is_muted = word & 1 != 0;
             open.truncate(start);
         }
@@ -130,8 +136,8 @@ pub(crate) fn tap(
     record::encode(own, kind, phase, Stamp { ticket, time: 0 }, &Words([]));
     if phase == Phase::Entry {
         let mut open = local.open.take();
-        open.extend_from_slice(own);
-        open.extend_from_slice(&(own.len() as u64 | u64::from(is_muted)).to_le_bytes());
+        add(&mut open, own);
+        add(&mut open, &(own.len() as u64 | u64::from(is_muted)).to_le_bytes());
         local.open.set(open);
     } else if kind < FIRST_KERNEL_KIND / 8 {
         built_in(thread, kind, &bytes);
@@ -164,7 +170,11 @@ fn built_in(thread: &Thread, kind: u16, note: &[u8]) {
 
 pub(super) fn lasting(see: &mut dyn FnMut(&[u8])) {
     // Writing a record can add to them.
-    LASTING.with(|lasting| lasting.clone()).iter().flatten().for_each(|note| see(note));
+    for index in 0..LASTING.with(|lasting| lasting.len()).unwrap_or(0) {
+        let mut note = Vec::new();
+        LASTING.with(|lasting| add(&mut note, &lasting[index]));
+        see(&note);
+    }
 }
 
 pub(super) fn forked() {

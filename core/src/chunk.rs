@@ -129,6 +129,14 @@ impl ChunkHeader {
             .then_some(header)
     }
 
+    /// The finished header of a block that is stored as it is. A long block is not read, because its
+    /// checksum is the low word of its hash.
+    #[doc(hidden)]
+    pub fn for_block(hash: crate::content::Hash, ticket: u64, block: &[u8]) -> Self {
+        let sum = if block.len() >= crate::xxh3::LONG { hash.0[0] } else { hash_64(block) };
+        ChunkHeader { key: hash.0, ticket, ..Self::new(ChunkKind::BLOCK) }.sealed(block.len(), sum)
+    }
+
     /// The length of the payload in the file.
     pub fn stored_len(&self) -> usize {
         self.stored_len as usize

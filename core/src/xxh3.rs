@@ -37,7 +37,7 @@ pub unsafe fn copy_and_hash(source: *const u8, copy: &mut [u8]) -> [u64; 2] {
 }
 
 /// XXH3 has other formulas for shorter inputs.
-const LONG: usize = 241;
+pub const LONG: usize = 241;
 
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
 mod avx2 {

@@ -49,6 +49,8 @@ pub struct History {
     /// If it holds vectors of three, whose fourth lane is padding: how many bytes of its first vector
     /// lie before its start.
     pub padded_from: Option<u64>,
+    /// The same, if every fourth element may be padding and may be data.
+    pub maybe_padded_from: Option<u64>,
     /// The parts that nothing could have written.
     pub unwritten: Vec<Range<u64>>,
     /// Atomics or unordered queues lie upstream, so a correct driver has a choice of results.

@@ -31,6 +31,7 @@ impl Reference for Evidence<'_> {
             races: entry.allowance.races,
             is_free: entry.is_free,
             spread: entry.allowance.spread,
+            values: entry.allowance.values,
         })
     }
 

@@ -243,7 +243,7 @@ impl Doubt {
                 "it is within the tolerance as floats, but an earlier kernel wrote it as another type"
             }
             Doubt::Padding => {
-                "the tape has only its hash, which also covers padding or memory that nothing wrote"
+                "it may be wrong only in padding or in memory that nothing wrote, and the tape cannot tell"
             }
             Doubt::Uninitialised => {
                 "it changes with what fresh memory holds, so either it is partly uninitialised or the driver dropped a store"

@@ -1,5 +1,6 @@
 //! Cuts a tape down to some of its launches, and writes the new tape only if it is right.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -7,7 +8,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use gputape_backend_opencl::script::trim::{Trimmed, choose};
-use gputape_backend_opencl::script::{Action, KernelChoice, Launch, Script};
+use gputape_backend_opencl::script::{Access, KernelChoice, Launch, Script, Use};
 use gputape_tape::{Tape, text};
 
 use crate::baseline::learn;
@@ -65,7 +66,7 @@ pub fn launches(
     let kept = choose(&script, |launch: &Launch| {
         range.contains(&launch.number) && named.contains(&launch.kernel)
     });
-    let ran: std::collections::HashSet<_> = script.launches().map(|launch| launch.number).collect();
+    let ran: HashSet<_> = script.launches().map(|launch| launch.number).collect();
     let never_ran =
         (range.start..range.end.min(script.launch_count)).find(|number| !ran.contains(number));
     let Some(last_launch) =
@@ -137,22 +138,28 @@ fn varying_input(
     first: &Trimmed,
 ) -> Result<Option<String>, trial::Error> {
     let Some(cut) = job.trim.clone() else { return Ok(None) };
+    let kept_len = cut.kept.len();
     let spare = tempfile::NamedTempFile::new_in(&job.scratch)?;
-    let job = Job {
-        trim: Some(Cut { len: cut.kept.len(), out: spare.path().into(), ..cut }),
-        ..job.clone()
-    };
+    let job =
+        Job { trim: Some(Cut { len: kept_len, out: spare.path().into(), ..cut }), ..job.clone() };
     let again = Trial { is_shifted: true, ..Trial::new(tape, &job, court) }
         .hear()?
         .trimmed
         .unwrap_or_default();
     // Any order of atomics leaves memory that is worth keeping.
-    let order_matters = script.steps.iter().any(|step| match &step.action {
-        Action::Launch(launch) => script.order_matters(launch),
-        _ => false,
-    });
-    let unlike = first.inputs.iter().zip(&again.inputs).find(|(one, other)| one != other);
-    Ok(unlike.filter(|_| !order_matters).map(|((name, _), _)| name.clone()))
+    let mut unordered = HashSet::new();
+    for step in &script.steps[..kept_len] {
+        let (uses, root) = (step.uses(), |used: &Use| script[used.memory].root);
+        if step.launch().is_some_and(|launch| script.order_matters(launch))
+            || uses.iter().any(|used| unordered.contains(&root(used)))
+        {
+            unordered.extend(uses.iter().filter(|used| used.access == Access::Writes).map(root));
+        }
+    }
+    let unordered = script.memories.iter().filter(|memory| unordered.contains(&memory.root));
+    let unordered: HashSet<_> = unordered.map(|memory| memory.name.to_string()).collect();
+    let unlike = first.inputs.iter().zip(&again.inputs).filter(|(one, other)| one != other);
+    Ok(unlike.map(|((name, _), _)| name).find(|name| !unordered.contains(*name)).cloned())
 }
 
 /// Replays a new tape in another process. If some of its bytes vary though its inputs do not, it gets a

@@ -17,6 +17,9 @@ const MAX_MODEL_LEN: usize = 512;
 /// The most that one chunk's records may come to. More are written as they are.
 pub const MAX_LEN: usize = 512 << 10;
 
+/// An entry with five words and an exit with one, as of `clSetKernelArg`.
+pub const SHORT_CALL_LEN: usize = 2 * HEADER_LEN + 6 * 8;
+
 const STAMP_WORDS: usize = HEADER_LEN / 8;
 
 fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
@@ -32,9 +35,9 @@ fn slot(prefix: u64) -> usize {
 /// Encodes records that all lie in one span.
 pub struct Encoder<'a> {
     models: [&'a [u8]; WHOLE as usize],
-    bodies: Vec<u8>,
+    bodies: Filling<Vec<u8>>,
     /// Times never repeat, and would break up LZ4's matches.
-    times: Vec<u8>,
+    times: Filling<Vec<u8>>,
     ticket: u64,
     time: u64,
     /// The length of the records so far.
@@ -43,7 +46,7 @@ pub struct Encoder<'a> {
 
 impl Default for Encoder<'_> {
     fn default() -> Self {
-        let [bodies, times] = [64 << 10, 16 << 10].map(Vec::with_capacity);
+        let [bodies, times] = Default::default();
         Encoder { models: [&[]; _], bodies, times, ticket: 0, time: 0, len: 0 }
     }
 }
@@ -55,45 +58,131 @@ impl<'a> Encoder<'a> {
         else {
             return;
         };
-        let (slot, out) = (slot(prefix), &mut self.bodies);
+        let slot = slot(prefix);
         let model = std::mem::replace(&mut self.models[slot], record);
+        let mut out = self.bodies.room(2 * record.len());
         if record.len() <= MAX_MODEL_LEN && words(model).next() == Some(prefix) {
-            out.push(slot as u8);
-            for (now, before) in payload.chunks(64).zip(model[HEADER_LEN..].chunks(64)) {
-                let (at, mut mask) = (out.len(), 0);
-                out.push(0);
-                for (index, (now, before)) in words(now).zip(words(before)).enumerate() {
-                    if now != before {
-                        mask |= 1 << index;
-                        put_difference(out, now.wrapping_sub(before));
-                    }
+            out.put(slot as u8);
+            let (now, before) =
+                (payload.as_chunks::<8>().0, model[HEADER_LEN..].as_chunks::<8>().0);
+            let (mut mask_at, mut mask) = (0, 0);
+            for (index, (now, before)) in now.iter().zip(before).enumerate() {
+                if index % 8 == 0 {
+                    (mask_at, mask) = (out.len, 0);
+                    out.put(0);
                 }
-                out[at] = mask;
+                if now != before {
+                    mask |= 1 << (index % 8);
+                    out.bytes[mask_at] = mask;
+                    out.put_difference(
+                        u64::from_le_bytes(*now).wrapping_sub(u64::from_le_bytes(*before)),
+                    );
+                }
             }
         } else {
-            out.push(WHOLE);
-            out.extend_from_slice(prefix.as_bytes());
-            out.extend_from_slice(payload);
+            out.put(WHOLE);
+            out.put_all(prefix.as_bytes());
+            out.put_all(payload);
         }
-        put_difference(out, ticket.wrapping_sub(self.ticket));
-        put_difference(&mut self.times, time.wrapping_sub(self.time));
+        out.put_difference(ticket.wrapping_sub(self.ticket));
+        self.bodies.len = out.len;
+        let mut out = self.times.room(10);
+        out.put_difference(time.wrapping_sub(self.time));
+        self.times.len = out.len;
         (self.ticket, self.time, self.len) = (ticket, time, self.len + record.len());
+    }
+
+    /// If the last two records were `pair`, the entry and exit of a short call, pushes as many more such
+    /// calls as `rest` starts with. Returns how many. It writes what [`Encoder::push`] would, only
+    /// sooner.
+    #[inline(never)]
+    pub fn push_repeats(&mut self, pair: &'a [u8; SHORT_CALL_LEN], rest: &'a [u8]) -> usize {
+        const EXIT: usize = SHORT_CALL_LEN / 8 - STAMP_WORDS - 1;
+        let mut before: [u64; SHORT_CALL_LEN / 8] = zerocopy::transmute!(*pair);
+        let (calls, prefixes) = (rest.as_chunks::<SHORT_CALL_LEN>().0, [before[0], before[EXIT]]);
+        if prefixes.map(|prefix| prefix as u32 as usize / 8) != [EXIT, STAMP_WORDS + 1] {
+            return 0;
+        }
+        let (slots, mut count) = (prefixes.map(slot), 0);
+        for call in calls {
+            let now: [u64; SHORT_CALL_LEN / 8] = zerocopy::transmute!(*call);
+            if [now[0], now[EXIT]] != prefixes {
+                break;
+            }
+            let (mut out, mut times) = (self.bodies.room(SHORT_CALL_LEN), self.times.room(20));
+            let mut half = |slot: usize, start: usize, end: usize, last: &[u64]| {
+                out.put(slot as u8);
+                let (mask_at, mut mask) = (out.len, 0);
+                out.len += 1;
+                for index in start + STAMP_WORDS..end {
+                    if now[index] != before[index] {
+                        mask |= 1 << (index - start - STAMP_WORDS);
+                        out.put_difference(now[index].wrapping_sub(before[index]));
+                    }
+                }
+                out.bytes[mask_at] = mask;
+                out.put_difference(now[start + 1].wrapping_sub(last[1]));
+                times.put_difference(now[start + 2].wrapping_sub(last[2]));
+            };
+            half(slots[0], 0, EXIT, &before[EXIT..]);
+            half(slots[1], EXIT, now.len(), &now);
+            (self.bodies.len, self.times.len) = (out.len, times.len);
+            (before, count) = (now, count + 1);
+        }
+        if let Some(last) = calls[..count].last() {
+            (self.models[slots[0]], self.models[slots[1]]) = last.split_at(8 * EXIT);
+            (self.ticket, self.time) = (before[EXIT + 1], before[EXIT + 2]);
+            self.len += count * SHORT_CALL_LEN;
+        }
+        count
     }
 
     /// The bodies, the times, and the length of the bodies.
     pub fn finish(self) -> Vec<u8> {
-        [&self.bodies, &self.times, (self.bodies.len() as u32).as_bytes()].concat()
+        let [bodies, times] = [&self.bodies, &self.times].map(|part| &part.bytes[..part.len]);
+        [bodies, times, (bodies.len() as u32).as_bytes()].concat()
     }
 }
 
-#[inline(always)]
-fn put_difference(out: &mut Vec<u8>, difference: u64) {
-    let mut zigzag = (difference << 1) ^ ((difference as i64) >> 63) as u64;
-    while zigzag >= 0x80 {
-        out.push(zigzag as u8 | 0x80);
-        zigzag >>= 7;
+/// Bytes that are filled up to `len`. Unlike a `Vec`, it keeps that in a register while a record is written.
+#[derive(Default)]
+struct Filling<B> {
+    bytes: B,
+    len: usize,
+}
+
+impl Filling<Vec<u8>> {
+    #[inline(always)]
+    fn room(&mut self, more: usize) -> Filling<&mut [u8]> {
+        if self.bytes.len() < self.len + more {
+            self.bytes.resize(2 * (self.len + more), 0);
+        }
+        Filling { bytes: &mut self.bytes, len: self.len }
     }
-    out.push(zigzag as u8);
+}
+
+impl Filling<&mut [u8]> {
+    #[inline(always)]
+    fn put(&mut self, byte: u8) {
+        self.bytes[self.len] = byte;
+        self.len += 1;
+    }
+
+    #[inline(always)]
+    fn put_all(&mut self, bytes: &[u8]) {
+        self.bytes[self.len..][..bytes.len()].copy_from_slice(bytes);
+        self.len += bytes.len();
+    }
+
+    #[inline(always)]
+    fn put_difference(&mut self, difference: u64) {
+        let mut zigzag = (difference << 1) ^ ((difference as i64) >> 63) as u64;
+        while zigzag >= 0x80 {
+            self.put(zigzag as u8 | 0x80);
+            zigzag >>= 7;
+        }
+        self.put(zigzag as u8);
+    }
 }
 
 #[inline(always)]
@@ -144,4 +233,41 @@ pub fn decode(raw: &[u8], most: usize) -> Option<Vec<u8>> {
         (records.len() <= most).then_some(())?;
     }
     Some(records)
+}
+
+#[cfg(test)]
+mod tests {
+    use gputape_core::record::{self, Phase, Stamp, Words};
+
+    use super::*;
+
+    #[test]
+    fn repeats_are_encoded_like_any_records() {
+        let mut span = Vec::new();
+        for call in 0..40u64 {
+            let (kind, wild) = (if call == 30 { 7 } else { 600 }, call.wrapping_mul(u64::MAX / 7));
+            let mut bytes = [0; SHORT_CALL_LEN];
+            let (entry, exit) = bytes.split_at_mut(64);
+            let stamp = |more| Stamp { ticket: 3 * call + more, time: wild / (more + 1) };
+            record::encode(
+                entry,
+                kind,
+                Phase::Entry,
+                stamp(0),
+                &Words([wild, call / 4, !wild, 9, call]),
+            );
+            record::encode(exit, kind, Phase::Exit, stamp(1), &Words([call / 9]));
+            span.extend(bytes);
+        }
+        let calls = span.as_chunks::<SHORT_CALL_LEN>().0;
+        let (mut plain, mut quick) = (Encoder::default(), Encoder::default());
+        calls.iter().flat_map(|call| call.chunks(64)).for_each(|record| plain.push(record));
+        calls[0].chunks(64).for_each(|record| quick.push(record));
+        assert_eq!(quick.push_repeats(&calls[0], &span[SHORT_CALL_LEN..]), 29);
+        calls[30..].iter().flat_map(|call| call.chunks(64)).for_each(|record| quick.push(record));
+        assert_eq!(quick.len, plain.len);
+        let encoded = quick.finish();
+        assert_eq!(encoded, plain.finish());
+        assert_eq!(decode(&encoded, MAX_LEN).unwrap(), span);
+    }
 }

@@ -289,8 +289,12 @@ impl Recorder {
                     records.for_each(|record| _ = see(&record, &[]));
                     Some(span.len())
                 } else {
+                    self.writer.repeats = self.watched.is_none().then(Vec::new);
                     self.writer.span(number, position, span, see)
                 };
+                for (kind, count) in self.writer.repeats.take().into_iter().flatten() {
+                    self.entries[usize::from(kind)] += count;
+                }
                 // Only a program that wrote over its own lane gets here with no length.
                 let len = len.ok_or(io::Error::from_raw_os_error(libc::EBADMSG))?;
                 self.writer.flush()?;

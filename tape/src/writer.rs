@@ -2,15 +2,17 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io;
+use std::io::{self, IoSlice};
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use gputape_core::builtin;
 use gputape_core::chunk::{self, ChunkHeader, ChunkKind, Codec, FileHeader};
 use gputape_core::content::Hash;
 use gputape_core::record::{self, Data, Phase, Record, Records, Values};
 use rustix::fs::{FallocateFlags, fallocate, fstatvfs};
+use rustix::io::{pwritev, retry_on_intr};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::contents::Blocks;
@@ -22,7 +24,7 @@ use crate::{Tally, Weight, codec, deltas};
 const RECORDS_LEN: usize = 288 << 10;
 
 /// Blocks are written this many bytes at a time, which lets the kernel use large pages for the file.
-const WRITE_LEN: usize = 768 << 10;
+const WRITE_LEN: u64 = 768 << 10;
 
 /// A tape this long has room reserved in steps of this size. Without that, a file system keeps
 /// accounts for each page written, which costs more than the copy.
@@ -30,6 +32,11 @@ const RESERVE_LEN: u64 = 8 << 20;
 
 /// How much of a block is tried to see whether the rest is worth compressing.
 const SAMPLE_LEN: usize = 2048;
+const HURRIED_SAMPLE_LEN: usize = 512;
+
+/// LZ4 is several times slower than a write. A program that has once come close to waiting for us is
+/// likely to send its next frame within this time.
+const HURRY: Duration = Duration::from_millis(250);
 
 pub struct Writer {
     pub(crate) file: Rc<File>,
@@ -43,9 +50,18 @@ pub struct Writer {
     launches: Option<Vec<[u64; 3]>>,
     /// Chunks made since the last [`Writer::flush`].
     pending: Vec<u8>,
+    /// How many bytes of those chunks are not in `pending`, because they go straight from a ring to the file.
+    direct: u64,
+    /// Why they could not.
+    failure: Option<io::Error>,
     scratch: Vec<u8>,
     /// Set while the program is about to wait for us: compress only what compresses quickly.
     pub(crate) is_behind: bool,
+    /// If there is this list, [`Writer::span`] does not show each call in a run of short ones that a reader
+    /// may pass over. It adds the kind and the number of those that it left out.
+    pub(crate) repeats: Option<Vec<(u16, u64)>>,
+    /// When `is_behind` was last set.
+    behind_at: Option<Instant>,
     /// Set when records are only watched as they pass, which needs their blocks alone.
     pub(crate) blocks_only: bool,
 }
@@ -72,7 +88,11 @@ impl Writer {
             launches: None,
             pending: Vec::new(),
             scratch: Vec::new(),
+            direct: 0,
+            failure: None,
             is_behind: false,
+            repeats: None,
+            behind_at: None,
             blocks_only: false,
         })
     }
@@ -82,9 +102,14 @@ impl Writer {
         self.compressed(ChunkHeader::new(kind), Codec::LZ4, payload);
     }
 
+    /// Where the next chunk goes.
+    fn end(&self) -> u64 {
+        self.len + self.direct + self.pending.len() as u64
+    }
+
     /// Adds a chunk, uncompressed.
     pub(crate) fn chunk(&mut self, header: ChunkHeader, payload: &[u8]) -> Entry {
-        let offset = self.len + self.pending.len() as u64;
+        let offset = self.end();
         let mut sink = |bytes: &[u8]| {
             self.pending.extend_from_slice(bytes);
             Ok::<(), std::convert::Infallible>(())
@@ -122,20 +147,38 @@ impl Writer {
 
     /// Adds a block, unless the tape has it.
     pub(crate) fn add_block(&mut self, hash: Hash, ticket: u64, bytes: &[u8]) {
-        if self.has_block(hash) {
-            return;
+        if let Some(rest) = self.start_block(hash, ticket, bytes, false) {
+            self.pending.extend_from_slice(rest);
         }
-        let mut header = ChunkHeader::new(ChunkKind::BLOCK);
-        (header.key, header.ticket) = (hash.0, ticket);
-        let sample = &bytes[bytes.len().saturating_sub(SAMPLE_LEN) / 2..];
-        let sample = &sample[..sample.len().min(SAMPLE_LEN)];
+    }
+
+    /// The same, but it returns the payload of a chunk that must follow, if that can be written as it is.
+    fn start_block<'a>(
+        &mut self,
+        hash: Hash,
+        ticket: u64,
+        bytes: &'a [u8],
+        is_hurried: bool,
+    ) -> Option<&'a [u8]> {
+        if self.has_block(hash) {
+            return None;
+        }
+        let header = ChunkHeader::for_block(hash, ticket, bytes);
+        let (len, most) = if is_hurried { (HURRIED_SAMPLE_LEN, 1) } else { (SAMPLE_LEN, 7) };
+        let sample = &bytes[bytes.len().saturating_sub(len) / 2..][..bytes.len().min(len)];
         let eighths = codec::compress(sample, &mut self.scratch).len() * 8 / sample.len().max(1);
-        let entry = if eighths < if self.is_behind { 1 } else { 7 } {
-            self.compressed(header, Codec::LZ4, bytes)
+        let (entry, rest) = if eighths < most {
+            (self.compressed(header, Codec::LZ4, bytes), None)
+        } else if !bytes.len().is_multiple_of(record::ALIGN) {
+            (self.chunk(header, bytes), None)
         } else {
-            self.chunk(header, bytes)
+            let entry = Entry { offset: self.end(), header };
+            self.entries.push(entry);
+            self.pending.extend_from_slice(header.as_bytes());
+            (entry, Some(bytes))
         };
         self.blocks.insert(hash, entry);
+        rest
     }
 
     /// Adds the blocks and one chunk of records from the start of `span`, which is at `position` in
@@ -151,13 +194,19 @@ impl Writer {
         let mut records = deltas::Encoder::default();
         let mut walk = Records::new(span);
         let (mut covered, mut tally, mut is_passing) = (0, Tally::default(), true);
-        while covered == 0 || (records.len < RECORDS_LEN && self.pending.len() < WRITE_LEN) {
+        self.behind_at = self.is_behind.then(Instant::now).or(self.behind_at);
+        let is_hurried = self.behind_at.is_some_and(|at| at.elapsed() < HURRY);
+        let (start, mut payloads, mut passing_entry) = (self.len + self.direct, Vec::new(), None);
+        while covered == 0 || (records.len < RECORDS_LEN && self.end() < start + WRITE_LEN) {
             let Ok(record) = walk.next().transpose() else { break };
             covered = span.len() - walk.rest().len();
             let Some(record) = record else { break };
             let bytes = &span[covered - record::HEADER_LEN - record.payload.len()..covered];
             if let Some((hash, block)) = as_block(&record) {
-                self.add_block(hash, record.stamp.ticket, block);
+                if let Some(rest) = self.start_block(hash, record.stamp.ticket, block, is_hurried) {
+                    payloads.push((self.pending.len(), rest));
+                    self.direct += rest.len() as u64;
+                }
             } else {
                 let weight = see(&record, bytes);
                 tally.calls += u64::from(record.phase == Phase::Entry);
@@ -167,7 +216,25 @@ impl Writer {
                 }
                 is_passing &= weight != Weight::Lasting;
                 records.push(bytes);
+                let entry_at = passing_entry.take();
+                if record.phase == Phase::Entry && weight == Weight::Passing {
+                    passing_entry = Some(covered - bytes.len());
+                } else if let (Some(repeats), Some(entry_at)) = (&mut self.repeats, entry_at)
+                    && let Ok(pair) = span[entry_at..covered].try_into()
+                    && record.phase == Phase::Exit
+                {
+                    let rest = &span[covered
+                        ..span.len().min(covered + RECORDS_LEN.saturating_sub(records.len))];
+                    let count = records.push_repeats(pair, rest);
+                    repeats.extend((count != 0).then_some((record.kind, count as u64)));
+                    tally.calls += count as u64;
+                    covered += count * deltas::SHORT_CALL_LEN;
+                    walk = Records::new(&span[covered..]);
+                }
             }
+        }
+        if !payloads.is_empty() {
+            self.failure = self.write_around(start, &payloads).err().or(self.failure.take());
         }
         if covered != 0 && !self.blocks_only {
             // Even with no records in it, the chunk shows that nothing of the lane is missing.
@@ -187,15 +254,37 @@ impl Writer {
         (covered != 0).then_some(covered)
     }
 
+    /// Writes what is pending from `offset` on, with each payload at its place among those bytes.
+    fn write_around(&mut self, mut offset: u64, payloads: &[(usize, &[u8])]) -> io::Result<()> {
+        self.reserve(self.end());
+        self.direct += self.pending.len() as u64;
+        let (pending, mut done, mut pieces) = (std::mem::take(&mut self.pending), 0, Vec::new());
+        for &(place, payload) in payloads.iter().chain([&(pending.len(), &[][..])]) {
+            pieces.extend([&pending[done..place], payload].map(IoSlice::new));
+            done = place;
+        }
+        let mut pieces = &mut pieces[..];
+        while !pieces.is_empty() {
+            let len = retry_on_intr(|| pwritev(&*self.file, pieces, offset))?;
+            IoSlice::advance_slices(&mut pieces, len);
+            offset += len as u64;
+        }
+        Ok(())
+    }
+
     /// Writes the chunks added since the last flush: all of them, or none.
     pub fn flush(&mut self) -> io::Result<()> {
-        self.reserve(self.len + self.pending.len() as u64);
-        let written = self.file.write_all_at(&self.pending, self.len);
+        self.reserve(self.end());
+        let written = match self.failure.take() {
+            Some(failure) => Err(failure),
+            None => self.file.write_all_at(&self.pending, self.len + self.direct),
+        };
         match written {
-            Ok(()) => self.len += self.pending.len() as u64,
+            Ok(()) => self.len = self.end(),
             Err(_) => self.truncate(self.len),
         }
         self.pending.clear();
+        self.direct = 0;
         written
     }
 

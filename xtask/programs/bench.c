@@ -14,7 +14,13 @@
 
 enum { MAX_THREADS = 8, UPLOAD_BYTES = 64 << 20, UPLOAD_WORDS = UPLOAD_BYTES / 8 };
 
-static const char SOURCE[] = "kernel void mark(int value, global int *to) { if (to) *to = value; }\n";
+enum { FRAME_BYTES = 6 << 20, WEIGHT_BYTES = 128 << 20 };
+
+static const char SOURCE[] =
+    "kernel void mark(int value, global int *to) { if (to) *to = value; }\n"
+    "kernel void advance(global const int *from, global int *to) {\n"
+    "    to[get_global_id(0)] = from[get_global_id(0)] + 1;\n"
+    "}\n";
 
 static cl_kernel new_kernel(struct session s, cl_mem buffer)
 {
@@ -163,6 +169,82 @@ static struct result upload(struct session s, int64_t operations, size_t changed
     return result;
 }
 
+static cl_mem buffer_with(struct session s, cl_mem_flags flags, size_t size, void *memory)
+{
+    cl_int status;
+    cl_mem buffer = clCreateBuffer(s.context, flags, size, memory, &status);
+    CHECK(status);
+    return buffer;
+}
+
+static void advance(struct session s, cl_mem from, cl_mem to)
+{
+    static cl_kernel kernel;
+    kernel = kernel ? kernel : clCreateKernel(s.program, "advance", NULL);
+    CHECK(clSetKernelArg(kernel, 0, sizeof from, &from));
+    CHECK(clSetKernelArg(kernel, 1, sizeof to, &to));
+    CHECK(clEnqueueNDRangeKernel(s.queue, kernel, 1, NULL, &(size_t){1024}, NULL, 0, NULL, NULL));
+}
+
+/* Frame N starts at word N, so no two have a block in common. */
+static uint64_t *random_frames(int64_t count)
+{
+    uint64_t *words = malloc(FRAME_BYTES + 8 * (count + 1));
+    randomise(words, FRAME_BYTES / 8 + count + 1);
+    return words;
+}
+
+/* A new frame through a map, and a result of the same size through another. */
+static struct result mapped_frames(struct session s, int64_t steps)
+{
+    uint64_t *frames = random_frames(steps);
+    cl_mem in = buffer_with(s, CL_MEM_ALLOC_HOST_PTR, FRAME_BYTES, NULL);
+    cl_mem out = buffer_with(s, CL_MEM_COPY_HOST_PTR, FRAME_BYTES, frames);
+    int64_t start = 0;
+    for (int64_t step = 0; step <= steps; step++) {
+        void *mapped = clEnqueueMapBuffer(s.queue, in, CL_TRUE, CL_MAP_WRITE, 0, FRAME_BYTES, 0, NULL, NULL, NULL);
+        CHECK(clEnqueueUnmapMemObject(s.queue, in, memcpy(mapped, frames + step, FRAME_BYTES), 0, NULL, NULL));
+        advance(s, in, out);
+        mapped = clEnqueueMapBuffer(s.queue, out, CL_TRUE, CL_MAP_READ, 0, FRAME_BYTES, 0, NULL, NULL, NULL);
+        CHECK(clEnqueueUnmapMemObject(s.queue, out, mapped, 0, NULL, NULL));
+        start = step ? start : now();
+    }
+    CHECK(clFinish(s.queue));
+    return (struct result){now() - start, 7 * steps};
+}
+
+/* Weights that stay in the program's memory, as on a phone. Each step reads a little of them. */
+static struct result weights_in_place(struct session s, int64_t steps)
+{
+    uint64_t *weights = aligned_alloc(4096, WEIGHT_BYTES), result[512];
+    randomise(weights, WEIGHT_BYTES / 8);
+    cl_mem in = buffer_with(s, CL_MEM_READ_ONLY | CL_MEM_USE_HOST_PTR, WEIGHT_BYTES, weights);
+    cl_mem out = new_buffer(s, sizeof result);
+    int64_t start = 0;
+    for (int64_t step = 0; step <= steps; step++) {
+        advance(s, in, out);
+        CHECK(clEnqueueReadBuffer(s.queue, out, CL_TRUE, 0, sizeof result, result, 0, NULL, NULL));
+        start = step ? start : now();
+    }
+    return (struct result){now() - start, 4 * steps};
+}
+
+/* Launches, each with a read into the same bytes, and one wait at the end. */
+static struct result unfinished_reads(struct session s, int64_t steps)
+{
+    cl_mem buffer = new_buffer(s, 4);
+    cl_kernel kernel = new_kernel(s, buffer);
+    enqueue(s, kernel);
+    CHECK(clFinish(s.queue));
+    int64_t start = now(), result;
+    for (int64_t step = 0; step < steps; step++) {
+        enqueue(s, kernel);
+        CHECK(clEnqueueReadBuffer(s.queue, buffer, CL_FALSE, 0, 4, &result, 0, NULL, NULL));
+    }
+    CHECK(clFinish(s.queue));
+    return (struct result){now() - start, 2 * steps};
+}
+
 /* Each step uploads 16 KiB of new data, sets 30 arguments, and launches with an event. Every 16th
  * reads a result back. */
 static struct result long_run(struct session s, int64_t steps)
@@ -245,13 +327,13 @@ static struct result floor_call(int64_t operations)
     return (struct result){now() - start, ring[0] & 0};
 }
 
-static struct result floor_write(const char *path, int64_t operations)
+static struct result floor_write(const char *path, ssize_t size, int64_t operations)
 {
     uint64_t *words = random_words();
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
     int64_t start = now();
     for (int64_t i = 0; i < operations; i++)
-        CHECK(write(fd, words, UPLOAD_BYTES) == UPLOAD_BYTES ? CL_SUCCESS : CL_OUT_OF_RESOURCES);
+        CHECK(write(fd, words, size) == size ? CL_SUCCESS : CL_OUT_OF_RESOURCES);
     struct result result = {now() - start, 0};
     unlink(path);
     return result;
@@ -263,7 +345,9 @@ static void print_device(void)
     cl_device_id device = first_device();
     CHECK(clGetDeviceInfo(device, CL_DEVICE_NAME, sizeof name, name, NULL));
     CHECK(clGetDeviceInfo(device, CL_DRIVER_VERSION, sizeof version, version, NULL));
-    printf("%s, driver %s\n", name, version);
+    cl_device_type type;
+    CHECK(clGetDeviceInfo(device, CL_DEVICE_TYPE, sizeof type, &type, NULL));
+    printf("%s %s, driver %s\n", type & CL_DEVICE_TYPE_GPU ? "GPU" : "Processor", name, version);
 }
 
 int main(int argc, char **argv)
@@ -279,8 +363,10 @@ int main(int argc, char **argv)
         return report(floor_call(operations));
     if (IS("floor-read"))
         return report(plain_read(random_words(), UPLOAD_BYTES, operations));
-    if (IS("floor-write"))
-        return report(floor_write(argv[2], operations));
+    if (IS("floor-weights"))
+        return report(plain_read(memset(malloc(WEIGHT_BYTES), 1, WEIGHT_BYTES), WEIGHT_BYTES, operations));
+    if (IS("floor-write") || IS("floor-frames"))
+        return report(floor_write(argv[2], IS("floor-write") ? UPLOAD_BYTES : FRAME_BYTES, operations));
 
     struct session s = open_session(SOURCE);
     if (IS("set-arg"))
@@ -291,6 +377,12 @@ int main(int argc, char **argv)
         return report(loop(s, operations));
     if (IS("upload-word") || IS("upload-new"))
         return report(upload(s, operations, IS("upload-word") ? 1 : UPLOAD_WORDS));
+    if (IS("frames"))
+        return report(mapped_frames(s, operations));
+    if (IS("weights"))
+        return report(weights_in_place(s, operations));
+    if (IS("reads"))
+        return report(unfinished_reads(s, operations));
     if (IS("long"))
         return report(long_run(s, operations));
     if (IS("other"))

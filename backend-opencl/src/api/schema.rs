@@ -129,7 +129,28 @@ pub const TIMES: Kind = Kind::note(
     ],
 );
 
-pub const NOTES: [Kind; 13] = [
+/// Comes before a [`SNAPSHOT`] of the map that `call` made, if the tape does not have all that was there.
+/// The program changed the words in which the snapshot differs from `before`. `words` has a byte for each 16
+/// bytes, with a bit for each word that it left alone, and that is zero in both.
+pub const WITHHELD: Kind =
+    Kind::note(0x118, "opencl.withheld", &[CALL, Field::bytes("before"), Field::bytes("words")]);
+
+/// The ranges of bytes that the `words` of a [`WITHHELD`] name.
+#[cfg(feature = "host")]
+pub fn withheld_ranges(words: &[u8]) -> gputape_tape::Ranges {
+    let mut runs: Vec<core::ops::Range<u64>> = Vec::new();
+    for (grain, bits) in (0..).step_by(16).zip(words).filter(|it| *it.1 != 0) {
+        for start in (0..4).filter(|word| bits >> word & 1 != 0).map(|word| grain + 4 * word) {
+            match runs.last_mut() {
+                Some(run) if run.end == start => run.end += 4,
+                _ => runs.push(start..start + 4),
+            }
+        }
+    }
+    runs.into_iter().collect()
+}
+
+pub const NOTES: [Kind; 14] = [
     CALLBACK,
     COMPLETE,
     DESCRIPTION,
@@ -143,6 +164,7 @@ pub const NOTES: [Kind; 13] = [
     WINDOW,
     STATE,
     TIMES,
+    WITHHELD,
 ];
 
 pub const IMAGE_FORMAT: &str = "cl_image_format";

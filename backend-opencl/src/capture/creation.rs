@@ -177,6 +177,7 @@ fn allocation(call: &Call) {
             _mapping: None,
             state: Default::default(),
         };
+        view.allocated();
         view.register().open(None);
     }
 }

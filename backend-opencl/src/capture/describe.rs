@@ -1,8 +1,10 @@
 //! Asks the driver for what a reader will need and the program did not ask for.
 
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use gputape_core::content::Hash;
 use gputape_runtime::{Keep, Source};
 
 use super::call::Call;
@@ -98,16 +100,35 @@ pub(super) fn kernels(call: &Call) {
         if call.signature.id == Id::clCloneKernel {
             reach::copy(call.args[0], kernel);
         } else {
-            // SAFETY: the kernel has just been made.
-            note(call, Class::Kernel, kernel, &unsafe {
-                ask::describe_kernel(&call.api, kernel, !OLD_PLATFORM.load(Relaxed))
-            });
+            note(call, Class::Kernel, kernel, &Answers(describe_kernel(call, kernel).to_vec()));
         }
     }
 }
 
+/// OpenCV makes a kernel for each launch, and asking about its parameters takes longer than the launch.
+fn describe_kernel(call: &Call, kernel: u64) -> Arc<[u8]> {
+    let name = (call.signature.id == Id::clCreateKernel).then(|| call.input(1).ok()).flatten();
+    let key = name.map(|name| Hash::of(name).0[0] ^ call.args[0]);
+    if let Some(known) =
+        key.and_then(|key| shadow::with(|shadow| shadow.kernels.get(&key).cloned()))
+    {
+        return known;
+    }
+    // SAFETY: the kernel has just been made.
+    let answers = unsafe { ask::describe_kernel(&call.api, kernel, !OLD_PLATFORM.load(Relaxed)) };
+    let answers = Arc::<[u8]>::from(answers.0);
+    shadow::with(|shadow| shadow.kernels.extend(key.map(|key| (key, answers.clone()))));
+    answers
+}
+
+/// A program has been built again, or may have an old one's handle.
+pub(super) fn forget_kernels() {
+    drop(shadow::with(|shadow| core::mem::take(&mut shadow.kernels)));
+}
+
 /// Keeps the log of each device for which a build failed.
 pub(super) fn build(call: &mut Call) {
+    forget_kernels();
     let program = if call.signature.id == Id::clLinkProgram { call.result } else { call.args[0] };
     let failed = matches!(
         call.status,

@@ -9,7 +9,7 @@ use zerocopy::IntoBytes;
 
 use super::call::Call;
 use super::callbacks::Registered;
-use super::{keeps_contents, shadow, views, whole};
+use super::{keeps_contents, reading, shadow, whole};
 use crate::api::Id;
 use crate::api::ask::{self, Question, input, output};
 use crate::api::geometry::Region;
@@ -144,7 +144,7 @@ unsafe extern "C" fn native(block: *mut u8) {
     };
     let contents = |region: &Option<Region>| {
         let region = region.as_ref().filter(|region| region.start != 0)?;
-        views::contents(Thread::current()?, region, Keep::Bytes, &|_| ())
+        reading::contents(Thread::current()?, region, Keep::Bytes)
     };
     native.registered.run(0, 0, || {
         let before: Vec<_> = regions.iter().map(contents).collect();

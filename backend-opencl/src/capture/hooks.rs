@@ -175,6 +175,9 @@ pub(super) fn last(call: &mut Call) {
         Op::Kernel if call.succeeded() => describe::kernels(call),
         Op::SubDevices if call.succeeded() => describe::sub_devices(call),
         Op::Lookup => extensions::wrap(call),
+        _ if call.signature.returns == crate::api::Returns::New(Class::Program) => {
+            describe::forget_kernels()
+        }
         _ => {}
     }
     if flight::is_on() {

@@ -6,18 +6,19 @@
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::ops::Range;
 use core::sync::atomic::{AtomicBool, AtomicU8, Ordering::*};
 
 use gputape_core::record::Data;
-use gputape_runtime::{Keep, Lock, Thread, sys};
+use gputape_runtime::map::Map;
+use gputape_runtime::{Keep, Lock, Thread, sys, written};
 
 use super::call::Call;
+use super::in_flight::Place;
 use super::route::Route;
-use super::views::{self, Touch, View};
-use super::{callbacks, shadow, times};
+use super::views::{Touch, View};
+use super::{callbacks, reading, shadow, times};
 use crate::api::ask::{Api, Question};
-use crate::api::geometry::{Region, overlap};
+use crate::api::geometry::Region;
 use crate::api::info::*;
 use crate::api::names::*;
 use crate::api::schema::{COMPLETE, DEPENDS, REFILL, RESULT};
@@ -28,15 +29,17 @@ pub(super) struct Pending {
     pub ticket: u64,
     /// The program's memory that the command fills.
     pub read: Option<Region>,
-    /// The map that it opens, and whether the program gets to see what was there.
-    pub map: Option<(Arc<View>, bool)>,
+    /// The map that it opens. If that holds what the object did, also whether the program asked to read it.
+    pub map: Option<(Arc<View>, Option<bool>)>,
     /// The source of an upload that may not have started, and what the tape says is there.
     pub upload: Option<(Region, Lock<Data<'static>>)>,
     pub touches: Vec<Touch>,
     /// Set when a later read is aimed at the same memory, so that the program never sees this one.
     pub overwritten: AtomicBool,
-    /// The later reads, by ticket, that are aimed at part of the same memory.
+    /// The tickets of the later reads that are aimed at part of the same memory.
     pub overlapped_by: Lock<Vec<u64>>,
+    /// Set if it ended while one of those, or a read over one of those, had not.
+    pub is_unsettled: AtomicBool,
     /// Whether its device times are to be noted.
     pub is_timed: bool,
     pub event: Event,
@@ -71,6 +74,10 @@ impl Pending {
         self.event.in_order == Some(queue)
     }
 
+    pub fn place(&self) -> Place {
+        (self.event.in_order.unwrap_or(0), self.ticket)
+    }
+
     pub fn is_waiting(&self) -> bool {
         self.event.state.load(Acquire) == WAITING
     }
@@ -98,13 +105,7 @@ impl Pending {
         }
         self.event.handle = event;
         let pending = Arc::new(self);
-        shadow::with(|shadow| {
-            let known = shadow.filling.clone().filter(|_| !shadow.pending.is_empty());
-            let hull = |a: Range<u64>, b: Range<u64>| a.start.min(b.start)..a.end.max(b.end);
-            shadow.filling =
-                known.into_iter().chain(pending.read.map(|read| read.span())).reduce(hull);
-            shadow.pending.push(pending);
-        });
+        shadow::with(|shadow| shadow.pending.add(pending));
     }
 
     /// Records the results of a command that has ended, exactly once.
@@ -117,23 +118,17 @@ impl Pending {
             }
             return;
         }
-        let result = |region, keep| {
-            succeeded.then(|| views::contents(thread, region, keep, &|_| ())).flatten()
-        };
         let note = |contents: Option<Data>| {
             thread.note(RESULT.id, &[self.ticket.into(), contents.unwrap_or(Data::Null).into()])
         };
         if let Some(region) = &self.read {
-            note(
-                (!self.overwritten.load(Relaxed))
-                    .then(|| result(region, super::results()))
-                    .flatten(),
-            );
+            written::by_device(region.span());
+            let is_seen = succeeded && !self.overwritten.load(Relaxed);
+            note(is_seen.then(|| reading::contents(thread, region, super::results())).flatten());
         }
-        if let Some((view, defined)) = &self.map {
-            // Replay finds the program's writes by comparing with these bytes.
-            let keep = if view.host_writes { Keep::Bytes } else { super::results() };
-            let contents = defined.then(|| result(&view.region, keep)).flatten();
+        if let Some((view, shown)) = &self.map {
+            let contents =
+                shown.filter(|_| succeeded).and_then(|is_read| view.mapped(thread, is_read));
             note(contents);
             if succeeded {
                 view.open(contents);
@@ -176,43 +171,50 @@ fn settle_all(thread: &Thread, api: Route, waited: bool) {
     if callbacks::driver_may_hold_locks(thread) {
         return;
     }
-    let (all, mut unfinished_queues, mut ended) =
-        (shadow::with(|shadow| shadow.pending.clone()), Vec::new(), Vec::new());
-    for pending in &all {
-        if pending.event.in_order.is_some_and(|queue| unfinished_queues.contains(&queue)) {
-            continue;
-        }
+    // By ticket. In a queue that runs in order, nothing after an unfinished command is asked about.
+    let (mut ended, mut taken, mut next) = (Map::new(), Vec::new(), (0, 0));
+    while let Some(pending) = shadow::with(|shadow| shadow.pending.from(next)) {
+        let (queue, ticket) = pending.place();
+        next = (queue, ticket + 1);
         match pending.status(api) {
-            Some(status) if status > CL_COMPLETE => {
-                unfinished_queues.extend(pending.event.in_order)
-            }
-            Some(status) => ended.push((pending, status == CL_COMPLETE)),
-            None => {}
+            Some(status) if status > CL_COMPLETE && queue != 0 => next = (queue, u64::MAX),
+            Some(status) if status > CL_COMPLETE => {}
+            Some(status) => _ = ended.insert(ticket, (pending, status == CL_COMPLETE)),
+            None => taken.push(pending),
         }
     }
-    for &(pending, succeeded) in &ended {
-        // What is left of a read can be hashed once the reads over it are complete, and noted so.
-        let later = pending.overlapped_by.lock().clone();
-        for ticket in later {
-            match ended.iter().find(|(other, _)| other.ticket == ticket) {
-                Some((other, succeeded)) => other.take(thread, *succeeded, waited),
-                None => {
-                    _ = pending.overwritten.fetch_or(
-                        all.iter().any(|other| other.ticket == ticket && other.is_waiting()),
-                        Relaxed,
-                    )
-                }
-            }
+    // What is left of a read can be hashed only once the reads over it are complete.
+    for (pending, _) in ended.values().rev() {
+        for later in pending.overlapped_by.lock().iter() {
+            let is_unsettled = match ended.get(later) {
+                Some((later, _)) => later.is_unsettled.load(Relaxed),
+                None => shadow::with(|shadow| shadow.pending.is_waiting(*later)),
+            };
+            pending.is_unsettled.fetch_or(is_unsettled, Relaxed);
+            pending.overwritten.fetch_or(is_unsettled, Relaxed);
         }
-        pending.take(thread, succeeded, waited);
     }
+    // And it is noted after them.
+    let mut stack = Vec::from_iter(ended.keys().rev().copied());
+    while let Some(ticket) = stack.pop() {
+        let Some((pending, succeeded)) = ended.get(&ticket) else { continue };
+        let later = core::mem::take(&mut *pending.overlapped_by.lock());
+        if later.is_empty() {
+            pending.take(thread, *succeeded, waited);
+        } else {
+            stack.push(ticket);
+            stack.extend(later.into_iter().rev());
+        }
+    }
+    taken.extend(ended.values().map(|(pending, _)| pending.clone()));
     let done: Vec<_> = shadow::with(|shadow| {
         let is_free = |event: &Event| {
             event.state.load(SeqCst) == DONE
                 && event.askers.load(SeqCst) == 0
                 && shadow.callbacks.iter().all(|running| running.event != event.handle)
         };
-        shadow.pending.extract_if(.., |pending| is_free(&pending.event)).collect()
+        let free = taken.iter().filter(|pending| is_free(&pending.event));
+        free.filter_map(|pending| shadow.pending.remove(pending)).collect()
     });
     for pending in done {
         // SAFETY: this is our own reference, and nobody else will use it.
@@ -230,14 +232,7 @@ pub(super) fn reads_into(region: &Region) -> Vec<Arc<Pending>> {
     if !shadow::has_pending() {
         return Vec::new();
     }
-    let overlaps = |pending: &&Arc<Pending>| {
-        pending.read.is_some_and(|read| read.overlaps(region)) && pending.is_waiting()
-    };
-    shadow::with(|shadow| {
-        let is_near =
-            shadow.filling.as_ref().is_some_and(|filling| overlap(filling, &region.span()));
-        shadow.pending.iter().take_while(|_| is_near).filter(overlaps).cloned().collect()
-    })
+    shadow::with(|shadow| shadow.pending.reads_into(region))
 }
 
 /// Notes that the transfer `call` shares the program's memory with the read or the view `on`.
@@ -268,9 +263,7 @@ pub(super) fn aim_reads_at(thread: &Thread, view: &View) {
 
 /// Gives up on the result of a map that is being unmapped before the program has waited for it.
 pub(super) fn abandon_map(thread: &Thread, view: &View) {
-    let map = shadow::with(|shadow| {
-        shadow.pending.iter().find(|pending| pending.ticket == view.ticket).cloned()
-    });
+    let map = shadow::with(|shadow| shadow.pending.get(view.ticket));
     if let Some(map) = map {
         map.take(thread, false, false);
     }
@@ -278,11 +271,10 @@ pub(super) fn abandon_map(thread: &Thread, view: &View) {
 
 /// Programs hold an upload back with a user event, and fill its source before they set the event.
 pub(super) fn refill_uploads(thread: &Thread) {
-    for pending in
-        shadow::with(|shadow| shadow.pending.clone()).iter().filter(|pending| pending.is_waiting())
-    {
+    let all: Vec<_> = shadow::with(|shadow| shadow.pending.commands.values().cloned().collect());
+    for pending in all.iter().filter(|pending| pending.is_waiting()) {
         let Some((region, last)) = &pending.upload else { continue };
-        let Some(now) = views::contents(thread, region, Keep::Bytes, &|_| ()) else { continue };
+        let Some(now) = reading::contents(thread, region, Keep::Bytes) else { continue };
         if core::mem::replace(&mut *last.lock(), now) != now {
             thread.note(REFILL.id, &[pending.ticket.into(), now.into()]);
         }
@@ -297,7 +289,7 @@ pub(super) fn hide_reference(call: &Call) {
         && answer != 0
     {
         let ours = shadow::with(|shadow| {
-            shadow.pending.iter().any(|pending| pending.event.handle == event)
+            shadow.pending.commands.values().any(|pending| pending.event.handle == event)
         });
         let answer = answer as *mut u32;
         // SAFETY: the driver has just written a count there.

@@ -65,17 +65,20 @@ unsafe fn record(
         return unsafe { general(route, kernel, index, size, value) };
     };
     thread.running.set(Running::Recorder);
-    thread.entry(schema::kind(ID), &Words([kernel, index, size, tag, word]));
-    thread.running.set(Running::Driver);
-    errno.set(before);
-    // SAFETY: these are the program's arguments.
-    let status = unsafe { next(kernel, index as u32, size, value) } as u64;
-    let after = errno.get();
-    thread.running.set(Running::Recorder);
-    if status == 0 && size == 8 {
-        reach::remember(kernel, index, word);
-    }
-    thread.exit(schema::kind(ID), &Words([status]));
+    let mut after = before;
+    let status =
+        thread.brief_call(schema::kind(ID), &Words([kernel, index, size, tag, word]), || {
+            thread.running.set(Running::Driver);
+            errno.set(before);
+            // SAFETY: these are the program's arguments.
+            let status = unsafe { next(kernel, index as u32, size, value) } as u64;
+            after = errno.get();
+            thread.running.set(Running::Recorder);
+            if status == 0 && size == 8 {
+                reach::remember(kernel, index, word);
+            }
+            status
+        });
     thread.running.set(Running::Program);
     errno.set(after);
     status

@@ -8,15 +8,12 @@ use gputape_runtime::Lock;
 use gputape_runtime::map::{Map, Set};
 
 use super::callbacks::Running;
-use super::pending::Pending;
+use super::in_flight::InFlight;
 use super::reach::Reach;
 use super::views::View;
 
 pub(super) struct Shadow {
-    /// Commands whose completion matters, oldest first.
-    pub pending: Vec<Arc<Pending>>,
-    /// Covers the target of every pending read.
-    pub filling: Option<core::ops::Range<u64>>,
+    pub pending: InFlight,
     /// By root, then by the ticket of the call that made the view.
     pub views: Map<(u64, u64), Arc<View>>,
     /// The memory objects that have a parent or use the program's memory.
@@ -29,6 +26,8 @@ pub(super) struct Shadow {
     pub callbacks: Vec<Running>,
     /// The platforms and devices that the tape describes.
     pub described: Set,
+    /// What the driver said of the kernels that were made lately, by a hash of their program and name.
+    pub kernels: Map<u64, Arc<[u8]>>,
     /// The queues that have profiling only for our sake, with the properties that the program gave.
     pub profiled: Map<u64, Vec<u64>>,
 }
@@ -44,14 +43,14 @@ pub(super) struct Memory {
 
 impl Shadow {
     const EMPTY: Shadow = Shadow {
-        pending: Vec::new(),
-        filling: None,
+        pending: InFlight::EMPTY,
         views: Map::new(),
         memories: Map::new(),
         allocations: Map::new(),
         reach: Map::new(),
         callbacks: Vec::new(),
         described: Set::new(),
+        kernels: Map::new(),
         profiled: Map::new(),
     };
 
@@ -91,7 +90,7 @@ pub(super) static ZERO_COPY: AtomicBool = AtomicBool::new(false);
 pub(super) fn with<R>(work: impl FnOnce(&mut Shadow) -> R) -> R {
     let shadow = &mut *SHADOW.lock();
     let result = work(shadow);
-    HAS_PENDING.store(!shadow.pending.is_empty(), Release);
+    HAS_PENDING.store(!shadow.pending.commands.is_empty(), Release);
     HAS_MEMORIES.store(!shadow.memories.is_empty(), Relaxed);
     if HAS_VIEWS.swap(!shadow.views.is_empty(), Relaxed) && shadow.views.is_empty() {
         super::reach::stop_tracking(shadow);

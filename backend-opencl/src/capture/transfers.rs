@@ -87,6 +87,9 @@ fn describe(call: &mut Call, command: &mut Pending, blocking: bool) {
     if let Some(target) = target.flatten().filter(|_| keeps_contents()) {
         for earlier in pending::reads_into(&target) {
             let Some(read) = &earlier.read else { continue };
+            if target.covers(read) {
+                shadow::with(|shadow| shadow.pending.forget_read(&earlier));
+            }
             if earlier.precedes(call.args[0]) && target.covers(read) {
                 earlier.overwritten.store(true, Relaxed);
             } else {
@@ -180,7 +183,8 @@ fn map(call: &Call, area: Area, command: &mut Pending) {
         _mapping: None,
         state: Default::default(),
     };
-    command.map = Some((view.register(), flags & CL_MAP_WRITE_INVALIDATE_REGION == 0));
+    let shown = (flags & CL_MAP_WRITE_INVALIDATE_REGION == 0).then_some(flags & CL_MAP_READ != 0);
+    command.map = Some((view.register(), shown));
 }
 
 fn mapped_image(call: &Call) -> Option<Region> {

@@ -6,23 +6,29 @@
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::cell::RefCell;
 use core::sync::atomic::Ordering::Relaxed;
 
 use gputape_core::record::Data;
 use gputape_runtime::map::Set;
 use gputape_runtime::sys::Mapping;
-use gputape_runtime::{Keep, Lock, Source, Thread};
+use gputape_runtime::{Lock, Thread, written};
 
 use super::call::Call;
-use super::{reach, shadow};
-use crate::api::ask;
-use crate::api::geometry::Region;
+use super::reading::Reader;
+use super::rescan::Rescan;
+use super::{leftovers, reach, shadow};
+use crate::api::geometry::{Arguments, Region};
 use crate::api::schema::{SNAPSHOT, Writer};
+use crate::api::{Op, Role};
 
-/// A larger view, unless it is fine-grained SVM, is not hashed again for each command that joins
-/// those already using it. The program has no defined way to write to it at such a time.
-const RESNAPSHOT_LIMIT: u64 = 4 << 20;
+/// While commands write to a view, each snapshot stores what they have done so far. After this many that
+/// stored more than [`MUCH`], a host pointer or a map is not read again for each command that joins them.
+const MAX_CHURNS: u8 = 3;
+const MUCH: u64 = 4 << 20;
+
+/// The same holds for one larger than [`MUCH`] that cannot be [watched](super::rescan), once this much of it
+/// has been read for nothing. If the program then does write to it, the tape says so.
+const MAX_WASTED: i64 = 1 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -58,34 +64,16 @@ pub(super) struct State {
     writing: u32,
     /// Who may have changed it since the last snapshot that was taken with nothing in flight.
     changed_by: Option<Writer>,
-    last: Option<Data<'static>>,
-    /// The SVM allocations that it holds pointers to.
-    points_to: Set,
+    reader: Reader,
+    churns: u8,
+    /// The bytes that were read between unfinished commands, and showed no change.
+    wasted: i64,
+    /// Whether a command has been queued without a snapshot since the last one.
+    is_unseen: bool,
 }
 
 /// One command's use of a view, and who writes to it if that command does.
 pub(super) struct Touch(Arc<View>, Option<Writer>);
-
-/// Sends the packed bytes of a region, or returns `None` if the program has unmapped it.
-pub(super) fn contents(
-    thread: &Thread,
-    region: &Region,
-    keep: Keep,
-    see: &dyn Fn(&[u8]),
-) -> Option<Data<'static>> {
-    if super::window::is_shut() {
-        return Some(Data::Omitted(region.size()));
-    }
-    let span = region.span();
-    gputape_runtime::is_mapped(span.start as usize, (span.end - span.start) as usize).then(|| {
-        let copy = |offset, block: &mut [u8]| {
-            // SAFETY: the region is mapped.
-            unsafe { region.read(offset, block) };
-            see(block);
-        };
-        thread.contents(Source::Copied(region.size(), &copy), keep)
-    })
-}
 
 impl View {
     pub fn register(self) -> Arc<View> {
@@ -98,16 +86,28 @@ impl View {
         shadow::with(|shadow| shadow.views.insert((self.root, self.ticket), self.clone()));
     }
 
+    /// What a map holds as it opens. `is_read` says that the program asked to read it.
+    pub fn mapped(&self, thread: &Thread, is_read: bool) -> Option<Data<'static>> {
+        self.state.lock().reader.mapped(thread, self, is_read)
+    }
+
+    /// Looks at fine-grained SVM that has just been allocated.
+    pub fn allocated(&self) {
+        self.state.lock().reader.allocated(self);
+    }
+
     /// Lets the program use it. `contents` is what the tape says that it holds.
     pub fn open(&self, contents: Option<Data<'static>>) {
         let state = &mut *self.state.lock();
-        (state.open, state.last) = (true, contents.or(state.last));
+        (state.open, state.reader.last) = (true, contents.or(state.reader.last));
     }
 
     /// Stops reading the memory, which is about to go away. Says whether it was open.
     pub fn close(&self) -> bool {
         shadow::with(|shadow| shadow.views.remove(&(self.root, self.ticket)));
-        core::mem::take(&mut self.state.lock().open)
+        let state = &mut *self.state.lock();
+        state.reader.rescan = None;
+        core::mem::take(&mut state.open)
     }
 
     /// Whether its bytes are not yet what they will be when the commands now queued have run.
@@ -134,7 +134,7 @@ impl View {
     pub fn store_afresh(&self, thread: &Thread) {
         let counts = self.host_writes && (self.is_shared() || self.kind != Kind::HostPointer);
         let state = &mut *self.state.lock();
-        state.last = None;
+        (state.reader.last, state.reader.guarded) = (None, None);
         self.snapshot(thread, state, &[if counts { Writer::Host } else { Writer::Driver }]);
     }
 
@@ -150,26 +150,40 @@ impl View {
         if !state.open {
             return;
         }
-        let others = match self.kind {
-            Kind::FineGrained => shadow::with(|shadow| {
-                shadow.allocations.iter().map(|(&start, &end)| (start, end)).collect()
-            }),
-            _ => Vec::new(),
-        };
-        let found = RefCell::new(Set::new());
-        let find_pointers = |block: &[u8]| {
-            let [(low, _), .., (_, high)] = others[..] else { return };
-            for word in ask::words(block).filter(|word| (low..=high).contains(word)) {
-                let (start, end) = others[others.partition_point(|other| other.0 <= word) - 1];
-                found.borrow_mut().extend((word <= end).then_some(start));
-            }
-        };
-        let Some(now) = contents(thread, &self.region, Keep::Bytes, &find_pointers) else { return };
-        state.points_to = found.into_inner();
-        let changed = state.last.replace(now) != Some(now);
+        let (earlier, is_quiet) = (state.reader.last, writers == [Writer::Host]);
+        let Some(now) = state.reader.read(thread, self, is_quiet) else { return };
+        let changed = state.reader.last.replace(now) != Some(now);
+        if core::mem::take(&mut state.is_unseen) && changed && is_quiet && earlier.is_some() {
+            state.wasted = i64::MIN;
+            let what = "the moment of a write to large shared memory, between commands that were unfinished";
+            super::unreplayable(thread, what);
+        }
         // That the device changed nothing is a result too.
         for &writer in writers.iter().filter(|&&writer| changed || writer == Writer::Device) {
             thread.note(SNAPSHOT.id, &[self.ticket.into(), (writer as u64).into(), now.into()]);
+        }
+    }
+
+    /// Records what the program has written, before a command that joins unfinished ones.
+    fn flush_between(&self, thread: &Thread) {
+        let (size, state) = (self.region.size(), &mut *self.state.lock());
+        let is_written = state.writing != 0 || state.changed_by.is_some();
+        let is_watched = state.reader.rescan.as_ref().is_some_and(Rescan::is_watched);
+        if !self.host_writes || is_written && state.churns >= MAX_CHURNS {
+            return;
+        } else if !is_watched && size > MUCH && state.wasted >= MAX_WASTED {
+            state.is_unseen = true;
+            return;
+        }
+        let earlier = state.reader.last;
+        self.snapshot(thread, state, &[if is_written { Writer::Either } else { Writer::Host }]);
+        if state.reader.last == earlier {
+            state.wasted += if is_watched { 0 } else { size as i64 };
+        } else if is_written {
+            state.churns +=
+                u8::from(state.reader.rescan.as_ref().map_or(size, |it| it.changed) > MUCH);
+        } else {
+            state.wasted = i64::MIN;
         }
     }
 
@@ -180,14 +194,13 @@ impl View {
             let state = &mut *self.state.lock();
             (state.open, state.busy != 0, core::mem::replace(&mut state.used, true))
         };
-        let worth_it = match self.kind {
-            Kind::FineGrained => true,
+        match self.kind {
+            Kind::FineGrained => self.flush(thread),
             // A device with memory of its own may copy a host pointer as late as its first use.
-            _ if !shared => self.kind == Kind::HostPointer && !used,
-            _ => !busy || self.region.size() <= RESNAPSHOT_LIMIT,
-        };
-        if worth_it {
-            self.flush(thread);
+            Kind::HostPointer if !shared && !used => self.flush(thread),
+            _ if !shared => {}
+            _ if busy => self.flush_between(thread),
+            _ => self.flush(thread),
         }
         (open && shared).then(|| self.follow(writer))
     }
@@ -219,6 +232,9 @@ impl Touch {
         let (view, state) = (&self.0, &mut *self.0.state.lock());
         state.busy -= 1;
         state.writing -= u32::from(self.1.is_some());
+        if self.1.is_some() {
+            written::by_device(view.region.span());
+        }
         if state.changed_by != Some(Writer::Device) {
             state.changed_by = self.1.or(state.changed_by);
         }
@@ -231,7 +247,10 @@ impl Touch {
 
 /// Records the program's writes to the views that a command reaches, and starts its use of them.
 pub(super) fn before_command(call: &Call) -> Vec<Touch> {
-    let is_kernel = matches!(call.signature.op, crate::api::Op::Launch | crate::api::Op::Commands);
+    if matches!(call.signature.op, Op::Read(_) | Op::SvmCopy) && leftovers::are_any_guarded() {
+        before_read(call);
+    }
+    let is_kernel = matches!(call.signature.op, Op::Launch | Op::Commands);
     let mut roots: Vec<(u64, bool)> = shadow::with(|shadow| {
         let mut reach = reach::of(call, shadow);
         if reach.iter().any(|reach| reach.word == reach::ANY_ALLOCATION) {
@@ -250,12 +269,24 @@ pub(super) fn before_command(call: &Call) -> Vec<Touch> {
             let writes = writes && (view.device_writes || !is_kernel);
             touches.extend(view.touch(call.thread, writes.then_some(Writer::Device)));
             if is_kernel {
-                roots.extend(view.state.lock().points_to.iter().map(|&root| (root, true)));
+                roots.extend(view.state.lock().reader.points_to.iter().map(|&root| (root, true)));
             }
             super::pending::aim_reads_at(call.thread, view);
         }
     }
     touches
+}
+
+/// A replay fills a map with what the first snapshot says it held, which must not undo a read into it.
+fn before_read(call: &Call) {
+    let target =
+        call.with_role(if call.signature.op == Op::SvmCopy { Role::SvmTarget } else { Role::Host });
+    let around: Vec<_> = shadow::with(|shadow| {
+        shadow.views.values().filter(|view| view.region.span().contains(&target)).cloned().collect()
+    });
+    for view in around.iter().filter(|view| view.state.lock().reader.guarded.is_some()) {
+        view.flush(call.thread);
+    }
 }
 
 /// Records what the program wrote while commands were in flight: before it waits for them, so that
@@ -264,10 +295,23 @@ pub(super) fn before_wait(thread: &Thread, starting: bool) {
     if !shadow::has_views() || !shadow::has_pending() {
         return;
     }
-    let pending = shadow::with(|shadow| shadow.pending.clone());
+    // Whichever list is shorter has every view that is in use.
+    let views: Vec<_> = shadow::with(|shadow| {
+        let (views, commands) = (shadow.views.values(), shadow.pending.commands.values());
+        let shorter = shadow.views.values().zip(shadow.pending.commands.values()).count();
+        if shadow.views.values().nth(shorter).is_some() {
+            commands.flat_map(|it| &it.touches).map(|touch| touch.0.clone()).collect()
+        } else {
+            views.cloned().collect()
+        }
+    });
     let mut seen = Set::new();
-    for Touch(view, writer) in pending.iter().flat_map(|pending| &pending.touches) {
-        if (starting || writer.is_some()) && seen.insert(view.ticket) {
+    for view in views.iter().filter(|view| seen.insert(view.ticket)) {
+        let is_due = {
+            let state = view.state.lock();
+            state.busy != 0 && (starting || state.writing != 0 || state.is_unseen)
+        };
+        if is_due {
             view.flush(thread);
         }
     }

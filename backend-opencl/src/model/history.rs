@@ -62,6 +62,8 @@ struct Value {
     retyped: Retyped,
     /// If they are vectors of three, an offset in their root at which one starts.
     padded_at: Option<u64>,
+    /// Whether their fourth lanes may hold data all the same.
+    may_be_packed: bool,
     order_matters: bool,
     follows_contest: bool,
 }
@@ -237,7 +239,8 @@ impl Histories {
         {
             self.add(span, false, value.clone());
         }
-        for (Use { writes, pointee, read_only, .. }, span) in launch.uses.iter().zip(spans) {
+        for (Use { object, writes, pointee, read_only, .. }, span) in launch.uses.iter().zip(spans)
+        {
             if !writes {
                 self.touch(&span);
                 self.doubtful.extend((!read_only).then(|| (span.root, value.by.clone())));
@@ -254,8 +257,28 @@ impl Histories {
                 Retyped::Partly if is_whole() => Retyped::Overwritten,
                 retyped => retyped,
             };
-            let padded_at = pointee.filter(|(_, lanes)| *lanes == 3).map(|_| span.bytes.start);
-            self.add(span, false, Value { element, retyped, padded_at, ..value.clone() });
+            let is_image = object.memory().is_some_and(|memory| memory.image.is_some());
+            let pads = match &launch.recipe {
+                _ if is_image => None,
+                Some(recipe) => recipe.pads(*pointee),
+                None => pointee.and_then(|(_, lanes)| (lanes == 3).then_some(true)),
+            };
+            // A kernel that takes a parameter which is not `const` may only read it.
+            let earlier =
+                || self.overlapping(&span).map(|it| &it.value).filter(|it| it.is_kernels());
+            let (padded_at, may_be_packed) = match pads {
+                Some(is_sure) => {
+                    let had_data = earlier().any(|it| it.padded_at.is_none() || it.may_be_packed);
+                    (Some(span.bytes.start), !is_sure || had_data)
+                }
+                None if is_whole() => (None, false),
+                None => (earlier().find_map(|it| it.padded_at), true),
+            };
+            self.add(
+                span,
+                false,
+                Value { element, retyped, padded_at, may_be_packed, ..value.clone() },
+            );
         }
     }
 
@@ -301,8 +324,15 @@ impl Histories {
 
     /// What has happened so far to a span of `object`. `is_exact` says that the result is just those bytes.
     pub fn of(&self, object: &Object, span: &Span, is_exact: bool) -> History {
-        let Value { by, mut element, mut retyped, mut padded_at, order_matters, follows_contest } =
-            self.value(span);
+        let Value {
+            by,
+            mut element,
+            mut retyped,
+            mut padded_at,
+            may_be_packed,
+            order_matters,
+            follows_contest,
+        } = self.value(span);
         let image = object.memory().and_then(|memory| memory.image);
         if let Some((_, format)) = image {
             (retyped, padded_at) = (Retyped::No, None);
@@ -325,14 +355,15 @@ impl Histories {
             }
             _ => Vec::new(),
         };
-        let vector = 4 * element.map_or(1, |element| element.size as u64);
+        let vector = 4 * element.unwrap_or(Element::WORD).size as u64;
         let padded_from = padded_at.map(|at| start.wrapping_sub(at) % vector);
         let order_matters = order_matters || self.hazards.found;
         History {
             writer: by,
             element,
             retyped,
-            padded_from,
+            padded_from: padded_from.filter(|_| !may_be_packed),
+            maybe_padded_from: padded_from.filter(|_| may_be_packed),
             unwritten,
             order_matters,
             follows_contest,

@@ -4,7 +4,7 @@ use gputape_core::record::{Phase, Record};
 use gputape_tape::{Contents, Tally, Weight};
 
 use super::{Call, Model};
-use crate::api::schema::{self, COMPLETE, DEPENDS, REFILL, RESULT, SNAPSHOT, TIMES};
+use crate::api::schema::{self, COMPLETE, DEPENDS, REFILL, RESULT, SNAPSHOT, TIMES, WITHHELD};
 use crate::api::{Class, Id, Op, Returns, Role, Signature, TABLE, ask};
 
 /// Weighs a record that this version has written, unless it is another backend's.
@@ -13,7 +13,7 @@ pub fn weigh(record: &Record) -> Option<Weight> {
     let Some(signature) =
         TABLE.get(usize::from(record.kind.wrapping_sub(schema::kind(TABLE[0].id))))
     else {
-        let is_note = [RESULT, DEPENDS, REFILL, SNAPSHOT, COMPLETE, TIMES]
+        let is_note = [RESULT, DEPENDS, REFILL, SNAPSHOT, COMPLETE, TIMES, WITHHELD]
             .iter()
             .any(|note| note.id == record.kind);
         return is_note.then_some(Weight::Passing);

@@ -36,6 +36,7 @@ pub struct Recipe {
     kernels: OnceCell<Rc<[source::Kernel]>>,
     order_matters: OnceCell<source::OrderMatters>,
     has_variables: OnceCell<bool>,
+    triples: OnceCell<Triples>,
 }
 
 /// Two are equal if they build the same program.
@@ -58,6 +59,13 @@ pub enum Code {
     Il(Vec<u8>),
     BuiltIn(Vec<u8>),
     Linked(Vec<Rc<Recipe>>),
+}
+
+/// What a source does with vectors of three: names their types, or stores them with no padding.
+#[derive(Clone, Copy, Default)]
+struct Triples {
+    are_named: bool,
+    are_packed: bool,
 }
 
 /// Recipes that refer to each other further than this are not followed.
@@ -91,6 +99,7 @@ impl Recipe {
             kernels: OnceCell::new(),
             order_matters: OnceCell::new(),
             has_variables: OnceCell::new(),
+            triples: OnceCell::new(),
         }
     }
 
@@ -148,6 +157,33 @@ impl Recipe {
             }
             Code::Binaries(_, Some(origin)) => origin.only_loads(name),
             _ => false,
+        }
+    }
+
+    fn triples(&self) -> Triples {
+        *self.triples.get_or_init(|| match &*self.code {
+            Code::Source(text) => {
+                let texts =
+                    || self.headers.iter().map(|header| &header.text[..]).chain([&text[..]]);
+                let has =
+                    |word: &[u8]| texts().any(|it| it.windows(word.len()).any(|it| it == word));
+                Triples { are_named: has(b"float3") || has(b"int3"), are_packed: has(b"vstore3") }
+            }
+            Code::Binaries(_, Some(origin)) => origin.triples(),
+            Code::Linked(parts) => Triples {
+                are_named: parts.iter().any(|part| part.triples().are_named),
+                are_packed: parts.iter().any(|part| part.triples().are_packed),
+            },
+            _ => Triples::default(),
+        })
+    }
+
+    /// Whether the fourth lanes behind a parameter are sure to be padding, if they may be. `pointee` is
+    /// `None` for a struct, whose members are not known.
+    pub fn pads(&self, pointee: Option<(super::Element, usize)>) -> Option<bool> {
+        match pointee {
+            Some((_, lanes)) => (lanes == 3).then(|| !self.triples().are_packed),
+            None => self.triples().are_named.then_some(false),
         }
     }
 
@@ -275,6 +311,7 @@ impl Call {
             kernels: OnceCell::new(),
             order_matters: OnceCell::new(),
             has_variables: OnceCell::new(),
+            triples: OnceCell::new(),
         })
     }
 

@@ -122,12 +122,14 @@ impl Window {
         if data.len() != self.region.size() {
             return Err(MissingContents::Damaged);
         }
+        let mut holes = &holes[..];
         for index in 0..self.blocks() {
             let mut block = contents.block(data, index)?;
             pointers.to_real(&mut block, self.region.start);
             let (start, mut done) = (index * BLOCK_LEN as u64, 0);
             for piece in like.pieces(start..start + block.len() as u64) {
                 let mut at = piece.start;
+                holes = &holes[holes.iter().take_while(|hole| hole.end <= at).count()..];
                 let end = piece.end..piece.end;
                 for hole in holes.iter().take_while(|hole| hole.start < piece.end).chain([&end]) {
                     let run = block.get(

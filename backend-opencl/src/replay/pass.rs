@@ -223,6 +223,7 @@ impl<'a> Pass<'a> {
         let outcome = match name {
             _ if name == schema::RESULT.name => self.result(ticket, record),
             _ if name == schema::SNAPSHOT.name => self.snapshot(ticket, record),
+            _ if name == schema::WITHHELD.name => self.withheld(ticket, record),
             _ if name == schema::REFILL.name => self.refill(ticket, record.data(1)),
             _ if name == schema::EFFECT.name => self.effect_seen(ticket, record),
             _ if name == schema::COMPLETE.name => {

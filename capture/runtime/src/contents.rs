@@ -1,5 +1,7 @@
 //! Puts memory on the tape: hash first, and copy only the blocks not sent before.
 
+use alloc::vec;
+use core::cell::Cell;
 use core::sync::atomic::{AtomicU64, Ordering::*};
 
 use gputape_core::builtin;
@@ -8,7 +10,7 @@ use gputape_core::record::Data;
 use zerocopy::IntoBytes;
 
 use crate::sys::{Errno, Mapping};
-use crate::{Thread, flight};
+use crate::{Thread, crew, flight, samples};
 
 /// Contents up to this size cost less in the record than as a block.
 const INLINE_LEN: usize = 256;
@@ -19,15 +21,53 @@ pub enum Keep {
     Bytes,
     /// Only the hash of each block.
     Hashes,
+    /// The same, for bytes that may not be the program's. They leave no [samples].
+    HashesOfUnknown,
 }
 
 /// Where contents come from.
+#[derive(Clone, Copy)]
 pub enum Source<'a> {
     /// Memory that nothing changes meanwhile.
     Steady(&'a [u8]),
-    /// This many bytes, of which the function copies out the part at an offset. Each block is
-    /// hashed from the copy, so its name is right even if the original changes.
+    /// Memory that may change. Each block is hashed as it is copied, so its name is right even then.
+    Changing(Readable),
+    /// This many bytes, of which the function copies out the part at an offset.
     Copied(u64, &'a dyn Fn(u64, &mut [u8])),
+}
+
+/// An address and a length.
+#[derive(Clone, Copy)]
+pub struct Readable(u64, u64);
+
+impl Source<'_> {
+    /// # Safety
+    /// The memory is readable for as long as the source is used.
+    pub unsafe fn changing(start: u64, len: u64) -> Source<'static> {
+        Source::Changing(Readable(start, len))
+    }
+
+    fn len(&self) -> u64 {
+        match *self {
+            Source::Steady(bytes) => bytes.len() as u64,
+            Source::Changing(Readable(_, len)) | Source::Copied(len, _) => len,
+        }
+    }
+}
+
+/// A source and the hashes of its blocks, each of which one thread of the [`crew`] fills in.
+struct Shared<'a>(Source<'a>, &'a [Cell<Hash>]);
+
+// SAFETY: the crew gives each index to one thread, and never gets a source that is a function.
+unsafe impl Sync for Shared<'_> {}
+
+impl Shared<'_> {
+    fn fill(&self, thread: &Thread, index: usize, keep: Keep) {
+        let leaf = &self.1[index];
+        if leaf.get() == Hash::default() || keep == Keep::Bytes && !thread.has_sent(leaf.get()) {
+            leaf.set(thread.leaf(self.0, (index * BLOCK_LEN) as u64, keep));
+        }
+    }
 }
 
 impl Thread {
@@ -43,64 +83,117 @@ impl Thread {
 
     /// Sends the blocks of `source` that are to be kept, and returns the value that names them.
     pub fn contents(&self, source: Source, keep: Keep) -> Data<'static> {
-        let (len, scratch) = match source {
-            Source::Steady(bytes) => (bytes.len() as u64, None),
-            Source::Copied(len, _) => {
-                let scratch = self.scratch.take().or_else(|| Mapping::anonymous(BLOCK_LEN).ok());
-                if scratch.is_none() {
-                    let control = &self.process.control;
-                    control.cut(Errno(libc::ENOMEM), control.ticket.load(Relaxed));
-                    return Data::Unreadable(len);
-                }
-                (len, scratch)
+        match (source.len() as usize).div_ceil(BLOCK_LEN) {
+            0 | 1 => self.contents_by_leaves(source, keep, &mut [Hash::default()]),
+            count => self.contents_by_leaves(source, keep, &mut vec![Hash::default(); count]),
+        }
+    }
+
+    /// The same, with room for the hash of each block. A block whose hash is already there is not read.
+    pub fn contents_by_leaves(
+        &self,
+        source: Source,
+        keep: Keep,
+        leaves: &mut [Hash],
+    ) -> Data<'static> {
+        let unread = leaves.iter().filter(|leaf| **leaf == Hash::default()).count();
+        let shared = Shared(source, Cell::from_mut(leaves).as_slice_of_cells());
+        let (count, fill) =
+            (shared.1.len(), |thread: &Thread, index| shared.fill(thread, index, keep));
+        if unread < crew::WORTH_SHARING || matches!(source, Source::Copied(..)) {
+            (0..count).for_each(|index| fill(self, index));
+        } else {
+            crew::share(self, count, &fill);
+        }
+        match self.join(source.len(), leaves) {
+            Data::Stored(len, hash) if keep != Keep::Bytes => Data::Digest(len, hash),
+            stored => stored,
+        }
+    }
+
+    /// The value that names `len` bytes, whose blocks have these hashes and have been sent.
+    pub fn join(&self, len: u64, leaves: &[Hash]) -> Data<'static> {
+        Data::Stored(len, content::build(len, &mut Lists(self, leaves)))
+    }
+
+    fn leaf(&self, source: Source, offset: u64, keep: Keep) -> Hash {
+        let len = (source.len() - offset).min(BLOCK_LEN as u64) as usize;
+        let take = |hash, block: &[u8]| {
+            if keep != Keep::HashesOfUnknown && !matches!(source, Source::Copied(..)) {
+                samples::remember(block);
             }
+            if keep == Keep::Bytes {
+                self.send(hash, block);
+            }
+            hash
         };
-        let buffer = scratch.as_ref().map_or(&mut [][..], |scratch| {
-            // SAFETY: the mapping has that size, and taking it from the cell made it ours alone.
-            unsafe { core::slice::from_raw_parts_mut(scratch.start().as_ptr(), BLOCK_LEN) }
-        });
-        let hash = content::build(len, &mut Sender { thread: self, source, keep, buffer });
-        if scratch.is_some() {
-            self.scratch.set(scratch);
+        if let Source::Steady(bytes) = source {
+            let block = &bytes[offset as usize..][..len];
+            return take(Hash::of(block), block);
         }
-        if keep == Keep::Bytes { Data::Stored(len, hash) } else { Data::Digest(len, hash) }
-    }
-
-    fn send(&self, hash: Hash, block: &[u8]) {
-        let sent = &self.process.sent;
-        if !sent.contains(hash) {
-            self.note(builtin::BLOCK.id, &[hash.as_bytes().into(), block.into()]);
-            // Only now may another thread rely on the block's being in a lane.
-            sent.insert(hash);
+        if let Source::Changing(Readable(start, _)) = source
+            && keep != Keep::Bytes
+        {
+            // SAFETY: whoever made the source vouched for the memory. A hash of bytes that change
+            // meanwhile is as good as one of a torn copy.
+            let block = unsafe { core::slice::from_raw_parts((start + offset) as *const u8, len) };
+            return take(Hash::of(block), block);
         }
-    }
-}
-
-struct Sender<'a> {
-    thread: &'a Thread,
-    source: Source<'a>,
-    keep: Keep,
-    buffer: &'a mut [u8],
-}
-
-impl Builder for Sender<'_> {
-    fn leaf(&mut self, offset: u64, len: usize) -> Hash {
-        let block = match self.source {
-            Source::Steady(bytes) => &bytes[offset as usize..][..len],
+        let Some(scratch) = self.scratch.take().or_else(|| Mapping::anonymous(BLOCK_LEN).ok())
+        else {
+            let control = &self.process.control;
+            control.cut(Errno(libc::ENOMEM), control.ticket.load(Relaxed));
+            return Hash::default();
+        };
+        // SAFETY: the mapping has that size, and taking it from the cell made it ours alone.
+        let block = unsafe { core::slice::from_raw_parts_mut(scratch.start().as_ptr(), len) };
+        let hash = match source {
+            // SAFETY: whoever made the source vouched for the memory.
+            Source::Changing(Readable(start, _)) => unsafe {
+                Hash::of_copy((start + offset) as *const u8, block)
+            },
             Source::Copied(_, copy) => {
-                copy(offset, &mut self.buffer[..len]);
-                &self.buffer[..len]
+                copy(offset, block);
+                Hash::of(block)
             }
+            Source::Steady(_) => Hash::default(),
         };
-        let hash = Hash::of(block);
-        if self.keep == Keep::Bytes {
-            self.thread.send(hash, block);
-        }
+        take(hash, block);
+        self.scratch.set(Some(scratch));
         hash
     }
 
+    /// Whether the tape is known to have a block.
+    pub fn has_sent(&self, hash: Hash) -> bool {
+        self.process.sent.contains(hash)
+    }
+
+    /// Puts one block on the tape, and returns its hash.
+    pub fn send_block(&self, block: &[u8]) -> Hash {
+        let hash = Hash::of(block);
+        self.send(hash, block);
+        hash
+    }
+
+    fn send(&self, hash: Hash, block: &[u8]) {
+        if !self.has_sent(hash) {
+            self.note(builtin::BLOCK.id, &[hash.as_bytes().into(), block.into()]);
+            // Only now may another thread rely on the block's being in a lane.
+            self.process.sent.insert(hash);
+        }
+    }
+}
+
+/// Sends the lists of a tree whose leaves are known.
+struct Lists<'a>(&'a Thread, &'a [Hash]);
+
+impl Builder for Lists<'_> {
+    fn leaf(&mut self, offset: u64, _: usize) -> Hash {
+        self.1[offset as usize / BLOCK_LEN]
+    }
+
     fn list(&mut self, hash: Hash, block: &[u8]) {
-        self.thread.send(hash, block);
+        self.0.send(hash, block);
     }
 }
 

@@ -86,6 +86,11 @@ impl Lane {
         LaneFile::map(file, true)
     }
 
+    #[inline(always)]
+    pub fn position(&self) -> u32 {
+        self.producer.position()
+    }
+
     /// Writes a record, however long it takes to find room.
     #[inline(always)]
     pub fn push(

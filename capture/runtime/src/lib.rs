@@ -9,6 +9,7 @@ extern crate alloc;
 
 pub mod clock;
 mod contents;
+mod crew;
 pub mod flight;
 pub mod fork_handlers;
 mod lane;
@@ -20,12 +21,14 @@ pub mod map;
 pub mod missed;
 mod probe;
 mod process;
+pub mod samples;
 mod settings;
 pub mod shared;
 mod spare;
 pub mod sys;
 mod thread;
 pub mod window;
+pub mod written;
 
 pub use contents::{Keep, Source};
 pub use lock::Lock;

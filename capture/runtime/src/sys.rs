@@ -67,6 +67,10 @@ impl File {
         .map(|descriptor| File(descriptor as c_int))
     }
 
+    pub fn descriptor(&self) -> c_int {
+        self.0
+    }
+
     /// The file's size, or `None` if it is not a regular file.
     #[inline(never)]
     pub fn size(&self) -> Option<u64> {

@@ -7,7 +7,7 @@ use core::ptr;
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::*};
 
 use gputape_core::builtin;
-use gputape_core::record::{Payload, Phase, Stamp, Value};
+use gputape_core::record::{Payload, Phase, Stamp, Value, Words};
 
 use crate::lane::Lane;
 use crate::probe::ReadablePages;
@@ -18,6 +18,11 @@ use crate::{flight, local};
 
 /// Shorter waits for room are added up, and reported together.
 const STALL_TO_REPORT_NANOSECONDS: u64 = 1_000_000;
+
+/// After a [brief call](Thread::brief_call) of fewer ticks than this, so many are not timed. That makes one
+/// in 31, so a short loop does not always have the same call timed.
+const BRIEF_TICKS: u64 = 512;
+const UNTIMED_CALLS: u8 = 30;
 
 /// Every `Thread` ever made. They are never freed: a new thread takes over an ended one's lane.
 static THREADS: AtomicPtr<Thread> = AtomicPtr::new(ptr::null_mut());
@@ -46,6 +51,7 @@ pub struct Thread {
     lane: UnsafeCell<Option<Lane>>,
     /// Whether the lane has been told which thread this is.
     introduced: Cell<bool>,
+    untimed: Cell<u8>,
     usual_signals: Cell<u64>,
     errno: Cell<*mut c_int>,
     // Other threads touch only the fields below.
@@ -102,6 +108,7 @@ impl Thread {
             pages: ReadablePages::new(),
             lane: None.into(),
             introduced: false.into(),
+            untimed: 0.into(),
             usual_signals: 0.into(),
             errno: ptr::null_mut::<c_int>().into(),
             taken: true.into(),
@@ -152,6 +159,42 @@ impl Thread {
         self.record(kind, Phase::Exit, values);
     }
 
+    /// Records a call that `run` makes and that gives only a word, with fewer slow steps than
+    /// [`Thread::entry`] and [`Thread::exit`]. No later call may depend on when it ended.
+    ///
+    /// The exit follows its entry directly in the order. Where reading the clock takes longer than such
+    /// calls have lately, most exits also get their entry's time.
+    #[inline(always)]
+    pub fn brief_call(&self, kind: u16, values: &impl Payload, run: impl FnOnce() -> u64) -> u64 {
+        if self.control.flight.is_on() {
+            self.entry(kind, values);
+            let result = run();
+            self.exit(kind, &Words([result]));
+            return result;
+        }
+        let entry = self.stamp(Phase::Entry);
+        self.push(kind, Phase::Entry, entry, values);
+        let position = self.position();
+        let result = run();
+        let mut exit = Stamp { ticket: entry.ticket + 1, ..entry };
+        if self.untimed.get() == 0 || self.position() != position {
+            exit = self.stamp(Phase::Exit);
+            let is_brief =
+                cfg!(target_arch = "x86_64") && exit.time.wrapping_sub(entry.time) < BRIEF_TICKS;
+            self.untimed.set(if is_brief { UNTIMED_CALLS } else { 0 });
+        } else {
+            self.untimed.set(self.untimed.get() - 1);
+        }
+        self.push(kind, Phase::Exit, exit, &Words([result]));
+        result
+    }
+
+    #[inline(always)]
+    fn position(&self) -> Option<u32> {
+        // SAFETY: as in `push`.
+        unsafe { &*self.lane.get() }.as_ref().map(Lane::position)
+    }
+
     pub fn note(&self, kind: u16, values: &[Value]) {
         self.numbered_note(kind, values);
     }
@@ -177,6 +220,13 @@ impl Thread {
 
     #[inline(always)]
     pub(crate) fn write(&self, kind: u16, phase: Phase, values: &(impl Payload + ?Sized)) -> u64 {
+        let stamp = self.stamp(phase);
+        self.push(kind, phase, stamp, values);
+        stamp.ticket
+    }
+
+    #[inline(always)]
+    fn stamp(&self, phase: Phase) -> Stamp {
         let control = self.control;
         if !self.introduced.get() {
             self.introduce();
@@ -187,38 +237,34 @@ impl Thread {
             Phase::Exit => control.ticket.load(Relaxed),
             _ => control.ticket.fetch_add(1, Relaxed),
         };
-        let stamp = Stamp { ticket, time: control.clock().ticks() };
+        Stamp { ticket, time: control.clock().ticks() }
+    }
+
+    #[inline(always)]
+    fn push(&self, kind: u16, phase: Phase, stamp: Stamp, values: &(impl Payload + ?Sized)) {
         // SAFETY: only the thread that has taken `self` gets here, and nothing below re-enters.
-        let Some(lane) = (unsafe { &mut *self.lane.get() }) else { return ticket };
+        let Some(lane) = (unsafe { &mut *self.lane.get() }) else { return };
         if let Err(errno) = lane.push(self.process, kind, phase, stamp, values) {
             // An exit comes before the entry that holds its ticket, so the cut must too.
-            control.cut(errno, ticket.saturating_sub((phase == Phase::Exit).into()));
+            self.control.cut(errno, stamp.ticket.saturating_sub((phase == Phase::Exit).into()));
         } else if lane.stalled >= STALL_TO_REPORT_NANOSECONDS {
             let stalled = core::mem::take(&mut lane.stalled);
             self.note(builtin::STALL.id, &[stalled.into()]);
         }
-        ticket
     }
 
     #[cold]
     fn introduce(&self) {
         self.introduced.set(true);
         let control = &self.process.control;
-        // SAFETY: as in `write`; the borrow ends before the notes below.
-        let slot = unsafe { &mut *self.lane.get() };
-        if slot.is_none() {
-            let ticket = control.ticket.load(Relaxed);
-            let lane = match Lane::create(self.process) {
-                Ok(lane) => lane,
-                // A forked child that has become another user is left out, as after an exec.
-                Err(errno @ Errno(libc::EACCES)) if self.process.lanes.load(Relaxed) == 0 => {
-                    return drop(process::complain(crate::shared::PARTS_VARIABLE, errno));
-                }
-                Err(errno) => return control.cut(errno, ticket),
-            };
-            let mapping = slot.insert(lane).file.mapping();
-            self.mapped[1].store(mapping.size(), Relaxed);
-            self.mapped[0].store(mapping.start().as_ptr() as usize, Release);
+        let ticket = control.ticket.load(Relaxed);
+        match self.make_lane() {
+            Ok(()) => {}
+            // A forked child that has become another user is left out, as after an exec.
+            Err(errno @ Errno(libc::EACCES)) if self.process.lanes.load(Relaxed) == 0 => {
+                return drop(process::complain(crate::shared::PARTS_VARIABLE, errno));
+            }
+            Err(errno) => return control.cut(errno, ticket),
         }
         let (number, forked_from) = self.process.number();
         // SAFETY: no arguments.
@@ -231,6 +277,17 @@ impl Thread {
                 &[u64::from(parent).into(), self.store(&command).into(), forked_at.into()],
             );
         }
+    }
+
+    pub(crate) fn make_lane(&self) -> Result<(), Errno> {
+        // SAFETY: as in `push`.
+        let slot = unsafe { &mut *self.lane.get() };
+        if slot.is_none() {
+            let mapping = slot.insert(Lane::create(self.process)?).file.mapping();
+            self.mapped[1].store(mapping.size(), Relaxed);
+            self.mapped[0].store(mapping.start().as_ptr() as usize, Release);
+        }
+        Ok(())
     }
 
     /// With `--sync`, returns once all that this process has recorded would survive a reboot.
@@ -264,6 +321,8 @@ pub(crate) unsafe extern "C" fn ended(thread: *mut c_void) {
 
 /// Lets go of the parent's lanes in the child of a fork.
 pub(crate) fn forked() {
+    crate::crew::forked();
+    crate::written::forked();
     let current = local::get().cast::<Thread>();
     for thread in all() {
         // SAFETY: the child has one thread, and it is in `fork`, not in `write`. A lane that is not

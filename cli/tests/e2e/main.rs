@@ -40,6 +40,7 @@ mod real_programs;
 mod record;
 mod released_tapes;
 mod runtime;
+mod shared_memory;
 mod subtle_faults;
 mod trim;
 mod trusted;

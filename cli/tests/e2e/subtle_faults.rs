@@ -18,7 +18,8 @@ fn an_uninitialised_element_hides_no_wrong_one() {
     let lab = recorded("all_but_one");
     line_with(&lab.replay(&["--build-options", "-DFAULT=1"]).run().exits(1).stdout, &["DIFFERS"]);
     lab.gputape(&["export", TAPE, "--to", "c", "-o", "c"]).run().ok();
-    lab.make("c").run().ok();
+    // That depends on whether a pass can reproduce the element that is never written.
+    assert!([0, 3].contains(&lab.make("c").run().status));
     let faulty = lab.make("c").args(["--options", "=-DFAULT=1"]).run().exits(1);
     assert_contains(&faulty.stdout, &["element 1 is 6, not 5 (63 differ)"]);
     lab.make("c").args(["--tolerance", "near"]).run().exits(2);

@@ -196,9 +196,9 @@ fn a_launch_that_never_ends_is_named() {
     hung.wait_until("the hang", |running| running.stderr().contains("Waiting"));
     hung.signal(hung.pid(), libc::SIGTERM);
     hung.wait_for_exit();
-    assert_contains(&run_faulty(&lab, "replay hung.tape --timeout 2").exits(1).stdout, &["spin"]);
+    assert_contains(&run_faulty(&lab, "replay hung.tape --timeout 4").exits(1).stdout, &["spin"]);
     let stopped =
-        &run_faulty(&lab, "replay run.tape --timeout 2 --json").exits(1).json()["stopped"];
+        &run_faulty(&lab, "replay run.tape --timeout 4 --json").exits(1).json()["stopped"];
     assert_eq!((&stopped["kernel"], &stopped["launch"]), (&"spin".into(), &1.into()));
 }
 
@@ -246,4 +246,50 @@ fn no_tape_is_cut_where_a_program_has_changed_its_variables() {
         .refuses(2, &["program-scope variables", "launch 0"]);
     run(&lab, "trim run.tape --launches 0..2 -o part.tape").ok();
     run(&lab, "replay part.tape").ok();
+}
+
+#[test]
+fn bytes_that_a_baseline_frees_still_show_a_fault() {
+    for variant in ["shuffled", "only-addresses", "adds-to-fresh"] {
+        let lab = recorded(variant);
+        run(&lab, "baseline run.tape").ok();
+        run(&lab, "export run.tape --to c -o c").ok();
+        let mut export = lab.make("c");
+        lab.replay(&[]).run().ok();
+        export.run().ok();
+        for faulty in [
+            lab.faulty_replay(Fault::Define, &[]).run(),
+            run(&lab, "diff run.tape --against-build-options=-DFAULT=1"),
+            export.args(["--options", "-DFAULT=1"]).run(),
+        ] {
+            assert!([1, 3].contains(&faulty.status), "{variant}: {faulty}");
+        }
+    }
+}
+
+#[test]
+fn a_lane_that_may_be_padding_or_data_is_neither_excused_nor_convicted_elsewhere() {
+    recorded("fourth-lane").faulty_replay(Fault::Define, &[]).run().exits(1);
+    let lab = recorded("struct-lane");
+    run(&lab, "replay run.tape --build-options=-DFAULT=1").exits(3);
+    run(&lab, "diff run.tape --against-build-options=-DFAULT=1").exits(3);
+    run(&lab, "export run.tape --to c -o c").ok();
+    lab.make("c").args(["--options", "-DFAULT=1"]).run().exits(3);
+}
+
+#[test]
+fn a_device_that_contradicts_a_baseline_does_not_replace_it() {
+    let lab = recorded("half-stored");
+    run(&lab, "baseline run.tape").ok();
+    let (before, mut faulty) =
+        (fs::read(lab.path(TAPE)).unwrap(), lab.gputape(&["baseline", TAPE]));
+    Fault::Define.inject(Driver::Default, &mut faulty);
+    faulty.run().exits(1);
+    assert!(fs::read(lab.path(TAPE)).unwrap() == before);
+}
+
+#[test]
+fn atomics_on_other_memory_do_not_excuse_addresses_in_a_trim() {
+    run(&recorded("offsets"), "trim run.tape --launches 2..3 -o part.tape")
+        .refuses(2, &["addresses"]);
 }

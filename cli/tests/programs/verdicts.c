@@ -91,6 +91,25 @@ int main(void) {
         once(KERNEL("global float *o", "o[I] = (I & 1 ? 1024.0f : 0) + FAULT * 2e-4f;"), SMALL, SMALL, 1);
     } else if (is("append")) {
         once(KERNEL("global uint *o", "o[1 + atomic_inc(o)] = I + FAULT;"), LARGE / 2, LARGE, 0);
+    } else if (is("shuffled")) { /* Its order changes with the buffer's address, so no element is steady. */
+        once(KERNEL("global uint *o", "o[(I + ((size_t)o >> 7) % 1021) % 1024] = I + FAULT + atomic_xchg(o + 1024, 0);"), SMALL, SMALL + 1, 0);
+    } else if (is("only-addresses")) {
+        once(KERNEL("global ulong *o", "if (!FAULT) o[I] = (ulong)(o + I);"), SMALL / 2, SMALL, 1);
+    } else if (is("adds-to-fresh")) {
+        cl_mem memory = fresh_zeros(SMALL * 4);
+        apply(KERNEL("global uint *o", "o[I] += I + 1 + FAULT;"), memory, SMALL);
+        fetch(memory, SMALL);
+    } else if (is("fourth-lane")) { /* A later kernel takes four floats for a vector of three, and writes nothing. */
+        cl_mem memory = empty_buffer(SMALL * 4);
+        apply(KERNEL("global float4 *o", "o[I] = (float4)(I, 1, 2, 3 + FAULT);"), memory, SMALL / 4);
+        apply(KERNEL("global float3 *o", "if (o[I].x < 0) o[I] = 0;"), memory, SMALL / 4);
+        fetch(memory, SMALL);
+    } else if (is("struct-lane")) { /* Its "fault" is only in the padding of a member. */
+        once(kernel_from(PRELUDE "typedef struct { float3 at; } ray;\n"
+                                 "kernel void k(global ray *o) { ((global float4 *)o)[I] = (float4)(I, 1, 2, FAULT); }", "k"),
+             SMALL / 4, SMALL, 1);
+    } else if (is("half-stored")) {
+        once(KERNEL("global uint *o", "if (!FAULT || I < 512) o[I] = I + 1;"), SMALL, SMALL, 1);
     } else if (is("histogram")) {
         once(KERNEL("global uint *o", "atomic_add(o + I % 7, 1 + FAULT);"), LARGE, SMALL, 0);
     } else if (is("float3")) {
@@ -125,6 +144,12 @@ int main(void) {
         apply(quick, memory, 1);
         apply(kernel_from(PRELUDE "kernel void spin(global volatile uint *o) { while (FAULT && !o[0]); }", "spin"), memory, 1);
         apply(quick, memory, 1);
+        fetch(memory, SMALL);
+    } else if (is("offsets")) { /* It only computes with stored addresses, after atomics on other memory. */
+        cl_mem memory = buffer_of(host, SMALL * 4);
+        apply(KERNEL("global uint *o", "o[1 + atomic_inc(o)] = 1;"), buffer_of(host, SMALL * 4), 8);
+        apply(KERNEL("global ulong *o", "o[0] = (ulong)(o + 1);"), memory, 1);
+        apply(KERNEL("global ulong *o", "o[0] -= (ulong)o;"), memory, 1);
         fetch(memory, SMALL);
     } else if (is("pointers")) { /* The second launch follows an address that the first has stored. */
         cl_mem memory = buffer_of(host, SMALL * 4);

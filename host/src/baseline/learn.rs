@@ -56,6 +56,17 @@ pub fn learn(
     court: &mut Court,
     [out, spool]: [File; 2],
 ) -> Result<Learned, Error> {
+    // The results that an earlier baseline does not list were just as recorded in every pass.
+    if let Ok(Some(old)) = Baseline::of(tape) {
+        let job = Job { checking: Checking::On, ..job.clone() };
+        let hearing = Trial::new(tape, &job, court).hear()?;
+        let steady =
+            hearing.judge.rulings().filter(|it| !old.results.contains_key(&it.0.subject.key));
+        let findings = hearing.findings_of(tape, &job, steady);
+        if findings.verdict == Some(Verdict::Differ) {
+            return Ok(Learned { findings, free: 0, racing: 0, unconfirmed: 0 });
+        }
+    }
     let job = Job { checking: Checking::Learn, ..job.clone() };
     let mut spool = Spool { file: spool, len: 0, blocks: HashMap::new() };
     let mut keep = |block: &[u8]| spool.add(block).map(drop);

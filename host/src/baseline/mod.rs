@@ -13,6 +13,7 @@ use crate::judge::Allowance;
 
 const RACES: u64 = 1;
 const IS_FREE: u64 = 2;
+const KEEPS_VALUES: u64 = 4;
 
 /// A result that it does not list was steady, and as recorded. The tape has blocks for its bytes.
 #[derive(Default)]
@@ -42,12 +43,17 @@ impl Baseline {
             bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
         let (mut rest, mut baseline) = (&words[..], Baseline::default());
         while !rest.is_empty() {
-            let (&[ticket, part, flags, spread, count], after) = rest.split_first_chunk()?;
+            let (&[ticket, part, flags, spread, values, count], after) =
+                rest.split_first_chunk()?;
             let (pieces, after) =
                 after.split_at_checked(usize::try_from(count).ok()?.checked_mul(5)?)?;
             let piece = |&[offset, a, b, c, d]: &[u64; 5]| (offset, [Hash([a, b]), Hash([c, d])]);
             let entry = Entry {
-                allowance: Allowance { races: flags & RACES != 0, spread: f64::from_bits(spread) },
+                allowance: Allowance {
+                    races: flags & RACES != 0,
+                    spread: f64::from_bits(spread),
+                    values: (flags & KEEPS_VALUES != 0).then_some(values),
+                },
                 is_free: flags & IS_FREE != 0,
                 pieces: pieces.as_chunks().0.iter().map(piece).collect(),
             };
@@ -60,12 +66,15 @@ impl Baseline {
     fn to_bytes(&self) -> Vec<u8> {
         let mut words = Vec::new();
         for (key, Entry { allowance, is_free, pieces }) in &self.results {
-            let flags = u64::from(allowance.races) * RACES + u64::from(*is_free) * IS_FREE;
+            let flags = u64::from(allowance.races) * RACES
+                + u64::from(*is_free) * IS_FREE
+                + u64::from(allowance.values.is_some()) * KEEPS_VALUES;
             words.extend([
                 key.ticket,
                 key.part,
                 flags,
                 allowance.spread.to_bits(),
+                allowance.values.unwrap_or(0),
                 pieces.len() as u64,
             ]);
             words.extend(

@@ -4,12 +4,12 @@ use std::rc::Rc;
 
 use gputape_core::content::Hash;
 use gputape_core::schema::Format;
-use gputape_engine::{Conditions, Piece, Recorded, Subject};
+use gputape_engine::{Conditions, Element, Piece, Recorded, Subject};
 
 use crate::judge::numbers::bits;
 use crate::judge::{
     Comparison, Doubt, Gap, Lesson, Library, POISON, Ruler, Rules, Ruling, Sighting, Suspect,
-    Tolerance, excuse, mark,
+    Tolerance, excuse, mark, sum_of_values,
 };
 
 pub type Bytes = Rc<Vec<u8>>;
@@ -111,15 +111,42 @@ impl Dispute {
             tolerance: self.tolerance,
             has_reference: true,
             has_baseline,
+            can_fill: true,
             ..Rules::default()
         };
         let runs = |side: usize| self.runs[side].iter().map(|bytes| (POISON[0], &bytes[..]));
         let witness = self.witness.iter().map(|bytes| (POISON[1], &bytes[..]));
         let lesson = self.suspect(None, runs(0).chain(witness)).learn(&rules);
         match self.suspect(lesson.as_ref(), runs(1)).rule(&rules) {
-            Ruling::Matches if self.has_extra_store() => Ruling::Doubt(Doubt::Uninitialised),
+            Ruling::Matches if self.has_extra_store() || self.is_computed_otherwise() => {
+                Ruling::Doubt(Doubt::Uninitialised)
+            }
+            Ruling::Matches if self.has_other_values() => Ruling::Doubt(Doubt::Order),
             ruling => ruling,
         }
+    }
+
+    /// Whether the reference's runs differ only in the order of their values, and the other side has others.
+    fn has_other_values(&self) -> bool {
+        let ruler = Ruler::new(&self.subject.history, self.tolerance, 0.0);
+        let sum = |bytes: &Bytes| sum_of_values(&ruler, bytes);
+        let ([reference, against], first) = (&self.runs, sum(&self.runs[0][0]));
+        let is_reordered = self.racing_side() == Some(0)
+            || self.witness.as_ref().is_some_and(|witness| sum_of_values(&ruler, witness) == first);
+        is_reordered
+            && !ruler.has_tolerance()
+            && reference.iter().all(|run| sum(run) == first)
+            && against.iter().any(|run| sum(run) != first)
+    }
+
+    /// Whether bytes that only the witness has freed are numbers, and so rest on the fill, which both sides
+    /// share. An integer that is wide enough may be an address.
+    fn is_computed_otherwise(&self) -> bool {
+        let is_number = |it: Element| it.size < 8 || it.format == Format::Float;
+        self.subject.history.element.is_some_and(is_number)
+            && !self.subject.history.order_matters
+            && self.racing_side().is_none()
+            && self.gap.rounding.is_none()
     }
 
     /// Whether the other side stored a number that the reference did not. Unlike a struct, a number has no padding.

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use gputape_backend_opencl::replay::title;
 use gputape_backend_opencl::script::lockstep::{Reply, Request, When, is_compared, place_of};
-use gputape_backend_opencl::script::{Access, Action, Script, Step, Use, element_of};
+use gputape_backend_opencl::script::{self, Access, Action, Script, Step, Use, element_of};
 use gputape_engine::{History, Subject};
 
 use super::dispute::Dispute;
@@ -304,12 +304,13 @@ fn subject(script: &Script, step: &Step, used: &Use) -> Subject {
     };
     let parameter =
         used.argument.and_then(|index| script.kernels[launch.kernel].parameters.get(index));
+    let recipe = &script.programs[script.kernels[launch.kernel].program].recipe;
+    let is_buffer = !matches!(script[used.memory].kind, script::Kind::Image(..));
+    let pads = parameter.filter(|_| is_buffer).and_then(|it| recipe.pads(it.pointee()));
     let history = History {
         element: element_of(&script[used.memory], used.element),
-        padded_from: parameter
-            .and_then(|it| it.pointee())
-            .filter(|(_, lanes)| *lanes == 3)
-            .map(|_| 0),
+        padded_from: (pads == Some(true)).then_some(0),
+        maybe_padded_from: (pads == Some(false)).then_some(0),
         order_matters: script.order_matters(launch),
         ..History::default()
     };

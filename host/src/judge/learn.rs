@@ -1,10 +1,10 @@
 //! Learns from the passes of a trusted device which bytes of a result are free to vary.
 
-use super::elements::{Behaviour, wrong_elements};
+use super::elements::{Behaviour, Sample, wrong_elements};
 use super::numbers::rounding;
 use super::ruler::mark;
 use super::sighting::Allowance;
-use super::{Rules, Suspect};
+use super::{POISON, Rules, Suspect};
 
 #[derive(Default)]
 pub struct Lesson {
@@ -27,6 +27,7 @@ impl Suspect {
     /// The recording counts as one more sample. `None` if the judge had no room for the others.
     pub fn learn(&self, rules: &Rules) -> Option<Lesson> {
         let (ruler, mut lesson, mut unwritten) = (self.ruler(rules), Lesson::default(), 0);
+        let mut from_fill = Vec::new();
         for (&offset, piece) in &self.pieces {
             let first = || piece.versions.iter().flatten().next()?.bytes.as_deref();
             let right = piece.expected.bytes.as_deref().or_else(first)?;
@@ -56,12 +57,25 @@ impl Suspect {
                 match spread.filter(|_| by_chance) {
                     Some(spread) => {
                         lesson.allowance.spread = lesson.allowance.spread.max(spread);
-                        marks[at].fill(mark::LOOSE);
+                        marks[at.clone()].fill(mark::LOOSE);
                     }
                     None if self.pairs_words() && by_chance && at.start % 8 == 0 => {
                         marks[at.start..piece.len.min(at.start + 8)].fill(mark::FREE)
                     }
-                    None => marks[at].fill(mark::FREE),
+                    None => {
+                        let holds_fill = |it: &Sample| {
+                            it.conditions.fill.is_some_and(|fill| {
+                                fill != 0 && it.bytes[at.clone()].iter().all(|&byte| byte == fill)
+                            })
+                        };
+                        let is_written = rules.can_fill && !samples.iter().any(holds_fill);
+                        marks[at.clone()].fill(if is_written { mark::WRITTEN } else { mark::FREE });
+                    }
+                }
+                let poisoned = samples.iter().find(|it| it.conditions.fill == Some(POISON[0]));
+                if let Some(sample) = poisoned.filter(|_| wrong.behaviour == Behaviour::FollowsFill)
+                {
+                    from_fill.push((lesson.pieces.len(), at.start, &sample.bytes[at]));
                 }
             }
             // The recording took another order, though nothing shows in which bytes.
@@ -70,6 +84,18 @@ impl Suspect {
             lesson.is_unconfirmed |= !piece.was_right();
             lesson.pieces.push(LearnedPiece { offset, bytes: right.into(), marks });
         }
+        // To free most of a result would leave little to check. The one pass that it then gets has this fill.
+        let len = from_fill.iter().map(|(.., bytes)| bytes.len() as u64).sum::<u64>();
+        if 2 * len > self.subject.size.saturating_sub(unwritten) && !lesson.allowance.races {
+            for (index, start, bytes) in from_fill {
+                let LearnedPiece { bytes: all, marks, .. } = &mut lesson.pieces[index];
+                all[start..][..bytes.len()].copy_from_slice(bytes);
+                marks[start..][..bytes.len()].fill(mark::STEADY);
+            }
+        }
+        let is_permuted =
+            self.values.len() > 2 && self.values.iter().all(|it| *it == self.values[0]);
+        lesson.allowance.values = self.values.first().copied().filter(|_| is_permuted);
         lesson.is_untouched = lesson.is_unconfirmed && unwritten == self.subject.size;
         Some(lesson)
     }

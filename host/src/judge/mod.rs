@@ -25,7 +25,7 @@ use serde::Serialize;
 pub use self::gap::{Bounds, Gap, WrongElement};
 pub use self::learn::{LearnedPiece, Lesson};
 pub use self::ruler::{Likeness, Ruler, excuse, mark};
-pub use self::sighting::{Allowance, Comparison, Library, Look, Sighting};
+pub use self::sighting::{Allowance, Comparison, Library, Look, Sighting, sum_of_values};
 pub use self::suspect::Suspect;
 pub use self::tolerance::{BadTolerance, Tolerance};
 
@@ -92,7 +92,7 @@ impl Ruling {
 pub enum Doubt {
     /// It is within the tolerance as floats, and part of it may be of another type.
     Type,
-    /// The tape has only a hash, which also covers padding.
+    /// It may be wrong only in padding.
     Padding,
     /// It changes with what fresh memory holds.
     Uninitialised,

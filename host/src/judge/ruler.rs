@@ -5,8 +5,8 @@ use std::ops::Range;
 use gputape_core::schema::Format;
 use gputape_engine::{Element, History, Retyped};
 
-use super::Tolerance;
 use super::numbers::{float, looks_like_an_integer};
+use super::{POISON, Tolerance};
 
 /// What a byte is allowed. A baseline stores these values.
 pub mod mark {
@@ -14,6 +14,8 @@ pub mod mark {
     /// It is part of a float that moved by a rounding error on the reference.
     pub const LOOSE: u8 = 1;
     pub const FREE: u8 = 2;
+    /// It is free too, and every pass of the reference wrote it.
+    pub const WRITTEN: u8 = 3;
 }
 
 /// A reference is seen only a few times, so a loose float may move this many times as far as it did there.
@@ -53,6 +55,10 @@ impl Ruler {
         Ruler { element, tolerance: tolerance.filter(|_| is_float(&element)), retyped, spread }
     }
 
+    pub fn has_tolerance(&self) -> bool {
+        self.tolerance.is_some()
+    }
+
     /// The bytes of each element among `len`. The last may be short.
     pub fn elements(&self, len: usize) -> impl Iterator<Item = Range<usize>> + use<> {
         let size = self.element.size;
@@ -67,7 +73,7 @@ impl Ruler {
 
     /// `marks` has one of [`mark`] for each byte, or is empty if all are steady.
     pub fn compare(&self, expected: &[u8], marks: &[u8], got: &[u8]) -> Likeness {
-        let is_free = |at: usize| marks.get(at) == Some(&mark::FREE);
+        let is_free = |at: usize| marks.get(at) >= Some(&mark::FREE);
         if expected == got || (0..got.len()).all(|at| expected[at] == got[at] || is_free(at)) {
             return Likeness::Same;
         }
@@ -115,6 +121,15 @@ impl Ruler {
             _ => false,
         };
         self.compare(first, &[], again) <= Likeness::Tolerated || is_jitter()
+    }
+}
+
+/// Takes the freedom from bytes that the reference always wrote, where eight in a row still hold a poison.
+pub fn hold_to_writing(marks: &mut [u8], got: &[u8]) {
+    for (marks, got) in marks.as_chunks_mut::<8>().0.iter_mut().zip(got.as_chunks::<8>().0) {
+        if *marks == [mark::WRITTEN; 8] && POISON.iter().any(|&fill| *got == [fill; 8]) {
+            *marks = [mark::STEADY; 8];
+        }
     }
 }
 

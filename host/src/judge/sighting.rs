@@ -6,8 +6,8 @@ use gputape_core::content::Hash;
 use gputape_engine::{Piece, Recorded, Subject};
 use serde::{Deserialize, Serialize};
 
-use super::numbers::{bits, magnitude};
-use super::ruler::{Likeness, excuse, mark};
+use super::numbers::magnitude;
+use super::ruler::{Likeness, excuse, hold_to_writing, mark};
 use super::{Ruler, Tolerance};
 
 /// What a reference has shown about a result as a whole.
@@ -17,6 +17,8 @@ pub struct Allowance {
     pub races: bool,
     /// How far its loose floats moved.
     pub spread: f64,
+    /// If it always held the same values and only their order changed, a [sum](sum_of_values) of them.
+    pub values: Option<u64>,
 }
 
 /// What a piece should hold.
@@ -52,6 +54,8 @@ pub struct Sighting {
     pub is_reordered: bool,
     /// The largest of the floats that it should hold, among the pieces that were measured.
     pub magnitude: f64,
+    /// The [sum of its values](sum_of_values), if a reference is to learn or has learnt that.
+    pub values: Option<u64>,
 }
 
 /// Where the bytes that a hash names are, and what a baseline says about a piece.
@@ -76,6 +80,8 @@ pub struct Comparison<'a> {
     has_compared: bool,
     /// The sum of a hash of each element expected, less that of each element seen.
     balance: Option<u64>,
+    /// Pieces that are right only if the result as a whole has the reference's values, in some order.
+    on_probation: Vec<Seen>,
 }
 
 /// How a result compared in one run.
@@ -106,6 +112,7 @@ impl<'a> Comparison<'a> {
             worst: Likeness::Same,
             has_compared: !matches!(&history.unwritten[..], [all] if all.start == 0 && all.end >= subject.size),
             balance: history.order_matters.then_some(0),
+            on_probation: Vec::new(),
         }
     }
 
@@ -116,6 +123,11 @@ impl<'a> Comparison<'a> {
             Recorded::Hash(hash) => (*hash == Hash::of(replayed), Some(*hash)),
             Recorded::Bytes(bytes) => (bytes[..] == replayed[..], None),
         };
+        if history.order_matters && (self.measures_all || self.sighting.allowance.values.is_some())
+        {
+            let sum = self.sighting.values.get_or_insert(0);
+            *sum = sum.wrapping_add(sum_of_values(&self.ruler, replayed));
+        }
         if is_exact {
             if self.measures_all {
                 self.measure(replayed);
@@ -134,6 +146,7 @@ impl<'a> Comparison<'a> {
             self.library.learned(self.subject, offset).filter(|both| both.iter().all(fits));
         let (reference, marks) = learned.map(|[bytes, marks]| (bytes, marks)).unzip();
         let mut marks = marks.unwrap_or_default();
+        hold_to_writing(&mut marks, replayed);
         excuse(history, offset..offset + replayed.len() as u64, &mut marks);
         let bytes = reference.or_else(|| match recorded {
             Recorded::Bytes(bytes) => Some(bytes.clone()),
@@ -152,9 +165,23 @@ impl<'a> Comparison<'a> {
             None => Likeness::Wrong,
         };
         self.worst = self.worst.max(likeness);
+        let mut expected = Expected { hash: hash.map_or([0; 2], |hash| hash.0), bytes, marks };
         if likeness > Likeness::Tolerated {
-            let expected = Expected { hash: hash.map_or([0; 2], |hash| hash.0), bytes, marks };
             self.sighting.pieces.push(Seen { offset, expected, wrong: Some(replayed.to_vec()) });
+        } else if self.sighting.allowance.values.is_some()
+            && expected.marks.contains(&mark::WRITTEN)
+        {
+            expected
+                .marks
+                .iter_mut()
+                .filter(|it| **it == mark::WRITTEN)
+                .for_each(|it| *it = mark::STEADY);
+            let is_wrong = |bytes: &Vec<u8>| {
+                self.ruler.compare_all(bytes, &expected.marks, replayed) == Likeness::Wrong
+            };
+            if expected.bytes.as_ref().is_some_and(is_wrong) {
+                self.on_probation.push(Seen { offset, expected, wrong: Some(replayed.to_vec()) });
+            }
         }
         false
     }
@@ -182,28 +209,40 @@ impl<'a> Comparison<'a> {
     }
 
     fn weigh(&mut self, expected: Option<&[u8]>, replayed: &[u8]) {
-        let sum = |bytes: &[u8]| {
-            let mixed = |element| Hash::of(&bits(element).to_le_bytes()).0[0];
-            bytes.chunks(self.ruler.element.size).map(mixed).fold(0, u64::wrapping_add)
-        };
+        let sum = |bytes| sum_of_values(&self.ruler, bytes);
         self.balance = self.balance.zip(expected).map(|(balance, expected)| {
             balance.wrapping_add(sum(expected)).wrapping_sub(sum(replayed))
         });
     }
 
+    /// A tolerance lets values move, so that no sum of them holds.
+    fn has_other_values(&self) -> bool {
+        let Sighting { values, allowance, .. } = &self.sighting;
+        !self.on_probation.is_empty() && *values != allowance.values && !self.ruler.has_tolerance()
+    }
+
     pub fn look(&self) -> Look {
         match self.worst {
             _ if !self.has_compared => Look::Blank,
+            _ if self.has_other_values() => Look::Wrong,
             Likeness::Same => Look::Right,
             Likeness::Tolerated => Look::Tolerated,
             Likeness::IfFloat | Likeness::Wrong => Look::Wrong,
         }
     }
 
-    pub fn into_sighting(self, run: u64) -> Sighting {
+    pub fn into_sighting(mut self, run: u64) -> Sighting {
         let is_reordered = self.look() == Look::Wrong && self.balance == Some(0);
+        if self.has_other_values() {
+            self.sighting.pieces.append(&mut self.on_probation);
+        }
         Sighting { subject: self.subject.clone(), run, is_reordered, ..self.sighting }
     }
+}
+
+/// The sum of a hash of each element, which their order does not change.
+pub fn sum_of_values(ruler: &Ruler, bytes: &[u8]) -> u64 {
+    bytes.chunks(ruler.element.size).map(|it| Hash::of(it).0[0]).fold(0, u64::wrapping_add)
 }
 
 impl Sighting {

@@ -22,6 +22,8 @@ pub struct Suspect {
     pub(super) looks: Vec<Conditions>,
     /// Whether it had the expected values in another order, in every look at which it was wrong.
     pub(super) is_reordered: bool,
+    /// The sum of its values at each look that gave one.
+    pub(super) values: Vec<u64>,
     pub(super) pieces: BTreeMap<u64, Disputed>,
 }
 
@@ -97,6 +99,7 @@ impl Suspect {
             magnitude: 0.0,
             looks: earlier,
             is_reordered: true,
+            values: Vec::new(),
             pieces: BTreeMap::new(),
         }
     }
@@ -107,6 +110,7 @@ impl Suspect {
         if sighting.is_wrong() {
             self.is_reordered &= sighting.is_reordered;
         }
+        self.values.extend(sighting.values);
         self.looks.push(conditions);
         let looks = self.looks.len();
         self.pieces.values_mut().for_each(|piece| piece.versions.resize(looks, None));
@@ -159,13 +163,18 @@ impl Suspect {
     pub(super) fn examine(&self, rules: &Rules) -> (Ruling, bool) {
         let (ruler, is_settled) = (self.ruler(rules), self.is_settled(rules));
         let (mut gap, mut signs) = (Gap::new(ruler.element, self.magnitude), Signs::default());
+        // The recorded driver gives the same padding again.
+        let padded_from = self.subject.history.maybe_padded_from.filter(|_| !rules.is_own);
+        let may_be_padding = |at: u64| {
+            padded_from.is_some_and(|before| (at + before) / ruler.element.size as u64 % 4 == 3)
+        };
         for (&offset, piece) in &self.pieces {
             let Expected { bytes, marks, .. } = &piece.expected;
             let known = bytes
                 .as_deref()
                 .and_then(|right| Some((right, piece.samples(&self.looks, right)?)));
             let Some((right, samples)) = known else {
-                self.examine_block(offset, piece, is_settled, &mut signs);
+                self.examine_block(offset, piece, (is_settled, padded_from.is_some()), &mut signs);
                 continue;
             };
             // On the recording's own device, padding that some pass reproduces is no fault.
@@ -173,6 +182,7 @@ impl Suspect {
             for wrong in wrong_elements(&ruler, right, marks, &samples, self.pairs_words()) {
                 let doubt = match wrong.behaviour {
                     Behaviour::IfFloat => Some(Doubt::Type),
+                    _ if may_be_padding(offset + wrong.at.start as u64) => Some(Doubt::Padding),
                     Behaviour::Steady => None,
                     _ if is_settled => None,
                     Behaviour::Unwritten if rules.has_reference => None,
@@ -205,11 +215,19 @@ impl Suspect {
         (ruling, varies)
     }
 
-    fn examine_block(&self, offset: u64, piece: &Disputed, is_settled: bool, signs: &mut Signs) {
+    fn examine_block(
+        &self,
+        offset: u64,
+        piece: &Disputed,
+        (is_settled, may_pad): (bool, bool),
+        signs: &mut Signs,
+    ) {
         let doubt = match piece.behaviour(&self.looks) {
             _ if is_settled => None,
             // Its hash also covers bytes that may hold anything.
-            Behaviour::Steady if !piece.expected.marks.is_empty() => Some(Doubt::Padding),
+            Behaviour::Steady if may_pad || !piece.expected.marks.is_empty() => {
+                Some(Doubt::Padding)
+            }
             Behaviour::Steady => None,
             Behaviour::FollowsFill => Some(Doubt::Uninitialised),
             _ => Some(Doubt::Race),

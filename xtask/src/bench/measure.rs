@@ -31,6 +31,8 @@ pub struct Rig<'a> {
     /// `programs/bench.c`.
     pub program: &'a Path,
     pub gputape: &'a Path,
+    /// Some targets are other for a device that is the processor itself.
+    pub is_gpu: bool,
     /// The peer's `cliloader`.
     pub peer: Option<&'a Path>,
     pub scratch: &'a Path,

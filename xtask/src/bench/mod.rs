@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: what gputape costs, beside the bare program, the floor and a peer.
 
 mod flight;
+mod frames;
 mod kernel;
 mod measure;
 mod opencl;
@@ -31,6 +32,9 @@ pub struct Options {
     /// Use this binary instead of building one.
     #[arg(long, value_name = "PATH")]
     gputape: Option<PathBuf>,
+    /// For the camera pipeline, use this Python, which has OpenCV, instead of installing one.
+    #[arg(long, value_name = "PATH")]
+    python: Option<PathBuf>,
     /// The size of the long tape, in MB.
     #[arg(long, value_name = "MB", default_value = "1000")]
     long_tape: u64,
@@ -53,6 +57,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
         sh,
         program: &program,
         gputape: &gputape,
+        is_gpu: device.starts_with("GPU"),
         peer: peer.as_deref(),
         scratch: scratch.path(),
         runs: options.runs.get(),
@@ -60,6 +65,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     };
     table::print_heading(device.trim(), rig.runs);
     opencl::run(&rig)?;
+    frames::run(&rig, options.python.as_deref())?;
     kernel::run(&rig)?;
     programs::run(&rig)?;
     flight::run(&rig, options.long_flight)?;

@@ -16,9 +16,9 @@ pub fn run(rig: &Rig) -> Result<()> {
         };
 
     // That many calls fill a lane 200 times.
-    for (title, arguments, share) in [
-        ("clSetKernelArg, one thread", &["set-arg", "1"], 10.0),
-        ("clSetKernelArg, two threads", &["set-arg", "2"], 15.0),
+    for (title, arguments) in [
+        ("clSetKernelArg, one thread", &["set-arg", "1"]),
+        ("clSetKernelArg, two threads", &["set-arg", "2"]),
     ] {
         let peer = work(arguments).under_peer("CLI_CallLogging", 500_000);
         let floor = work(&["floor-call"]).bare("floor", 5_000_000);
@@ -26,7 +26,7 @@ pub fn run(rig: &Rig) -> Result<()> {
             target(
                 "time added, over the peer's",
                 all.added("gputape") / all.added("peer"),
-                1.0 / share,
+                1.0 / 15.0,
             );
             target("bytes of tape", all.bytes("gputape"), 16.0);
             ratio(

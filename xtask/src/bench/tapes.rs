@@ -1,5 +1,6 @@
 //! How fast tapes are replayed and read.
 
+use std::path::Path;
 use std::process::Stdio;
 
 use anyhow::{Context, Result};
@@ -7,7 +8,7 @@ use serde_json::Value;
 use xshell::cmd;
 
 use super::Work;
-use super::measure::Rig;
+use super::measure::{Rig, Sample};
 use super::table::{MIB, Way, compare, target};
 
 /// What one operation of `bench long` adds to a tape, about.
@@ -22,18 +23,11 @@ pub fn run(rig: &Rig, megabytes: u64) -> Result<()> {
 }
 
 fn looped(rig: &Rig, title: &str) -> Result<()> {
-    let Rig { sh, gputape, program, .. } = *rig;
+    let Rig { sh, program, .. } = *rig;
     let tape = rig.scratch.join("loop.tape");
     Work { rig, program, arguments: &["loop"] }
         .with_words(1, |words| rig.record_into(&tape, &[], words))?;
-    let replayed = |_| {
-        let (mut sample, said) =
-            rig.output(cmd!(sh, "{gputape} replay {tape} --loop 101 --no-check --json"))?;
-        let report: Value = serde_json::from_str(&said)?;
-        sample.wall_ns =
-            report["run_time"]["median_ns"].as_f64().context("the replay gave no time")?;
-        Ok(sample)
-    };
+    let replayed = |_| looped_replay(rig, &tape, 101);
     let ways = vec![
         Way::new("C loop", 1, |_| rig.bare(cmd!(sh, "{program} loop 101"))),
         Way::new("replay", 1, replayed),
@@ -41,6 +35,16 @@ fn looped(rig: &Rig, title: &str) -> Result<()> {
     let all = compare(title, rig.runs, ways)?;
     target("per cent more time", 100.0 * all.added("replay") / all.wall("C loop"), 5.0);
     Ok(())
+}
+
+/// Its wall time is that of the median run.
+pub fn looped_replay(rig: &Rig, tape: &Path, runs: u32) -> Result<Sample> {
+    let (sh, gputape, runs) = (rig.sh, rig.gputape, runs.to_string());
+    let (sample, said) =
+        rig.output(cmd!(sh, "{gputape} replay {tape} --loop {runs} --no-check --json"))?;
+    let report: Value = serde_json::from_str(&said)?;
+    let wall_ns = report["run_time"]["median_ns"].as_f64().context("the replay gave no time")?;
+    Ok(Sample { wall_ns, ..sample })
 }
 
 fn long(rig: &Rig, megabytes: u64) -> Result<()> {

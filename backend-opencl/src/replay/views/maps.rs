@@ -1,11 +1,12 @@
 //! Maps: a view that starts with one command and ends with another.
 
 use gputape_core::record::Data;
-use gputape_tape::{MissingContents, Record};
+use gputape_tape::{MissingContents, Ranges, Record};
 
 use super::{Kind, View};
 use crate::api::geometry::{Arguments, Region};
 use crate::api::names::*;
+use crate::api::schema::withheld_ranges;
 use crate::api::{Area, Class, Id, Role, ask};
 use crate::model::Span;
 use crate::replay::host::Window;
@@ -88,31 +89,53 @@ impl Pass<'_> {
                     (view.subject.clone(), view.process),
                 )?;
             }
-            // The program's writes show only where they changed something. Where nothing was
-            // computed, starting from the recorded bytes makes the others come out right too.
-            if flags != CL_MAP_READ
-                && !pass.histories.by_doubtful(&view.span)
-                && matches!(recorded, Data::Stored(..))
-            {
-                let place = Region::linear(view.span.bytes.start, recorded.len())
-                    .filter(|place| place.span() == view.span.bytes);
-                let pointers = pass.allocations.of(view.process);
-                match place {
-                    _ if !by_device => view.window.fill(pass.contents(), recorded, pointers)?,
-                    Some(place) => view.window.fill_around(
-                        pass.contents(),
-                        recorded,
-                        pointers,
-                        &place,
-                        pass.histories.computed(&view.span),
-                    )?,
-                    None => {}
-                }
+            if flags != CL_MAP_READ {
+                pass.start_from(view, recorded, &Ranges::default())?;
             }
             view.base = recorded;
             pass.settle_view(ticket, view);
             Ok(())
         })
+    }
+
+    /// The tape says what to compare the next snapshot of a map with.
+    pub fn withheld(&mut self, ticket: u64, note: &Record) -> Result<(), MissingContents> {
+        let withheld = withheld_ranges(&self.contents().read(note.data(2))?);
+        self.with_view(ticket, |pass, view| {
+            let before = blocks(note.data(1));
+            if !matches!(view.base, Data::Stored(..)) {
+                pass.start_from(view, before, &withheld)?;
+            }
+            view.base = before;
+            Ok(())
+        })
+    }
+
+    /// The program's writes show only where they changed something. Where nothing was computed,
+    /// starting from the recorded bytes makes the others come out right too.
+    fn start_from(
+        &self,
+        view: &View,
+        recorded: Data,
+        withheld: &Ranges,
+    ) -> Result<(), MissingContents> {
+        if self.histories.by_doubtful(&view.span) || !matches!(recorded, Data::Stored(..)) {
+            return Ok(());
+        }
+        let mut holes = self.histories.computed(&view.span);
+        let start = view.span.bytes.start;
+        let place = Region::linear(start, recorded.len()).ok_or(MissingContents::Damaged)?;
+        if !holes.is_empty() && place.span() != view.span.bytes {
+            return Ok(());
+        }
+        holes.extend(withheld.iter().map(|part| start + part.start..start + part.end));
+        view.window.fill_around(
+            self.contents(),
+            recorded,
+            self.allocations.of(view.process),
+            &place,
+            holes,
+        )
     }
 
     pub fn unmap(&mut self, job: Job) -> Result<i64, Stop> {

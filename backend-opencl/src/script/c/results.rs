@@ -26,6 +26,8 @@ pub struct Allowance {
     pub is_free: bool,
     /// How far its loose floats moved.
     pub spread: f64,
+    /// The sum of its values, if only their order varies.
+    pub values: Option<u64>,
 }
 
 impl Export<'_> {
@@ -65,10 +67,18 @@ impl Export<'_> {
             ("BLANK", history.unwritten.first().is_some_and(is_blank)),
             ("RACES", allowance.races),
             ("DECLARED_FREE", allowance.is_free),
+            ("MAYBE_PADDED", history.maybe_padded_from.is_some()),
+            ("KEEPS_VALUES", allowance.values.is_some()),
         ];
         let flags: Vec<_> = flags.into_iter().filter(|flag| flag.1).map(|flag| flag.0).collect();
         if !flags.is_empty() {
             members += &format!(", .flags = {}", flags.join(" | "));
+        }
+        if let Some(before) = history.maybe_padded_from.filter(|&before| before != 0) {
+            members += &format!(", .padded_from = {before}");
+        }
+        if let Some(values) = allowance.values {
+            members += &format!(", .values = {values:#x}");
         }
         if allowance.spread.is_normal() {
             members += &format!(", .spread = {:e}", allowance.spread);

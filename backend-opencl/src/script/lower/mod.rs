@@ -113,6 +113,8 @@ struct Lowering<'a> {
     computed: HashMap<MemoryId, Ranges>,
     /// Those that the program is sure to have written.
     uploaded: HashMap<MemoryId, Ranges>,
+    /// The last upload to each root, while no step since has been meant to change that root.
+    last_uploads: HashMap<MemoryId, (super::Place, Blob)>,
     /// The processes that are inside the window of a `record --launches`.
     recording: HashSet<u32>,
     /// The index and name of the call that is being lowered, or of the last one.
@@ -152,6 +154,7 @@ pub fn lower(tape: &Rc<Tape>) -> Result<Script, Error> {
         touched: HashMap::new(),
         computed: HashMap::new(),
         uploaded: HashMap::new(),
+        last_uploads: HashMap::new(),
         recording: HashSet::new(),
         call: 0,
         name: "",
@@ -260,6 +263,8 @@ impl Lowering<'_> {
         let name = note.kind.name;
         if name == schema::SNAPSHOT.name {
             self.snapshot(process, note)?;
+        } else if name == schema::WITHHELD.name {
+            self.withheld(process, note)?;
         } else if name == schema::WINDOW.name && note.word(0) != 0 {
             self.recording.insert(process);
         } else if name == schema::WINDOW.name {
@@ -307,6 +312,13 @@ impl Lowering<'_> {
         for used in step.uses().iter().filter(|used| used.access != Access::Reads) {
             let memory = &self.script[used.memory];
             let span = by_host.map_or(memory.span.clone(), |place| place.span(memory).0);
+            match &step.action {
+                Action::Write(place, bytes) => {
+                    self.last_uploads.insert(memory.root, (*place, bytes.clone()));
+                }
+                _ if used.access == Access::Writes => _ = self.last_uploads.remove(&memory.root),
+                _ => {}
+            }
             self.touched.entry(memory.root).or_default().add(span.clone());
             if by_host.is_none() {
                 self.computed.entry(memory.root).or_default().add(span);

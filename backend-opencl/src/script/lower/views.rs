@@ -10,10 +10,13 @@ use gputape_tape::{MissingContents, Ranges, Record};
 use super::Lowering;
 use crate::api::geometry::{Arguments, ImageKind, Region};
 use crate::api::names::CL_MAP_READ;
-use crate::api::schema::Writer;
+use crate::api::schema::{Writer, withheld_ranges};
 use crate::api::{Area, Role};
 use crate::model::{Call, Object, Span};
 use crate::script::{Action, Blob, Error, Kind, Place, Read, Shape, Step};
+
+/// A map that the program wrote in more pieces than this becomes one patch.
+const MAX_WRITES: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum ViewKind {
@@ -35,6 +38,10 @@ pub(super) struct View {
     /// Its last snapshot, and the last that was taken with no command in flight.
     base: Option<Blob>,
     settled: Option<Blob>,
+    /// The bytes of a map that the program left alone, and that the tape does not have.
+    withheld: Ranges,
+    /// Whether a map opened with just what the program last put there.
+    is_programs: bool,
 }
 
 impl View {
@@ -67,6 +74,8 @@ impl View {
             region,
             base: None,
             settled: None,
+            withheld: Ranges::default(),
+            is_programs: false,
         }
     }
 
@@ -118,7 +127,13 @@ impl Lowering<'_> {
                     .map(|(place, at)| Action::Write(place, seen.part(at..at + place.size())));
                 steps.extend(blank.map(|action| self.step(action)));
             }
-            if !matches!(&steps[..], [Step { action: Action::Write(all, _), .. }] if *all == place)
+            // A kernel that has it as `const` could write it, but on the tape none did.
+            view.is_programs = flags & CL_MAP_READ == 0
+                && self.order.is_idle()
+                && (self.last_uploads.get(&self.script[place.memory].root))
+                    .is_some_and(|(at, bytes)| *at == place && *bytes == seen);
+            if !view.is_programs
+                && !matches!(&steps[..], [Step { action: Action::Write(all, _), .. }] if *all == place)
             {
                 let read = Read {
                     place,
@@ -161,6 +176,29 @@ impl Lowering<'_> {
         if let Some((.., ticket)) = open.min() {
             self.views.remove(&ticket);
         }
+    }
+
+    pub(super) fn withheld(&mut self, process: u32, note: &Record) -> Result<(), Error> {
+        let Some(mut view) = self.views.remove(&note.word(0)) else { return Ok(()) };
+        let before = Blob::of(note.data(1)).filter(|it| it.size() == view.place.size());
+        let before = before.ok_or(MissingContents::Damaged)?;
+        view.withheld = withheld_ranges(&self.contents.read(note.data(2))?);
+        if view.base.is_none() && self.is_recording(process) && self.is_computed(view.place) {
+            (self.call, self.name) = view.at;
+            for (place, at) in self.blank_parts(view.place) {
+                for (place, at) in known_parts(&view, place, at) {
+                    self.emit(self.step(Action::Write(place, before.part(at..at + place.size()))));
+                }
+            }
+        }
+        view.settle(before);
+        self.views.insert(note.word(0), view);
+        Ok(())
+    }
+
+    fn is_computed(&self, place: Place) -> bool {
+        let memory = &self.script[place.memory];
+        self.computed.get(&memory.root).is_some_and(|it| it.overlaps(&place.span(memory).0))
     }
 
     pub(super) fn snapshot(&mut self, process: u32, note: &Record) -> Result<(), Error> {
@@ -226,12 +264,12 @@ impl Lowering<'_> {
     /// Writes what the program changed in a view. A `contest` has the ticket of a snapshot in which the
     /// device may have made some of the changes.
     fn apply(&mut self, view: &View, now: &Blob, contest: Option<u64>) -> Result<(), Error> {
-        let (place, memory) = (view.place, &self.script[view.place.memory]);
-        let is_computed = self
-            .computed
-            .get(&memory.root)
-            .is_some_and(|computed| computed.overlaps(&place.span(memory).0));
+        let place = view.place;
+        let is_computed = self.is_computed(place) && (!view.is_programs || contest.is_some());
         let is_map = matches!(view.kind, ViewKind::Map { .. });
+        if !is_computed && !view.withheld.is_empty() {
+            return self.write_known(view, now);
+        }
         let Some(base) = view.base.as_ref().filter(|_| is_computed || !is_map) else {
             // This replaces the write that only stood for the map's first contents.
             self.script.steps.truncate(self.stand_in(place).unwrap_or(usize::MAX));
@@ -274,6 +312,24 @@ impl Lowering<'_> {
         Ok(())
     }
 
+    /// Writes all of a map but what is withheld.
+    fn write_known(&mut self, view: &View, now: &Blob) -> Result<(), Error> {
+        let parts = known_parts(view, view.place, 0);
+        if matches!(view.place.shape, Shape::Linear { .. }) && parts.len() <= MAX_WRITES {
+            for (place, at) in parts {
+                self.emit(self.step(Action::Write(place, now.part(at..at + place.size()))));
+            }
+            return Ok(());
+        }
+        let mut before = now.read(self.contents)?;
+        for known in view.withheld.gaps(0..now.size()) {
+            before[known.start as usize..known.end as usize].iter_mut().for_each(|it| *it = !*it);
+        }
+        let (before, after) = (Blob::Own(before.into()), now.clone());
+        self.emit(self.step(Action::Patch { place: view.place, before, after, contested: false }));
+        Ok(())
+    }
+
     /// The index of a write of all of `place` by the current call, if only a wait has come after it.
     fn stand_in(&self, place: Place) -> Option<usize> {
         let index =
@@ -281,4 +337,14 @@ impl Lowering<'_> {
         let step = &self.script.steps[index];
         matches!(step.action, Action::Write(written, _) if written == place && step.call == self.call).then_some(index)
     }
+}
+
+/// The parts of `place`, which is at `at` in a view, that are not withheld. Each has its offset in the view.
+fn known_parts(view: &View, place: Place, at: u64) -> Vec<(Place, u64)> {
+    let parts = match place.shape {
+        Shape::Linear { size, .. } => view.withheld.gaps(at..at + size),
+        _ => return Vec::from_iter(view.withheld.is_empty().then_some((place, at))),
+    };
+    let parts = parts.into_iter().flat_map(|part| place.parts(part.start - at..part.end - at));
+    parts.map(|(part, offset)| (part, at + offset)).collect()
 }

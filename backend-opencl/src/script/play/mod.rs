@@ -217,6 +217,9 @@ impl Player {
         let mut resident = Resident::new(runner)?;
         self.independent.iter().for_each(|calls| resident.assume_independent(calls.clone()));
         self.inputs.iter().try_for_each(|(index, bytes)| resident.set_input(*index, bytes))?;
+        if pass.runs > 1 && !has_ports {
+            resident.pin_maps();
+        }
         for run in 0..pass.runs {
             observer.run(run);
             tally.runs.push(resident.timed_run(&mut |index| announce(&script, index, observer))?);

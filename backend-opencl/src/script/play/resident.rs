@@ -96,6 +96,15 @@ impl Resident {
         self.runner
     }
 
+    /// Makes each [timed run](Self::timed_run) move the bytes of maps as quickly as the program did.
+    /// No input may be set afterwards.
+    pub(super) fn pin_maps(&mut self) {
+        // Addresses among the bytes would have to be translated.
+        if self.script.memories.iter().all(|it| !matches!(it.kind, Kind::Svm { .. })) {
+            self.staged.iter_mut().enumerate().for_each(|(index, it)| self.runner.pin(index, it));
+        }
+    }
+
     /// Gives an input new bytes for every later run.
     pub fn set_input(&mut self, index: usize, bytes: &[u8]) -> Result<(), Error> {
         let count = self.ports.inputs.len();
@@ -190,7 +199,13 @@ impl Resident {
             self.runner.finish().map(|()| time = start.elapsed().as_nanos() as u64)
         };
         let outcome = run();
-        self.end(outcome).map(|()| time)
+        self.end(outcome)?;
+        let reads = self.script.steps.iter().zip(&mut self.staged);
+        for (_, staged) in reads.filter(|(step, _)| matches!(step.action, Action::Read(_))) {
+            // SAFETY: our runner has just finished.
+            unsafe { staged.collect() };
+        }
+        Ok(time)
     }
 
     /// Runs on the recorded inputs, because a tape may have only the hashes of its results.

@@ -2,6 +2,7 @@
 
 mod kernels;
 mod memory;
+mod pinned;
 mod step;
 
 use std::collections::HashMap;
@@ -47,6 +48,7 @@ pub struct Runner {
     samplers: Vec<u64>,
     /// The host memory under each buffer that has a misalignment.
     lent: HashMap<MemoryId, Vec<u8>>,
+    pinned: Vec<pinned::Pinned>,
     space: Space,
     slots: HashMap<usize, Vec<u8>>,
 }
@@ -91,6 +93,7 @@ impl Runner {
             kernels: vec![Kernel::default(); script.kernels.len()],
             samplers: vec![0; script.samplers.len()],
             lent: HashMap::new(),
+            pinned: Vec::new(),
             space: Space::default(),
             slots: HashMap::new(),
             script,
@@ -169,6 +172,7 @@ impl Drop for Runner {
         if self.queue != 0 {
             (self.resident, self.changed_variables) = (false, None);
             let _ = self.finish().and_then(|()| self.release_all());
+            self.unpin_all();
         }
         self.programs.clear();
         let kernels = self.kernels.iter().map(|kernel| (Id::clReleaseKernel, kernel.handle));

@@ -12,6 +12,8 @@ pub struct Staged {
     is_loaded: bool,
     /// Whether the SVM pointers among them are this process's.
     is_real: bool,
+    /// Where the device finds or puts them, if not here.
+    pub(super) pinned: Option<super::pinned::Pinned>,
 }
 
 impl Staged {
@@ -57,7 +59,7 @@ impl Runner {
             _ => (Ok(Vec::new()), false),
         };
         let bytes = bytes.map_err(|error| self.explain(index, error))?;
-        Ok(Staged { bytes, is_loaded, is_real: false })
+        Ok(Staged { bytes, is_loaded, ..Staged::default() })
     }
 
     /// Runs a step on what [`Runner::stage`] gave for it, without waiting where it need not.
@@ -80,12 +82,13 @@ impl Runner {
         event: Option<&mut u64>,
     ) -> Result<(), Error> {
         let script = self.script.clone();
+        let pinned = staged.pinned.map(|pinned| pinned.address);
         let transfer = |runner: &Runner, place: Place, bytes: &mut [u8], way, blocking, event| {
             if bytes.len() as u64 != place.size() {
                 return Err(gputape_tape::MissingContents::Damaged.into());
             }
             // SAFETY: the bytes have the place's size, and the caller keeps them.
-            unsafe { runner.transfer(place, output(bytes), way, blocking, event) }
+            unsafe { runner.transfer(place, pinned.unwrap_or(output(bytes)), way, blocking, event) }
         };
         match &script.steps[index].action {
             Action::Create { memory, blank } => self.create(*memory, *blank),

@@ -1,7 +1,16 @@
 //! What every tape must survive in its plain form: a trim, and an export as C.
 
-use super::{Fault, Lab, Run, TAPE, number};
+use super::{Fault, Lab, Run, TAPE, number, settings};
+use std::collections::BTreeSet;
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
 use std::process::Command;
+
+fn files_in(folder: &Path, extensions: &[&str]) -> BTreeSet<PathBuf> {
+    let all = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    all.filter(|path| extensions.iter().any(|it| path.extension() == Some(it.as_ref()))).collect()
+}
 
 impl Lab {
     /// Replays another tape in the lab, which must have this many launches and a result that matches.
@@ -37,8 +46,25 @@ impl Lab {
             "CFLAGS=-O0 -pedantic -Wall -Wextra -Werror {}",
             std::env::var("CFLAGS").unwrap_or_default()
         );
+        // Most exports have the same support code, and compiling that would be most of a test's time.
+        let (support, mut hasher) = (self.path(folder).join("support"), DefaultHasher::new());
+        let sources = files_in(&support, &["c", "h"]).into_iter();
+        let sources = sources.chain([self.path(folder).join("needs.h")]);
+        (&flags, Vec::from_iter(sources.map(|path| fs::read(path).unwrap()))).hash(&mut hasher);
+        let kept = settings::shared_folder("exports").join(hasher.finish().to_string());
+        for object in files_in(&kept, &["o"]) {
+            fs::copy(&object, support.join(object.file_name().unwrap())).unwrap();
+        }
         let made = self.command("make").args(["-s", "-C", folder, &flags]).run().ok();
         assert_eq!(made.stderr, "");
+        if !kept.exists() {
+            let draft = tempfile::tempdir_in(kept.parent().unwrap()).unwrap();
+            for object in files_in(&support, &["o"]) {
+                fs::copy(&object, draft.path().join(object.file_name().unwrap())).unwrap();
+            }
+            // Another test may have been quicker.
+            let _ = fs::rename(draft.path(), kept);
+        }
         self.command(self.path(folder).join("replay"))
     }
 

@@ -79,6 +79,20 @@ static uint64_t weigh(const result *about, const byte *bytes, size_t size) {
     return sum;
 }
 
+/* Takes the freedom from bytes that the baseline always wrote: from `all`, or where eight in a row
+ * still hold a poison. */
+static void hold_to_writing(byte *marks, const byte *got, size_t size, int all) {
+    for (size_t at = 0; all && at < size; at++)
+        marks[at] = marks[at] == WRITTEN_BYTE ? STEADY_BYTE : marks[at];
+    for (size_t at = 0; at + 8 <= size; at += 8) {
+        size_t len = 0;
+        while (len < 8 && marks[at + len] == WRITTEN_BYTE && got[at + len] == got[at])
+            len++;
+        if (len == 8 && (got[at] == 0xa5 || got[at] == 0x5a))
+            memset(marks + at, STEADY_BYTE, 8);
+    }
+}
+
 static suspect *suspect_for(size_t check, const result *about, size_t size) {
     if (!suspects[check]) {
         suspect *one = suspects[check] = allocate(sizeof *one);
@@ -120,6 +134,8 @@ static void look_at(size_t check, const result *about, const byte *bytes, size_t
     entry *entries = load(about->pieces, count * sizeof *entries);
     int is_kept = !is_first_pass || !suspects[check] || suspects[check]->looks < MAX_LOOP_LOOKS;
     int is_wrong = 0, is_weighed = about->flags & ORDER_MATTERS;
+    int has_other_values = about->flags & KEEPS_VALUES && !(has_tolerance() && ruler_for(about).kind == FLOATS) &&
+                           weigh(about, bytes, size) != about->values;
     uint64_t balance = 0;
     for (size_t index = 0; index < count; index++) {
         const byte *got = bytes + index * PIECE;
@@ -131,6 +147,8 @@ static void look_at(size_t check, const result *about, const byte *bytes, size_t
             continue;
         }
         byte *marks = entries[index].marks ? load(entries[index].marks - 1, len) : NULL;
+        if (marks)
+            hold_to_writing(marks, got, len, has_other_values);
         byte *expected = entries[index].expected ? load(entries[index].expected - 1, len)
                                                  : guess(about, entries[index].recorded, marks, got, len);
         if ((is_weighed = is_weighed && expected))

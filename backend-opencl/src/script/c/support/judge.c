@@ -14,7 +14,7 @@ typedef enum { NO_DOUBT, TYPE, PADDING, UNINITIALISED, RACE, ORDER, SHARED, UNFI
 
 static const char *const explanations[] = {
     [TYPE] = "it is within the tolerance as floats, but an earlier kernel wrote it as another type",
-    [PADDING] = "the tape has only its hash, which also covers padding or memory that nothing wrote",
+    [PADDING] = "it may be wrong only in padding or in memory that nothing wrote, and the tape cannot tell",
     [UNINITIALISED] = "it changes with what fresh memory holds, so either it is partly uninitialised or the driver dropped a store",
     [RACE] = "it changes from run to run, so either the program races, reads a clock or stores an address, or the driver is sometimes wrong",
     [ORDER] = "it has other values, which another order of atomics or of unordered commands could explain",
@@ -36,9 +36,12 @@ typedef struct {
 
 /* Whether a pass that gives the recorded bytes counts, though fresh memory may have held them. */
 static int trusts_luck;
+/* Whether the driver is the recorded one, which gives the same padding again. */
+static int is_recorded;
 static int passes = 1, is_cut_short;
 
 int first_fill(int is_own) {
+    is_recorded = is_own;
     trusts_luck = is_own && !tape.has_baseline;
     return schedule[!trusts_luck];
 }
@@ -46,6 +49,10 @@ int first_fill(int is_own) {
 /* Whether a baseline has shown that it has just one right value. */
 static int is_settled(const suspect *one) {
     return tape.has_baseline && !(one->about.flags & (RACES | ORDER_MATTERS));
+}
+
+static int may_pad(const suspect *one) {
+    return one->about.flags & MAYBE_PADDED && !is_recorded;
 }
 
 /* Whether more passes could change its ruling. */
@@ -102,7 +109,7 @@ static void add_doubt(ruling *found, doubt why) {
 
 static void examine_piece(const suspect *one, const dispute *piece, size_t offset, ruling *found) {
     behaviour how = of_piece(one, piece);
-    if (is_settled(one) || (how == STEADY && !piece->marks)) {
+    if (is_settled(one) || (how == STEADY && !piece->marks && !may_pad(one))) {
         if (!found->differs)
             *found = (ruling){.why = found->why, .differs = 1, .offset = offset, .size = piece->size};
     } else {
@@ -139,6 +146,8 @@ static void examine_elements(const suspect *one, const dispute *piece, const byt
         behaviour how = of_element(one, right, marks, values, size);
         if (how == ONLY_IF_FLOAT) {
             add_doubt(found, TYPE);
+        } else if (may_pad(one) && (offset + at + one->about.padded_from) / by.size % 4 == 3) {
+            add_doubt(found, PADDING);
         } else if (how == STEADY || is_settled(one) || (how == UNWRITTEN && tape.has_baseline)) {
             if (!found->count)
                 *found = (ruling){found->why, 1, 0, 0, offset + at, size, right, samples[wrong] + at};

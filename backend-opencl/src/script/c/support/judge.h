@@ -11,8 +11,9 @@ typedef unsigned char byte;
 
 /* ruler.c compares one element with what is expected. */
 
-/* What a byte is allowed. A loose float may move by a rounding error. */
-enum { STEADY_BYTE, LOOSE_BYTE, FREE_BYTE };
+/* What a byte is allowed. A loose float may move by a rounding error. A written byte is free too, and
+ * every pass of the baseline wrote it. */
+enum { STEADY_BYTE, LOOSE_BYTE, FREE_BYTE, WRITTEN_BYTE };
 /* IF_FLOAT is within the tolerance as a float, and may be no float. */
 typedef enum { SAME, TOLERATED, IF_FLOAT, WRONG } likeness;
 
@@ -25,6 +26,7 @@ typedef struct {
 
 /* Takes what follows --tolerance. */
 void set_tolerance(char *text);
+int has_tolerance(void);
 ruler ruler_for(const result *about);
 /* `marks` is NULL if every byte is steady. `size` is less than the ruler's only at a result's end. */
 likeness compare(const ruler *by, const byte *expected, const byte *marks, const byte *got, size_t size);

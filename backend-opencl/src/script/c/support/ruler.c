@@ -16,7 +16,7 @@ static struct {
     size_t size;
 } tolerance = {-1, -1, -1, 0};
 
-static int has_tolerance(void) {
+int has_tolerance(void) {
     return tolerance.absolute >= 0 || tolerance.relative >= 0 || tolerance.ulps >= 0;
 }
 
@@ -100,7 +100,7 @@ static int looks_like_an_integer(const byte *bytes, size_t size) {
 
 likeness compare(const ruler *by, const byte *expected, const byte *marks, const byte *got, size_t size) {
     size_t same = 0;
-    while (same < size && (expected[same] == got[same] || (marks && marks[same] == FREE_BYTE)))
+    while (same < size && (expected[same] == got[same] || (marks && marks[same] >= FREE_BYTE)))
         same++;
     if (same == size)
         return SAME;

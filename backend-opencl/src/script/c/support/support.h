@@ -151,7 +151,11 @@ enum {
     BLANK = 1 << 6,
     /* The baseline saw it race, or was told that it may hold anything. */
     RACES = 1 << 7,
-    DECLARED_FREE = 1 << 8
+    DECLARED_FREE = 1 << 8,
+    /* Every fourth element may be padding, and may be data. */
+    MAYBE_PADDED = 1 << 9,
+    /* On the baseline's device it always held the same values, and only their order changed. */
+    KEEPS_VALUES = 1 << 10
 };
 
 typedef struct {
@@ -165,6 +169,8 @@ typedef struct {
     unsigned flags;
     /* How far its floats moved by rounding on the baseline's device. */
     double spread;
+    /* How many bytes of its first vector lie before its start, and the sum of a hash of each value. */
+    uint64_t padded_from, values;
 } result;
 
 void expect(place where, result about);

@@ -7,16 +7,28 @@ use super::includes::Includes;
 use super::kernels::preprocess;
 use super::token::{Kind, Token};
 
-/// What a device that allows such variables defines.
-const PREDEFINED: [&str; 1] = ["__opencl_c_program_scope_global_variables"];
+/// What a device that allows such variables defines, and then what most devices do as well.
+const PREDEFINED: [&str; 7] = [
+    "__opencl_c_program_scope_global_variables",
+    "__OPENCL_VERSION__=300",
+    "__ENDIAN_LITTLE__",
+    "__IMAGE_SUPPORT__",
+    "cl_khr_fp64",
+    "cl_khr_fp16",
+    "cl_khr_int64_base_atomics",
+];
 
 /// Whether `source` has a variable that a kernel can change and that outlasts a launch: one outside
 /// its functions, or a `static` one inside them.
 pub fn has_variables(source: &[u8], options: &[u8], includes: &Includes) -> bool {
+    [&PREDEFINED[..1], &PREDEFINED].iter().any(|macros| has_any(source, options, includes, macros))
+}
+
+fn has_any(source: &[u8], options: &[u8], includes: &Includes, macros: &[&str]) -> bool {
     let (mut splitter, mut scope) = (Splitter::default(), Scope::default());
     // The start of the statement that is being read, up to any `=`.
     let (mut statement, mut in_value, mut found) = (Vec::new(), false, false);
-    preprocess(source, options, includes, &PREDEFINED, &mut |token| {
+    preprocess(source, options, includes, macros, &mut |token| {
         if splitter.is_in_body() {
             let ends = [";", "{", "}"].iter().any(|end| token.is(end));
             if ends || token.is("=") {

@@ -64,6 +64,18 @@ fn an_output_that_rests_on_the_hosts_work_is_refused() {
 }
 
 #[test]
+fn so_is_one_whose_rounds_size_or_fill_came_from_a_result() {
+    for (variant, cause) in [
+        ("last-loop", "rounds of the loop"),
+        ("array-loop", "rounds of the loop"),
+        ("allocation", "the size of buffer#4"),
+        ("fill", "(clEnqueueFillBuffer)"),
+    ] {
+        assert_contains(&Stages::new(variant).replay(0, &[]).exits(2).stderr, &[cause]);
+    }
+}
+
+#[test]
 fn the_hosts_work_can_be_given_as_another_input() {
     let stages = Stages::new("change");
     assert_contains(&stages.replay(0, &[]).exits(2).stderr, &["as input 1"]);

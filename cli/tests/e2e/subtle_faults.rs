@@ -100,7 +100,8 @@ fn a_launch_that_crashes_the_only_driver_is_cut_out_all_the_same() {
 fn no_other_output_takes_a_tapes_place() {
     let lab = Lab::with_tape("simple");
     let before = fs::read(lab.path(TAPE)).unwrap();
-    lab.replay(&["--junit", TAPE]).run().refuses(2, &["it is a tape"]);
-    lab.replay(&["--output", &format!("0={TAPE}")]).run().refuses(2, &["it is a tape"]);
-    assert_eq!(fs::read(lab.path(TAPE)).unwrap(), before);
+    fs::write(lab.path("other.tape"), &before).unwrap();
+    lab.replay(&["--junit", "other.tape"]).run().refuses(2, &["it is a tape"]);
+    lab.replay(&["--output", "0=other.tape"]).run().refuses(2, &["it is a tape"]);
+    assert_eq!(fs::read(lab.path("other.tape")).unwrap(), before);
 }

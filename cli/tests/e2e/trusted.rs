@@ -180,6 +180,10 @@ fn an_invalid_access_on_oclgrind_does_not_pass() {
         &run(&lab, "diff run.tape --against-build-options -DFAULT=1").exits(1).stdout,
         &["Invalid read"],
     );
+    run(&lab, "export run.tape --to c -o c").ok();
+    lab.make("c").run().ok();
+    let faulty = lab.make("c").args(["--options", "-DFAULT=1"]).run().exits(1);
+    assert_contains(&faulty.stderr, &["Invalid read"]);
 }
 
 #[test]

@@ -8,6 +8,7 @@
     "    o[get_global_id(0)] = 2 * a[get_global_id(0)] + add + EXTRA;\n"                           \
     "}\n"                                                                                          \
     "kernel void count(global const uint *a, global uint *n) { *n = 20 + a[1] % 40; }\n"           \
+    "kernel void pick(global const uint *a, global uint *n) { *n = a[0] > 100 ? 1 : 7; }\n"        \
     "kernel void halve(global uint *a, global uint *more) {\n"                                     \
     "    if (a[get_global_id(0)] >>= 4) *more = 1;\n"                                              \
     "}\n"
@@ -92,6 +93,33 @@ int main(int argc, char **argv) {
             launch(halve, WORDS);
         }
         last = first;
+    } else if (is("last-loop") || is("array-loop")) { /* Each round has a new flag, and no work follows. */
+        cl_kernel halve = MAKE(clCreateKernel, program, "halve");
+        size_t size = is("last-loop") ? 4 : BYTES;
+        SET_ARG(halve, 0, first);
+        do {
+            cl_mem flag = buffer_of(lent, size);
+            SET_ARG(halve, 1, flag);
+            launch(halve, WORDS);
+            fetch(flag, joined, size);
+        } while (*joined);
+        fetch(first, result, BYTES);
+        return 0;
+    } else if (is("allocation") || is("fill")) {
+        cl_kernel find = MAKE(clCreateKernel, program, is("fill") ? "pick" : "count");
+        cl_mem found = empty_buffer(4);
+        SET_ARG(find, 0, in);
+        SET_ARG(find, 1, found);
+        launch(find, 1);
+        fetch(found, &add, 4);
+        size_t size = is("fill") ? BYTES : 4 * add;
+        last = empty_buffer(size);
+        OK(clEnqueueFillBuffer(queue, last, is("fill") ? &add : lent, 4, 0, size, 0, NULL, NULL));
+        SET_ARG(twice, 0, last);
+        SET_ARG(twice, 1, last);
+        launch(twice, 1);
+        fetch(last, result, size);
+        return 0;
     } else if (is("count")) {
         cl_kernel count = MAKE(clCreateKernel, program, "count");
         cl_mem counted = empty_buffer(4), other = stage(in, 0, WORDS);

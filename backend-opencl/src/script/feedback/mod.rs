@@ -10,11 +10,12 @@
 mod copies;
 mod values;
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use self::copies::Piece;
 use super::runner::Staged;
-use super::{Access, Action, Error, Script, Step};
+use super::{Access, Action, Error, MemoryId, Script, Step};
 
 /// Something that the program may have computed from a result that has changed.
 #[derive(Clone, Copy)]
@@ -37,6 +38,7 @@ enum What {
     Bytes,
     Argument(usize),
     Size,
+    Allocation(MemoryId),
     Program,
     /// Whether to go round a loop again.
     Repeats,
@@ -90,7 +92,31 @@ pub fn horizon(script: &Script) -> usize {
     // A count can also say how much of another result to read.
     let is_count = |step: &Step| read(step).is_some_and(|it| it.size() <= values::FEW_BYTES as u64);
     let is_part = |step: &Step| read(step).is_some_and(|it| it.size() != script[it.memory].size);
-    last_before(&|step| read(step).is_some(), &is_work).max(last_before(&is_count, &is_part))
+    // The last flag of a loop decides that no more work follows.
+    let last_flag =
+        alike_reads(script).iter().filter_map(|reads| reads.last()).max().map(|it| it + 1);
+    last_before(&|step| read(step).is_some(), &is_work)
+        .max(last_before(&is_count, &is_part))
+        .max(last_flag.unwrap_or(0))
+}
+
+/// Each series of reads of one size that follow different launches of one kernel.
+fn alike_reads(script: &Script) -> Vec<Vec<usize>> {
+    let (mut series, mut launch) = (HashMap::<_, Vec<(usize, usize)>>::new(), None);
+    for (at, step) in script.steps.iter().enumerate() {
+        match (&step.action, launch) {
+            (Action::Launch(it), _) => launch = Some((it.kernel, at)),
+            (Action::Read(read), Some((kernel, launched))) => {
+                let reads = series.entry((kernel, read.place.size())).or_default();
+                reads.extend(
+                    reads.last().is_none_or(|it| it.1 != launched).then_some((at, launched)),
+                );
+            }
+            _ => {}
+        }
+    }
+    let series = series.into_values().filter(|reads| reads.len() > 1);
+    series.map(|reads| reads.into_iter().map(|read| read.0).collect()).collect()
 }
 
 impl Feedback {
@@ -103,7 +129,14 @@ impl Feedback {
         let count = script.steps.len();
         let mut needs = values::needs(script, &usual);
         copies::find(script, &usual, &mut needs)?;
-        let mut slots = std::collections::HashMap::new();
+        // A series of results that ends at its first that is all zeros is a loop that ran until then.
+        let is_zero = |at: &usize| usual[*at].iter().flatten().all(|&byte| byte == 0);
+        for reads in alike_reads(script) {
+            if reads.iter().position(is_zero) == Some(reads.len() - 1) {
+                reads.windows(2).for_each(|pair| needs[pair[1]].round = pair[0]..pair[1]);
+            }
+        }
+        let mut slots = HashMap::new();
         let sender = |(index, step): (usize, &Step)| match &step.action {
             Action::Read(read) => read.slot.and_then(|slot| slots.insert(slot, index).and(None)),
             Action::Forward { slot, .. } => slots.get(slot).copied(),
@@ -239,6 +272,7 @@ impl Doubt {
             }
             (What::Size, Some(kernel)) => format!("the launch size of kernel {}", kernel.name),
             (What::Size, None) => "the size or offset".into(),
+            (What::Allocation(memory), _) => format!("the size of {}", script[memory].name),
             (What::Repeats, _) => "the number of rounds of the loop".into(),
             _ => "the bytes written".into(),
         };

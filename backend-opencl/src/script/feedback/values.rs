@@ -191,6 +191,16 @@ impl<'a> Shown<'a> {
             let reads = numbers(bytes).filter_map(|number| self.in_few.get(&number));
             needs.echoes.extend(reads.filter(|&&read| read < set).map(|&read| (read, what)));
         }
+        // An object that was made after a result may have taken its size from there.
+        for used in launch.uses.iter() {
+            let memory = &self.script[used.memory];
+            for count in
+                self.counts(used.memory, memory.size).into_iter().filter(|&count| count > 1)
+            {
+                let read = self.in_few.get(&count).filter(|&&read| read < self.first(count));
+                needs.echoes.extend(read.map(|&read| (read, What::Allocation(used.memory))));
+            }
+        }
         let sides = (0..launch.dimensions).map(|axis| {
             // Programs round the number of items up to whole groups.
             let (size, group) = (launch.global[axis], launch.local.map_or(1, |local| local[axis]));
@@ -207,9 +217,12 @@ impl<'a> Shown<'a> {
 
     fn command(&self, command: &Command, at: usize, needs: &mut Needs) {
         let is_whole = covers_target(self.script, command);
-        let matters = |&(number, what): &_| number > 1 && !(is_whole && matches!(what, What::Size));
+        let matters = |&(number, what): &_| match what {
+            What::Size => number > 1 && !is_whole,
+            _ => number != 0,
+        };
         for (number, what) in operands(command).filter(matters) {
-            needs.since(self.first(number).min(at), what);
+            needs.since(if number == 1 { 0 } else { self.first(number).min(at) }, what);
             self.echo([number], what, needs);
         }
     }

@@ -86,6 +86,7 @@ fn variables_are_found_in_any_spelling() {
     let variables = [
         "global int count = 0;",
         "int n;",
+        "#ifdef cl_khr_fp64\nglobal int n;\n#endif",
         "void f() {}\n__global float all[2 * 2] = {1, 2};",
         "static struct { int a; } s;",
         "struct s one;",

@@ -210,6 +210,28 @@ static double usual_timeout(void) {
     return (20 * tape.seconds + 30) * (type == tape.device_type ? 1 : 20);
 }
 
+/* Oclgrind fails no call for an invalid access. It only reports it, in the file that this returns. */
+static FILE *listen_to_oclgrind(void) {
+    char name[256] = "", path[40];
+    clGetDeviceInfo(device, CL_DEVICE_NAME, sizeof name, name, NULL);
+    FILE *log = strstr(name, "Oclgrind") ? tmpfile() : NULL;
+    if (log) {
+        sprintf(path, "/dev/fd/%d", fileno(log));
+        setenv("OCLGRIND_LOG", path, 1);
+    }
+    return log;
+}
+
+/* Passes its reports on, and says whether any is of an invalid access. */
+static int has_invalid_access(FILE *log) {
+    static const char *const starts[] = {"Invalid read", "Invalid write", "Invalid memory", "Index (", "OCLGRIND FATAL ERROR"};
+    int found = 0;
+    for (char line[1024]; log && fgets(line, sizeof line, log); fputs(line, stderr))
+        for (size_t i = 0; i < COUNT(starts); i++)
+            found |= !strncmp(line, starts[i], strlen(starts[i]));
+    return found;
+}
+
 int main(int argc, char **argv) {
     const char *wanted = NULL, *later = getenv(PASS);
     long runs = 1;
@@ -241,6 +263,7 @@ int main(int argc, char **argv) {
     fill = pass_fill == NO_FILL ? 0 : (unsigned char)pass_fill;
     timeout = timeout > 0 ? timeout : usual_timeout();
 
+    FILE *log = number || !is_checked ? NULL : listen_to_oclgrind();
     cl_int status;
     context = clCreateContext(NULL, 1, &device, NULL, NULL, &status);
     require(status, "clCreateContext");
@@ -258,6 +281,12 @@ int main(int argc, char **argv) {
         printf("%ld runs: least %.3f ms, mean %.3f ms\n", runs, least * 1e3, total / (double)runs * 1e3);
     if (number || !is_checked)
         return 0;
+    if (has_invalid_access(log)) {
+        puts("DIFFERS: Oclgrind reports an invalid access");
+        return 1;
+    }
+    if (log)
+        unsetenv("OCLGRIND_LOG");
     free_the_rest();
     make_more_passes(pass_in_new_process);
     return report();

@@ -270,6 +270,10 @@ impl<const N: usize> Payload for Words<N> {
 
     #[inline(always)]
     fn write(&self, out: &mut [u8]) {
+        // Built for size, the loop below would take the words through the stack.
+        if cfg!(target_endian = "little") && out.len() == N * 8 {
+            return out.copy_from_slice(self.0.as_bytes());
+        }
         out.as_chunks_mut()
             .0
             .iter_mut()

@@ -24,7 +24,7 @@ pub(super) unsafe fn intercept(route: Route, [kernel, index, size, value]: [u64;
             let next = core::mem::transmute::<usize, SetKernelArg>(next);
             match thread.running.get() {
                 Running::Program
-                    if size <= 8 && !thread.in_system_call.get() && !shadow::has_views() =>
+                    if size <= 8 && thread.allows_brief_calls() && !shadow::has_views() =>
                 {
                     return record(thread, next, route, kernel, index, size, value);
                 }

@@ -51,6 +51,7 @@ fn counter() -> u64 {
 }
 
 /// The kernel's monotonic clock.
+#[inline(never)]
 pub fn nanoseconds() -> u64 {
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the call writes only to `now`.

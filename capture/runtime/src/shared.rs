@@ -111,6 +111,8 @@ impl Control {
         let _ = self.stopped.compare_exchange(0, Self::FINISHED, Relaxed, Relaxed);
     }
 
+    #[cold]
+    #[inline(never)]
     pub fn ring_doorbell(&self) {
         self.doorbell.fetch_add(1, Release);
         sys::wake(&self.doorbell);

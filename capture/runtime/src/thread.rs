@@ -163,15 +163,9 @@ impl Thread {
     /// [`Thread::entry`] and [`Thread::exit`]. No later call may depend on when it ended.
     ///
     /// The exit follows its entry directly in the order. Where reading the clock takes longer than such
-    /// calls have lately, most exits also get their entry's time.
+    /// calls have lately, most exits also get their entry's time. The thread [allows](Self::allows_brief_calls) it.
     #[inline(always)]
     pub fn brief_call(&self, kind: u16, values: &impl Payload, run: impl FnOnce() -> u64) -> u64 {
-        if self.control.flight.is_on() {
-            self.entry(kind, values);
-            let result = run();
-            self.exit(kind, &Words([result]));
-            return result;
-        }
         let entry = self.stamp(Phase::Entry);
         self.push(kind, Phase::Entry, entry, values);
         let position = self.position();
@@ -187,6 +181,12 @@ impl Thread {
         }
         self.push(kind, Phase::Exit, exit, &Words([result]));
         result
+    }
+
+    /// A flight recorder must see every record.
+    #[inline(always)]
+    pub fn allows_brief_calls(&self) -> bool {
+        !self.in_system_call.get() && !self.control.flight.is_on()
     }
 
     #[inline(always)]

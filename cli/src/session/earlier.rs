@@ -10,6 +10,8 @@ use crate::terminal;
 
 /// Why the finished recording in `parts` is worth less than the tape in `old`, if it is.
 fn shortfall(parts: &Path, old: &Path) -> Option<&'static str> {
+    // A long run with no launch takes long to read through.
+    old.try_exists().ok().filter(|&exists| exists)?;
     let new = Tape::open(parts).ok();
     let is_cut = new.as_ref().is_none_or(|new| new.facts.cut.is_some());
     let new = new.as_ref().map_or(Reached::Nothing, reached);

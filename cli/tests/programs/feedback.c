@@ -93,12 +93,13 @@ int main(int argc, char **argv) {
             launch(halve, WORDS);
         }
         last = first;
-    } else if (is("last-loop") || is("array-loop")) { /* Each round has a new flag, and no work follows. */
+    } else if (is("last-loop") || is("array-loop")) { /* Each round has new flags, and no work follows. */
         cl_kernel halve = MAKE(clCreateKernel, program, "halve");
         size_t size = is("last-loop") ? 4 : BYTES;
         SET_ARG(halve, 0, first);
         do {
-            cl_mem flag = buffer_of(lent, size);
+            cl_mem flag = empty_buffer(size);
+            OK(clEnqueueFillBuffer(queue, flag, "", 1, 0, size, 0, NULL, NULL));
             SET_ARG(halve, 1, flag);
             launch(halve, WORDS);
             fetch(flag, joined, size);

@@ -41,6 +41,15 @@ impl Blob {
         matches!(self, Blob::Own(_) | Blob::Tape(Data::Stored(..), _))
     }
 
+    /// Whether both are known to be the same bytes, though the tape may have only the hash of one.
+    pub fn is_same_as(&self, other: &Blob) -> bool {
+        let name = |blob: &Blob| match blob.whole()? {
+            Data::Stored(len, hash) | Data::Digest(len, hash) => Some((len, hash)),
+            _ => None,
+        };
+        name(self).is_some() && name(self) == name(other)
+    }
+
     pub fn is_omitted(&self) -> bool {
         matches!(self, Blob::Tape(Data::Omitted(_), _))
     }

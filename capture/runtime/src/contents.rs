@@ -240,7 +240,9 @@ impl Sent {
     fn insert(&self, hash: Hash) {
         let bucket = self.bucket(hash);
         let own = bucket.iter().find(|slot| slot[0].load(Relaxed) == hash.0[0]);
-        let free = || bucket.iter().find(|slot| slot[0].load(Relaxed) == 0 || Self::age(slot) > 1);
+        // Another thread may want the same empty slot.
+        let takes = |slot: &Slot| slot[0].compare_exchange(0, hash.0[0], Relaxed, Relaxed).is_ok();
+        let free = || bucket.iter().find(|slot| takes(slot) || Self::age(slot) > 1);
         let slot = own.or_else(free).unwrap_or(&bucket[hash.0[1] as usize % bucket.len()]);
         slot[0].store(hash.0[0], Release);
         slot[1].store(hash.0[1] & !Self::EPOCH | flight::epoch() & Self::EPOCH, Release);

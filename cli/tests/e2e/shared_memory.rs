@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::harness::{Case, Fault, Lab, Run, Skip, TAPE, compile};
+use crate::harness::{Case, Fault, Lab, Run, Skip, TAPE, compile, list};
 
 /// A variant of `leftovers.c` whose buffer lies on freed heap.
 struct Littered(&'static str, u64);
@@ -74,4 +74,11 @@ fn helper_threads_share_large_contents() {
 cases! {
     many_reads_into_the_same_bytes: Case::new("same_bytes in-order", 300);
     the_same_out_of_order: Case::new("same_bytes out-of-order", 300);
+}
+
+#[test]
+fn a_map_that_kernels_only_read_is_one_upload_for_each_frame() {
+    let lab = Lab::with_tape("large mapped");
+    lab.replay(&["--loop", "2"]).run().ok();
+    assert_eq!(list(&lab.info()["inputs"]).len(), 3, "a patch is no input");
 }

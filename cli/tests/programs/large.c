@@ -45,6 +45,24 @@ static void frames(void) {
     fprintf(stderr, "%d helpers\n", helper_threads());
 }
 
+/* New frames through a map, for a kernel that takes them as `const`. */
+static void mapped_frames(void) {
+    cl_kernel pick = kernel_from(SOURCE, "pick");
+    cl_mem buffer = empty_buffer(SIZE), result = empty_buffer(4);
+    SET_ARG(pick, 0, buffer);
+    SET_ARG(pick, 1, result);
+    SET_ARG(pick, 2, 0);
+    SET_ARG(pick, 3, 0);
+    for (cl_uint frame = 1; frame <= 3; frame++) {
+        cl_uint *mapped = MAKE(clEnqueueMapBuffer, queue, buffer, CL_TRUE, CL_MAP_WRITE, 0, SIZE, 0, NULL, NULL);
+        pattern(mapped, COUNT_WORDS, frame);
+        cl_uint want = *mapped;
+        OK(clEnqueueUnmapMemObject(queue, buffer, mapped, 0, NULL, NULL));
+        launch(pick, 1);
+        verify_buffer("picked", result, &want, 4);
+    }
+}
+
 /* Changes one word, or all, in the variant's way. */
 static void change(cl_uint *own, cl_uint *alias, size_t at, cl_uint round) {
     int ends[2];
@@ -98,5 +116,5 @@ static void host_pointer(void) {
 
 int main(void) {
     start();
-    (is("frames") ? frames : host_pointer)();
+    (is("frames") ? frames : is("mapped") ? mapped_frames : host_pointer)();
 }

@@ -316,6 +316,11 @@ impl Lowering<'_> {
                 Action::Write(place, bytes) => {
                     self.last_uploads.insert(memory.root, (*place, bytes.clone()));
                 }
+                Action::Patch { place, after, .. }
+                    if self.last_uploads.contains_key(&memory.root) =>
+                {
+                    self.last_uploads.insert(memory.root, (*place, after.clone()));
+                }
                 _ if used.access == Access::Writes => _ = self.last_uploads.remove(&memory.root),
                 _ => {}
             }

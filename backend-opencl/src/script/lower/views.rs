@@ -131,7 +131,7 @@ impl Lowering<'_> {
             view.is_programs = flags & CL_MAP_READ == 0
                 && self.order.is_idle()
                 && (self.last_uploads.get(&self.script[place.memory].root))
-                    .is_some_and(|(at, bytes)| *at == place && *bytes == seen);
+                    .is_some_and(|(at, bytes)| *at == place && bytes.is_same_as(&seen));
             if !view.is_programs
                 && !matches!(&steps[..], [Step { action: Action::Write(all, _), .. }] if *all == place)
             {

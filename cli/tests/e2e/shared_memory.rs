@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::harness::{Case, Fault, Lab, Run, Skip, TAPE, compile, list};
+use crate::harness::{Case, Fault, Lab, Run, Skip, TAPE, compile};
 
 /// A variant of `leftovers.c` whose buffer lies on freed heap.
 struct Littered(&'static str, u64);
@@ -80,5 +80,9 @@ cases! {
 fn a_map_that_kernels_only_read_is_one_upload_for_each_frame() {
     let lab = Lab::with_tape("large mapped");
     lab.replay(&["--loop", "2"]).run().ok();
-    assert_eq!(list(&lab.info()["inputs"]).len(), 3, "a patch is no input");
+    lab.gputape(&["export", TAPE, "--to", "c", "-o", "c"]).run().ok();
+    let steps = ["c/setup.c", "c/launches-0.c"]
+        .map(|it| fs::read_to_string(lab.path(it)).unwrap())
+        .concat();
+    assert_eq!(["upload(", "patch("].map(|call| steps.matches(call).count()), [3, 0], "{steps}");
 }

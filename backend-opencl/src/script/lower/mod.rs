@@ -317,7 +317,7 @@ impl Lowering<'_> {
                     self.last_uploads.insert(memory.root, (*place, bytes.clone()));
                 }
                 Action::Patch { place, after, .. }
-                    if self.last_uploads.contains_key(&memory.root) =>
+                    if self.last_uploads.get(&memory.root).is_some_and(|last| last.0 == *place) =>
                 {
                     self.last_uploads.insert(memory.root, (*place, after.clone()));
                 }

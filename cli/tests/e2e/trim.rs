@@ -26,8 +26,8 @@ fn a_range_keeps_only_what_it_needs_and_checks_what_it_writes() {
     lab.assert_part_replays("part.tape", 2);
     assert_eq!(kernels(&lab, "part.tape"), ["stir"]);
     assert!(fs::metadata(lab.path("part.tape")).unwrap().len() < 64 << 10);
-    lab.gputape(&["trim", "part.tape", "--launches", "1..", "-o", "part.tape"]).run().ok();
-    lab.assert_part_replays("part.tape", 1);
+    lab.gputape(&["trim", "part.tape", "--launches", "1..", "-o", "last.tape"]).run().ok();
+    lab.assert_part_replays("last.tape", 1);
 }
 
 #[test]

@@ -272,6 +272,16 @@ fn bytes_that_a_baseline_frees_still_show_a_fault() {
 }
 
 #[test]
+fn a_result_that_raced_in_every_byte_does_not_pass_unchecked() {
+    let lab = recorded("all-raced");
+    run(&lab, "baseline run.tape").ok();
+    let doubt = lab.faulty_replay(Fault::Define, &[]).run().exits(3);
+    assert_contains(&doubt.stderr, &["--free"]);
+    run(&lab, "export run.tape --to c -o c").ok();
+    lab.make("c").args(["--options", "-DFAULT=1"]).run().exits(3);
+}
+
+#[test]
 fn a_lane_that_may_be_padding_or_data_is_neither_excused_nor_convicted_elsewhere() {
     recorded("fourth-lane").faulty_replay(Fault::Define, &[]).run().exits(1);
     let lab = recorded("struct-lane");

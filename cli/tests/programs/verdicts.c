@@ -93,6 +93,8 @@ int main(void) {
         once(KERNEL("global uint *o", "o[1 + atomic_inc(o)] = I + FAULT;"), LARGE / 2, LARGE, 0);
     } else if (is("shuffled")) { /* Its order changes with the buffer's address, so no element is steady. */
         once(KERNEL("global uint *o", "o[(I + ((size_t)o >> 7) % 1021) % 1024] = I + FAULT + atomic_xchg(o + 1024, 0);"), SMALL, SMALL + 1, 0);
+    } else if (is("all-raced")) { /* Its one word takes many values, and the fault's is none of them. */
+        once(KERNEL("global uint *o", "*o = atomic_xchg(o, 0) + ((size_t)o >> 7) % 1021 + 5000 * FAULT;"), 1, 1, 0);
     } else if (is("only-addresses")) {
         once(KERNEL("global ulong *o", "if (!FAULT) o[I] = (ulong)(o + I);"), SMALL / 2, SMALL, 1);
     } else if (is("adds-to-fresh")) {

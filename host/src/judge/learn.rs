@@ -95,7 +95,10 @@ impl Suspect {
         }
         let is_permuted =
             self.values.len() > 2 && self.values.iter().all(|it| *it == self.values[0]);
-        lesson.allowance.values = self.values.first().copied().filter(|_| is_permuted);
+        let marks = lesson.pieces.iter().flat_map(|piece| &piece.marks);
+        let is_all_free = marks.filter(|&&it| it >= mark::FREE).count() as u64 == self.subject.size;
+        lesson.allowance.values =
+            self.values.first().copied().filter(|_| is_permuted || is_all_free);
         lesson.is_untouched = lesson.is_unconfirmed && unwritten == self.subject.size;
         Some(lesson)
     }

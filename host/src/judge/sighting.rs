@@ -17,7 +17,7 @@ pub struct Allowance {
     pub races: bool,
     /// How far its loose floats moved.
     pub spread: f64,
-    /// If it always held the same values and only their order changed, a [sum](sum_of_values) of them.
+    /// A [sum of its values](sum_of_values), if only their order changed, or if nothing else is left to check.
     pub values: Option<u64>,
 }
 
@@ -50,7 +50,7 @@ pub struct Sighting {
     pub allowance: Allowance,
     /// Any other piece is right.
     pub pieces: Vec<Seen>,
-    /// It has the expected values in another order.
+    /// It has the expected values in another order, or is wrong only in bytes that the reference raced in.
     pub is_reordered: bool,
     /// The largest of the floats that it should hold, among the pieces that were measured.
     pub magnitude: f64,
@@ -232,9 +232,10 @@ impl<'a> Comparison<'a> {
     }
 
     pub fn into_sighting(mut self, run: u64) -> Sighting {
-        let is_reordered = self.look() == Look::Wrong && self.balance == Some(0);
-        if self.has_other_values() {
+        let mut is_reordered = self.look() == Look::Wrong && self.balance == Some(0);
+        if self.has_other_values() && self.worst <= Likeness::Tolerated {
             self.sighting.pieces.append(&mut self.on_probation);
+            is_reordered = true;
         }
         Sighting { subject: self.subject.clone(), run, is_reordered, ..self.sighting }
     }

@@ -129,13 +129,29 @@ static int would_be_news(const suspect *one) {
     return 0;
 }
 
+/* Whether it has other values than on the baseline's device, and is wrong in nothing else. */
+static int has_only_other_values(const result *about, const entry *entries, const byte *bytes, size_t size) {
+    int only = about->flags & KEEPS_VALUES && !(has_tolerance() && ruler_for(about).kind == FLOATS) &&
+               weigh(about, bytes, size) != about->values;
+    for (size_t at = 0; only && at < size; at += PIECE, entries++) {
+        size_t len = size - at < PIECE ? size - at : PIECE;
+        byte *marks = entries->marks ? load(entries->marks - 1, len) : NULL;
+        byte *expected = entries->expected ? load(entries->expected - 1, len) : NULL;
+        if (marks)
+            hold_to_writing(marks, bytes + at, len, 0);
+        only = has_hash(bytes + at, len, entries->recorded) || compare_piece(about, expected, marks, bytes + at, len) <= TOLERATED;
+        free(marks);
+        free(expected);
+    }
+    return only;
+}
+
 static void look_at(size_t check, const result *about, const byte *bytes, size_t size, int is_first_pass) {
     size_t count = (size + PIECE - 1) / PIECE;
     entry *entries = load(about->pieces, count * sizeof *entries);
     int is_kept = !is_first_pass || !suspects[check] || suspects[check]->looks < MAX_LOOP_LOOKS;
     int is_wrong = 0, is_weighed = about->flags & ORDER_MATTERS;
-    int has_other_values = about->flags & KEEPS_VALUES && !(has_tolerance() && ruler_for(about).kind == FLOATS) &&
-                           weigh(about, bytes, size) != about->values;
+    int has_other_values = has_only_other_values(about, entries, bytes, size);
     uint64_t balance = 0;
     for (size_t index = 0; index < count; index++) {
         const byte *got = bytes + index * PIECE;
@@ -175,7 +191,7 @@ static void look_at(size_t check, const result *about, const byte *bytes, size_t
         suspect *one = suspect_for(check, about, size);
         one->times += is_first_pass && (is_wrong || is_tainted);
         one->was_wrong |= is_wrong;
-        one->is_reordered &= !is_wrong || (is_weighed && !balance);
+        one->is_reordered &= !is_wrong || has_other_values || (is_weighed && !balance);
         if (is_kept || (!is_wrong && would_be_news(one)))
             one->fills[one->looks++] = pass_fill;
     }

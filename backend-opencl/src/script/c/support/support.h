@@ -154,7 +154,7 @@ enum {
     DECLARED_FREE = 1 << 8,
     /* Every fourth element may be padding, and may be data. */
     MAYBE_PADDED = 1 << 9,
-    /* On the baseline's device it always held the same values, and only their order changed. */
+    /* The baseline has a sum of its values: only their order changed, or nothing else is left to check. */
     KEEPS_VALUES = 1 << 10
 };
 

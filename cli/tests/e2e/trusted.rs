@@ -276,7 +276,7 @@ fn a_result_that_raced_in_every_byte_does_not_pass_unchecked() {
     let lab = recorded("all-raced");
     run(&lab, "baseline run.tape").ok();
     let doubt = lab.faulty_replay(Fault::Define, &[]).run().exits(3);
-    assert_contains(&doubt.stderr, &["--free"]);
+    assert_contains(&doubt.stdout, &["--free"]);
     run(&lab, "export run.tape --to c -o c").ok();
     lab.make("c").args(["--options", "-DFAULT=1"]).run().exits(3);
 }

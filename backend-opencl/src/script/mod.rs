@@ -326,7 +326,7 @@ pub enum Error {
     Refused(#[from] crate::replay::Refusal),
     #[error("call {call} ({name}) {what}, which only a plain `gputape replay` can repeat")]
     NotPlain { call: u64, name: &'static str, what: &'static str },
-    #[error("{0}")]
+    #[error(transparent)]
     Missing(#[from] gputape_tape::MissingContents),
     /// The driver refused something that had worked when it was recorded.
     #[error("{what} failed with {}{}", status_name(*.status), log_lines(.log))]

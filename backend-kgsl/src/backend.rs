@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use gputape_ioctl::host::replay::{Player, Stop};
-use gputape_ioctl::host::{Backend, Decoded, FormatError, Import, Reader, Scene};
+use gputape_ioctl::host::{Backend, Decoded, Footprint, FormatError, Import, Reader, Scene};
 use gputape_tape::{Call, Contents, Record};
 
 use crate::formats::rd;
+use crate::launch::Finder;
 use crate::model::{Model, Submission};
-use crate::pm4::{Decoder, Generation, Registers};
+use crate::pm4::{self, Decoder, Registers};
 use crate::{DEVICE, NAME, kinds, replay};
 
 pub struct Kgsl;
@@ -59,6 +60,7 @@ impl Backend for Kgsl {
 struct Disassembler {
     model: Model,
     registers: Registers,
+    finder: Finder,
 }
 
 impl Reader for Disassembler {
@@ -84,11 +86,11 @@ impl Reader for Disassembler {
     ) {
         let Some(submission) = Submission::of(call, contents) else { return };
         let space = self.model.space(submission.file, scene);
-        let generation = self.model.gpu.generation().unwrap_or_else(|| {
-            let first = submission.buffers().next().map(|buffer| space.read(buffer.gpuaddr, 4));
-            let word = first.and_then(|bytes| bytes.try_into().ok()).map_or(0, u32::from_le_bytes);
-            Generation::of_header(word)
-        });
+        let generation = self.model.generation(&submission, space);
+        if generation.number() > 7 {
+            let problem = Some("the registers and shaders of Adreno 8xx are not known".into());
+            out(Decoded { problem, ..Decoded::default() });
+        }
         let mut memory = |address, len| space.read(address, len);
         let mut out = |line| out(line);
         let mut decoder = Decoder::new(generation, &self.registers, &mut memory, &mut out);
@@ -96,6 +98,18 @@ impl Reader for Disassembler {
             .buffers()
             .for_each(|buffer| decoder.command_buffer(buffer.gpuaddr, buffer.dwords()));
         decoder.finish();
+    }
+
+    fn footprint(&mut self, call: &Call, scene: &Scene, contents: Contents) -> Option<Footprint> {
+        let submission = Submission::of(call, contents)?;
+        let space = self.model.space(submission.file, scene);
+        let generation = self.model.generation(&submission, space);
+        Some((&self.finder.commands(&submission, space, generation)).into())
+    }
+
+    fn listing(&self, code: &[u8]) -> String {
+        let generation = self.model.gpu.generation().map_or(6, pm4::Generation::number);
+        pm4::listing(code, generation).map(|line| line + "\n").collect()
     }
 
     fn device(&self) -> Option<String> {

@@ -99,6 +99,23 @@ pub const PLACED: Kind = Kind::note(
     ],
 );
 
+/// Where a model has its addresses, values and ports. docs/kgsl.md says what the lists hold.
+pub const MODEL: Kind = {
+    const fn words(name: &'static str) -> Field<'static> {
+        Field::array(name, 8, Format::Unsigned)
+    }
+    const FIELDS: &[Field] = &[
+        FILE_ID,
+        words("changes"),
+        words("links"),
+        words("values"),
+        words("batches"),
+        words("uploads"),
+        words("downloads"),
+    ];
+    Kind::note(0x1202, "kgsl.model", FIELDS)
+};
+
 /// A command buffer of an `.rd` file, which has no ioctls.
 pub const RD_COMMANDS: Kind = Kind::call(
     0x1300,

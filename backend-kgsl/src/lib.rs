@@ -9,6 +9,7 @@ extern crate alloc;
 
 pub mod capture;
 pub mod kinds;
+pub mod opcode;
 pub mod uapi;
 
 #[cfg(feature = "host")]
@@ -16,11 +17,15 @@ mod backend;
 #[cfg(feature = "host")]
 pub mod formats;
 #[cfg(feature = "host")]
+pub mod launch;
+#[cfg(feature = "host")]
 pub mod model;
 #[cfg(feature = "host")]
 pub mod pm4;
 #[cfg(feature = "host")]
 pub mod replay;
+#[cfg(feature = "host")]
+pub mod runtime;
 
 #[cfg(feature = "host")]
 pub use backend::Kgsl;

@@ -1,11 +1,16 @@
 //! The functions of `include/gputape.h`, which documents them and what their callers promise.
 
+// As a wrapper it has no code, and `build.rs` supplies the freestanding build.
+#![cfg(not(wrapper))]
 #![no_std]
 
-// For its panic handler. Firmware gets the one below.
-#[cfg(not(target_os = "none"))]
+// Only an unoptimised build has panics that unwind.
+#[cfg(panic = "unwind")]
 extern crate std;
 
+// On bare metal, Rust has these functions already.
+#[cfg(all(panic = "abort", not(target_os = "none")))]
+mod freestanding;
 mod kind;
 mod ring;
 mod sink;
@@ -33,7 +38,7 @@ unsafe fn items<'a, T>(start: *const T, count: usize) -> Result<&'a [T], c_int> 
     }
 }
 
-#[cfg(target_os = "none")]
+#[cfg(panic = "abort")]
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {
     loop {

@@ -17,4 +17,8 @@ fn main() {
     println!("cargo::rustc-link-arg=-znodelete");
     // A symbol that is missing must stop the build, and not the recorded program.
     println!("cargo::rustc-link-arg=-zdefs");
+    // As an agent it is opened, not preloaded, and its exports must still come first for an app's libraries.
+    if env::var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "android") {
+        println!("cargo::rustc-link-arg=-zglobal");
+    }
 }

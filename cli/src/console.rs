@@ -45,8 +45,13 @@ impl<'a> Console<'a> {
         Console { tape, verb, calls: None, pass: 1, bar: Progress::new(verb), mentioned: None }
     }
 
+    /// Makes its bar count up to this, and not the tape's calls. With `None`, it shows no bar.
+    pub fn counting(self, steps: Option<u64>) -> Console<'a> {
+        Console { calls: Some(steps.unwrap_or(0)), ..self }
+    }
+
     pub fn court(&mut self) -> Court<'_> {
-        Court { program: std::env::current_exe().ok(), environment: Vec::new(), audience: self }
+        Court::new(std::env::current_exe().ok(), self)
     }
 }
 
@@ -70,7 +75,7 @@ impl Audience for Console<'_> {
             self.bar.clear();
             terminal::warn(format_args!("Waiting for {position}"));
         }
-        if self.bar.is_due() {
+        if self.bar.is_due() && self.calls != Some(0) {
             let is_call = |step: &gputape_tape::Step| matches!(step, gputape_tape::Step::Enter(_));
             let calls = *self
                 .calls

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use gputape_host::info::{Device, Info, Leak, Process, Unfinished, options, title, without_source};
 use gputape_host::lines;
+use gputape_host::model::{self, Manifest, manifest_of};
 use gputape_host::ports::{Port, Ports};
 use gputape_tape::{Limit, Tape, text};
 
@@ -23,6 +24,11 @@ pub fn write_text(
 ) -> io::Result<()> {
     let paint = Paint::stdout();
     write_heading(info, out, tape, path, paint)?;
+    let manifest = manifest_of(tape).ok().flatten();
+    let [inputs, outputs, state] = match &manifest {
+        Some(manifest) => model_rows(manifest),
+        None => [port_rows(&ports.inputs, "for"), port_rows(&ports.outputs, "from"), Vec::new()],
+    };
     let sections = [
         (BAD, "Missing, or not replayable", missing_rows(info)),
         (WARNING, "No source", Vec::from_iter(without_source(tape, &info.opencl.only_binaries))),
@@ -32,8 +38,9 @@ pub fn write_text(
         (BOLD, "Kernels, by launches", kernel_rows(info)),
         (BOLD, "Memory", memory_rows(info)),
         (BOLD, "GPU memory", gpu_memory_rows(info)),
-        (BOLD, "Inputs", port_rows(&ports.inputs, "for")),
-        (BOLD, "Outputs", port_rows(&ports.outputs, "from")),
+        (BOLD, "Inputs", inputs),
+        (BOLD, "Outputs", outputs),
+        (BOLD, "State and weights", state),
         (WARNING, "Errors", error_rows(info)),
         (WARNING, "Failed builds", failed_build_rows(info)),
         (WARNING, "Never released", info.leaks.iter().map(leak_row).collect()),
@@ -158,6 +165,28 @@ fn process_row(process: &Process) -> String {
     let calls = text::count(process.calls, "call");
     let threads = text::count(process.threads.len() as u64, "thread");
     format!("{}: {} ({calls} on {threads})", process.pid, text::command(&process.command))
+}
+
+/// A model's ports and state, as `info` has them.
+pub fn model_text(manifest: &Manifest) -> String {
+    let sections = ["Inputs", "Outputs", "State and weights"].into_iter().zip(model_rows(manifest));
+    let section = |(title, rows): (&str, Vec<String>)| {
+        format!("{}\n  {}", Paint::stdout().with(BOLD, title), rows.join("\n  "))
+    };
+    Vec::from_iter(sections.filter(|it| !it.1.is_empty()).map(section)).join("\n")
+}
+
+fn model_rows(manifest: &Manifest) -> [Vec<String>; 3] {
+    let Manifest { inputs, outputs, state, weight_bytes, .. } = manifest;
+    let row = |port: &model::Port| {
+        format!("{}  {}, from {}", port.name, model::describe(port), text::escape(&port.origin))
+    };
+    let state = state
+        .iter()
+        .map(|it| format!("{} of state, from {}", text::size(it.bytes), text::escape(&it.origin)));
+    let weights = format!("{} of weights", text::size(*weight_bytes));
+    let [inputs, outputs] = [inputs, outputs].map(|all| all.iter().map(row).collect());
+    [inputs, outputs, [weights].into_iter().chain(state).collect()]
 }
 
 fn port_rows(ports: &[Port], verb: &str) -> Vec<String> {

@@ -72,8 +72,10 @@ fn places() -> Vec<PathBuf> {
     let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
     let own = [Some(env::temp_dir()), variable("XDG_RUNTIME_DIR"), cache];
     let usual = ["/tmp", "/var/tmp", "/dev/shm", "/data/local/tmp"].map(PathBuf::from);
+    // Under `run-as`, only the app's folder allows it.
+    let last = env::current_dir().ok().filter(|_| Libc::of_system() == Libc::Bionic);
     let mut places = Vec::new();
-    for place in own.into_iter().flatten().chain(usual) {
+    for place in own.into_iter().flatten().chain(usual).chain(last) {
         if place.is_absolute() && !places.contains(&place) {
             places.push(place);
         }
@@ -86,7 +88,9 @@ fn keep_in_memory(bytes: &[u8]) -> io::Result<PathBuf> {
     let mut file = fs::File::from(memfd_create("gputape", MemfdFlags::CLOEXEC)?);
     file.write_all(bytes)?;
     let path = Path::new("/proc").join(fs::read_link("/proc/self")?);
-    Ok(path.join(format!("fd/{}", file.into_raw_fd())))
+    let path = path.join(format!("fd/{}", file.into_raw_fd()));
+    // SELinux forbids that on a retail phone, where a preload that cannot be opened stops the program.
+    fs::File::open(&path).map(|_| path)
 }
 
 fn extract_in(place: &Path, bytes: &[u8]) -> io::Result<PathBuf> {

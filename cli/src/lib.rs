@@ -4,6 +4,7 @@
 
 #![deny(unsafe_code)]
 
+mod check;
 mod commands;
 mod console;
 mod diff;
@@ -19,6 +20,7 @@ mod profile;
 mod reading;
 mod replay;
 mod session;
+mod show;
 #[cfg(target_env = "musl")]
 mod simulator;
 mod terminal;
@@ -62,20 +64,24 @@ enum Command {
     Info(commands::info::Args),
     Dump(dump::Args),
     Replay(commands::replay::Args),
+    Show(commands::show::Args),
+    Check(commands::check::Args),
     Baseline(baseline::Args),
     Trim(trim::Args),
     Diff(commands::diff::Args),
+    Reduce(reduce::Args),
     Profile(commands::profile::Args),
     Report(commands::report::Args),
+    Model(model::Args),
+    Run(run::Args),
     Export(export::Args),
     Devices(devices::Args),
     Window(window::Args),
     Pack(pack::Args),
     Library(library::Args),
     Completions(completions::Args),
-    /// Internal: serves another gputape on standard input and output
     #[command(hide = true)]
-    Worker,
+    Worker(worker::Args),
 }
 
 /// Runs a command line, which starts with the program's name, and returns its exit status.
@@ -102,23 +108,25 @@ pub fn run(line: &[OsString]) -> u8 {
         Command::Info(args) => commands::info::run(args),
         Command::Dump(args) => dump::run(args),
         Command::Replay(args) => commands::replay::run(args),
+        Command::Show(args) => commands::show::run(args),
+        Command::Check(args) => commands::check::run(args),
         Command::Trim(args) => trim::run(args),
         Command::Diff(args) => commands::diff::run(args),
+        Command::Reduce(args) => reduce::run(args),
         Command::Baseline(args) => baseline::run(args),
-        Command::Worker => {
-            gputape_host::worker::serve_stdio(|channel| gputape_host::trial::serve(None, channel))
-                .map(|()| 0)
-                .map_err(Into::into)
-        }
+        Command::Worker(args) => worker::run(args),
         Command::Window(args) => window::run(args),
         Command::Profile(args) => commands::profile::run(args),
         Command::Report(args) => commands::report::run(args),
+        Command::Model(args) => model::run(args),
+        Command::Run(args) => run::run(args),
         Command::Export(args) => export::run(args),
         Command::Devices(args) => devices::run(args),
         Command::Pack(args) => pack::run(args),
         Command::Library(args) => library::run(args),
         Command::Completions(args) => completions::run(args),
     };
+    gputape_host::remote::hang_up();
     outcome.unwrap_or_else(|error| {
         if error
             .downcast_ref::<io::Error>()

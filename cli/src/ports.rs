@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use gputape_backend_opencl::model::Element;
-use gputape_host::npy;
+use gputape_host::npy::Array;
 pub use gputape_host::ports::Ports;
 use gputape_tape::text;
 
@@ -69,13 +69,11 @@ pub struct Output {
 impl Output {
     /// As an array if the name ends with `.npy`, and else raw.
     pub fn write(&self, bytes: &[u8]) -> Result<(), String> {
-        let array = self
-            .to
-            .name
-            .extension()
-            .is_some_and(|extension| extension.eq_ignore_ascii_case("npy"))
-            .then(|| npy::wrap(bytes, self.element));
-        let written = self.to.replace(|mut file| file.write_all(array.as_deref().unwrap_or(bytes)));
+        let is_array = self.to.name.extension().is_some_and(|it| it.eq_ignore_ascii_case("npy"));
+        let written = self.to.replace(|mut file| match is_array {
+            true => Array::flat(bytes.into(), self.element).write(file),
+            false => file.write_all(bytes),
+        });
         written.map_err(|error| format!("{}: {}", cannot_write(&self.to.name), text::cause(&error)))
     }
 }

@@ -2,19 +2,26 @@
 //!
 //! An [`Engine`] steps through a tape's work on a device, and shows each result to an [`Observer`].
 //! No engine decides whether a result is right: that is the job of the host library's judge.
+//!
+//! A [`Stepper`] lets its caller make each step of some [`Work`], and look at memory in between.
 
 #![forbid(unsafe_code)]
 
 mod element;
+pub mod model;
 mod result;
+mod stepper;
 mod tally;
+pub mod work;
 
 use gputape_tape::MissingContents;
 use serde::{Deserialize, Serialize};
 
 pub use self::element::Element;
 pub use self::result::{History, Key, Piece, Pieces, Recorded, Retyped, Subject, Writer};
+pub use self::stepper::{Resources, Setting, Stepper, Twist};
 pub use self::tally::{MAX_LISTED, Status, Tally};
+pub use self::work::Work;
 
 pub trait Engine {
     fn devices(&self) -> Devices;

@@ -47,6 +47,10 @@ impl Reference for Evidence<'_> {
         (bytes, marks)
     }
 
+    fn tolerance(&self) -> Option<String> {
+        self.baseline.tolerance.map(|it| it.to_string())
+    }
+
     fn lost(&self) -> Option<String> {
         lost_records(self.tape, &self.tape.problems())
     }

@@ -40,6 +40,11 @@ pub fn open(path: &Path) -> Result<Tape, OpenError> {
     Ok(tape)
 }
 
+/// Whether a folder is an unfinished recording, and so one tape.
+pub fn is_recording(folder: &Path) -> bool {
+    folder.join(shared::TAPE).is_file()
+}
+
 /// The folders of the recordings that are to become this tape, or were to.
 pub fn unfinished_recordings(tape: &Path) -> Vec<PathBuf> {
     let prefix = [tape.file_name().unwrap_or_default().as_bytes(), b"."].concat();

@@ -6,7 +6,7 @@ use gputape_backend_opencl::model::Element;
 use gputape_backend_opencl::script::{self, Script};
 use gputape_tape::text;
 
-use crate::npy;
+use crate::npy::{self, Array, type_name};
 
 pub struct Port {
     pub object: String,
@@ -40,6 +40,11 @@ pub enum BadFile {
     Unreadable(#[from] std::io::Error),
     #[error(transparent)]
     Array(#[from] npy::Error),
+    #[error(
+        "its array holds {}, and the input takes {}; convert it with astype, or keep its bytes with view('u1')",
+        type_name(*.given), type_name(*.wanted)
+    )]
+    Type { given: Element, wanted: Element },
     #[error("that takes {wanted} bytes, not {given}")]
     Size { wanted: u64, given: u64 },
 }
@@ -99,10 +104,35 @@ fn find<'a>(ports: &'a [Port], index: usize, noun: &'static str) -> Result<&'a P
 
 impl Port {
     fn read(&self, file: &Path) -> Result<Vec<u8>, BadFile> {
-        let bytes = npy::unwrap(std::fs::read(file)?, self.element)?;
+        let mut bytes = std::fs::read(file)?;
+        if bytes.starts_with(npy::MAGIC) {
+            let array = Array::read(&bytes[..])?;
+            // Bytes can stand for anything.
+            let given = array.header.element;
+            if let Some(wanted) = self.element.filter(|&it| ![it, npy::BYTE].contains(&given)) {
+                return Err(BadFile::Type { given, wanted });
+            }
+            bytes = array.bytes;
+        }
         let given = bytes.len() as u64;
         // A kernel driver's object is rounded up to whole pages, so there the start of one will do.
         let fits = given == self.size || (1..self.size).contains(&given) && self.call.is_none();
         if fits { Ok(bytes) } else { Err(BadFile::Size { wanted: self.size, given }) }
+    }
+}
+
+#[test]
+fn only_bytes_stand_for_another_type() {
+    let takes = |descr: &str, wanted: &str| {
+        let header = npy::Header::of(descr, &[4]).unwrap();
+        let (size, file) = (header.size(), tempfile::NamedTempFile::new().unwrap());
+        Array { bytes: vec![0; size as usize], header }.write(&file).unwrap();
+        let element = Element::parse(wanted).map(|it| it.0);
+        let port = Port { object: String::new(), size, element, call: Some(0), kernel: None };
+        port.read(file.path()).is_ok()
+    };
+    assert!(takes("|u1", "float") && takes("|i1", "char") && takes("<c8", "float"));
+    for (descr, wanted) in [("<i4", "uint"), ("|b1", "uchar"), ("|i1", "float"), ("<f4", "uchar")] {
+        assert!(!takes(descr, wanted), "{descr} for {wanted}");
     }
 }

@@ -60,7 +60,7 @@ pub fn launches(
     if !tape.facts.has_contents() {
         return Err(trial::Error::CallsOnly.into());
     }
-    let job = Job { form: Form::Script, ..job.clone() };
+    let job = Job { form: Form::Script, ..job.with_kept_tolerance(tape) };
     let script = script_for(tape, &job).map_err(trial::Error::from)?;
     let named = script.kernels_chosen(kernels).map_err(trial::Error::from)?;
     let kept = choose(&script, |launch: &Launch| {

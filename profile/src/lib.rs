@@ -21,6 +21,7 @@ mod join;
 mod metrics;
 mod pass;
 mod plan;
+mod remote;
 mod results;
 mod sources;
 
@@ -40,14 +41,16 @@ use self::error::Cause;
 pub use self::error::Error;
 use self::metrics::{Expression, Metrics};
 use self::pass::{Job, Pass, Work};
+use self::remote::Task;
+pub use self::remote::serve;
 pub use self::results::{Counter, Dispatch, Profile, Reading, Transfer, Value};
 use self::sources::rocprof;
 
 /// How to profile. Start from the default, and set what differs.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Options {
-    /// An index from `gputape devices`, or part of a name.
+    /// An index from `gputape devices`, or part of a name. `adb[:SERIAL]` and `ssh:HOST` name another machine's.
     pub device: Option<String>,
     /// Whether to replay the ioctls, where a tape has OpenCL launches too.
     pub ioctls: bool,
@@ -173,11 +176,21 @@ impl Profiler {
             tolerance: options.tolerance,
             timeout: options.step_limit,
             ..trial::Job::new(path, folder.unwrap_or("".as_ref()), work.level())
-        };
+        }
+        .with_kept_tolerance(tape);
         let needed = known.counters_for(&names)?;
-        let court = &mut Court { program: None, environment: Vec::new(), audience: &mut () };
-        let (devices, mut catalogue) =
-            Trial::new(tape, &job, court).ask(|| work.probe(&options, &needed))?;
+        let audience = &mut ();
+        let court = &mut Court::new(None, audience);
+        let task = (&options, Task::Probe(needed.clone()));
+        let (mut devices, mut catalogue) =
+            Trial::new(tape, &job, court).ask(&task, || work.probe(&options, &needed))?;
+        if let Some(machine) = job.machine() {
+            devices.titles[0] += &format!(" on {machine}");
+            let is_local = |counter: &&mut Counter| rocprof::owns(counter);
+            for counter in catalogue.iter_mut().filter(is_local) {
+                counter.unavailable = Some("rocprofv3 runs only on this machine".into());
+            }
+        }
         known.add_to(&mut catalogue)?;
         let resolve = |name: &&str| match catalogue.iter().find(|it| it.name == *name) {
             Some(counter) if !name.contains(['<', '>']) => {
@@ -222,7 +235,8 @@ impl Profiler {
     /// Runs the passes. After each, `observe` gets its number from 0 and each chosen dispatch, with
     /// the counters of that pass.
     pub fn run(&self, observe: impl FnMut(usize, &Dispatch)) -> Result<Profile, Error> {
-        let court = &mut Court { program: None, environment: Vec::new(), audience: &mut () };
+        let audience = &mut ();
+        let court = &mut Court::new(None, audience);
         let (profile, findings) = self.run_in(court, observe)?;
         let stopped = || findings.stopped.map(|it| it.to_string()).unwrap_or_default();
         Ok(profile.ok_or_else(|| Cause::Stopped(stopped()))?)

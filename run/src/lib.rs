@@ -1,19 +1,23 @@
 //! Runs a recorded GPU program on new data, with no framework.
 //!
-//! Record one run of a model with `gputape record`. `gputape info` lists the tape's inputs and outputs.
+//! Record a few frames with `gputape record`, and cut a model out of them with `gputape model`.
 //!
 //! ```no_run
 //! # fn main() -> Result<(), gputape_run::Error> {
 //! # let frames = [[0u8; 16]];
-//! let mut model = gputape_run::Model::load("model.tape")?;
+//! let mut model = gputape_run::Model::load("net.model")?;
+//! let (input, output) = (model.find_input("in0")?, model.find_output("out0")?);
 //! for frame in &frames {
-//!     model.set_input(0, frame)?;
+//!     model.set_input(input, frame)?;
 //!     model.run()?;
-//!     let scores: &[u8] = model.output(0)?;
+//!     let scores: &[u8] = model.output(output)?;
 //! }
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! It also loads a whole recording, whose ports have the numbers that `gputape info` gives them. That
+//! has no state: each run starts afresh.
 //!
 //! A tape runs its kernels, so load only tapes that you would run as programs.
 
@@ -26,6 +30,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use gputape_backend_opencl::script::{self, lower, play, runner};
+use gputape_host::model::{self, Runtime};
 use gputape_host::{BACKENDS, Level};
 use gputape_ioctl::host::replay::{self, Stop};
 use gputape_tape::{Tape, text};
@@ -33,10 +38,10 @@ use gputape_tape::{Tape, text};
 /// The longest wait for one submission to a kernel driver.
 const WAIT_LIMIT: Duration = Duration::from_secs(10);
 
-/// A tape whose kernels are built and whose memory is on the device.
+/// A model or a recording whose kernels are built and whose memory is on the device.
 ///
-/// From the second [`run`](Model::run) on, nothing is allocated, unless the recorded program passed
-/// bytes through the host between its kernels, or used shared virtual memory.
+/// From the second [`run`](Model::run) on, nothing is allocated, unless the recorded program used
+/// shared virtual memory, or it is a whole recording that passes bytes through the host.
 pub struct Model {
     engine: Engine,
     inputs: Vec<Port>,
@@ -44,6 +49,7 @@ pub struct Model {
 }
 
 enum Engine {
+    Model(Box<Runtime>),
     OpenCl(Box<play::Resident>),
     Kernel(Box<replay::Resident>),
 }
@@ -52,12 +58,14 @@ enum Engine {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Port {
-    /// The object that holds it, as `gputape info` names it.
+    /// Its name in a model. In a recording, that of the object that holds it.
     pub name: String,
     /// Its size in bytes.
     pub size: usize,
     /// The type of its elements as OpenCL C spells it, such as `float`, if the tape shows that.
     pub element: Option<&'static str>,
+    /// Its shape in C order, if the model has one for it.
+    pub shape: Option<Vec<usize>>,
 }
 
 /// What went wrong, as a sentence for a person.
@@ -81,6 +89,10 @@ enum Cause {
     Kernel(#[from] Stop),
     #[error(transparent)]
     Port(#[from] replay::PortError),
+    #[error(transparent)]
+    Model(#[from] model::Error),
+    #[error("a recording has no {0}; make a model of it with `gputape model`")]
+    OnlyForModels(&'static str),
 }
 
 fn error(cause: impl Into<Cause>) -> Error {
@@ -105,6 +117,9 @@ impl Model {
         if !tape.facts.has_contents() {
             return Err(Error(Cause::NoData(path.into())));
         }
+        if !matches!(model::manifest_of(&tape), Ok(None)) {
+            return Runtime::of(tape, path, device).map(Model::of).map_err(error);
+        }
         let model = match gputape_host::level_of(&tape) {
             Level::Opencl => Model::opencl(&tape, device),
             Level::Kernel => Model::kernel(&tape, device),
@@ -115,6 +130,18 @@ impl Model {
             }
             None => Ok(model),
         }
+    }
+
+    fn of(runtime: Runtime) -> Model {
+        let port = |port: &model::Port| Port {
+            name: port.name.clone(),
+            size: port.bytes as usize,
+            element: port.element.map(|element| element.name()),
+            shape: port.shape.as_ref().map(|all| all.iter().map(|&side| side as usize).collect()),
+        };
+        let model::Manifest { inputs, outputs, .. } = runtime.manifest();
+        let [inputs, outputs] = [inputs, outputs].map(|ports| ports.iter().map(port).collect());
+        Model { engine: Engine::Model(runtime.into()), inputs, outputs }
     }
 
     fn opencl(tape: &Rc<Tape>, device: Option<&str>) -> Result<Model, Error> {
@@ -130,6 +157,7 @@ impl Model {
             name: script[port.place.memory].name.to_string(),
             size: port.place.size() as usize,
             element: port.element.map(|element| element.name()),
+            shape: None,
         };
         let [inputs, outputs] = [&resident.ports.inputs, &resident.ports.outputs]
             .map(|ports| ports.iter().map(port).collect());
@@ -152,13 +180,15 @@ impl Model {
             name: port.name.clone(),
             size: port.size as usize,
             element: None,
+            shape: None,
         };
         let [inputs, outputs] = [&resident.ports.inputs, &resident.ports.outputs]
             .map(|ports| ports.iter().map(port).collect());
         Ok(Model { engine: Engine::Kernel(resident.into()), inputs, outputs })
     }
 
-    /// What the program uploaded, weights included. One that is never set keeps its recorded bytes.
+    /// A model's must all be given before its first run. A recording's are all that the program uploaded,
+    /// weights included, and one that is never set keeps its recorded bytes.
     pub fn inputs(&self) -> &[Port] {
         &self.inputs
     }
@@ -168,29 +198,65 @@ impl Model {
         &self.outputs
     }
 
-    /// Gives an input new bytes for every later run. On a kernel driver's tape an input is a whole
+    /// The index of the model's input that has this name.
+    pub fn find_input(&self, name: &str) -> Result<usize, Error> {
+        model::find(&self.manifest()?.inputs, "input", name).map_err(error)
+    }
+
+    /// The index of the model's output that has this name.
+    pub fn find_output(&self, name: &str) -> Result<usize, Error> {
+        model::find(&self.manifest()?.outputs, "output", name).map_err(error)
+    }
+
+    fn manifest(&self) -> Result<&model::Manifest, Error> {
+        match &self.engine {
+            Engine::Model(runtime) => Ok(runtime.manifest()),
+            _ => Err(error(Cause::OnlyForModels("named ports"))),
+        }
+    }
+
+    /// A model's input, to be filled in place, which saves a copy. It keeps its bytes from run to run.
+    pub fn input_mut(&mut self, index: usize) -> Result<&mut [u8], Error> {
+        match &mut self.engine {
+            Engine::Model(runtime) => runtime.input(index).map_err(error),
+            _ => Err(error(Cause::OnlyForModels("inputs that can be filled in place"))),
+        }
+    }
+
+    /// Gives an input new bytes for every later run. In a kernel driver's recording an input is a whole
     /// object, and they may fill only its start.
     pub fn set_input(&mut self, index: usize, bytes: &[u8]) -> Result<(), Error> {
         match &mut self.engine {
+            Engine::Model(runtime) => runtime.set_input(index, bytes).map_err(error),
             Engine::OpenCl(resident) => resident.set_input(index, bytes).map_err(error),
             Engine::Kernel(resident) => resident.set_input(index, bytes).map_err(error),
         }
     }
 
-    /// Runs the tape from its start, and waits for it.
+    /// Runs a model's next frame, or a recording from its start, and waits for it.
     pub fn run(&mut self) -> Result<(), Error> {
         match &mut self.engine {
+            Engine::Model(runtime) => runtime.step().map_err(error),
             Engine::OpenCl(resident) => resident.run().map_err(error),
             Engine::Kernel(resident) => resident.run().map_err(error),
         }
     }
 
+    /// Gives a model the state with which the first recorded frame began. A recording needs no reset.
+    pub fn reset(&mut self) -> Result<(), Error> {
+        match &mut self.engine {
+            Engine::Model(runtime) => runtime.reset().map_err(error),
+            _ => Ok(()),
+        }
+    }
+
     /// What the last run left in an output.
     ///
-    /// It is an error if the output rests on something that the recorded program may have computed,
+    /// For a recording, it is an error if the output rests on something that the recorded program may have computed,
     /// on the host, from a result that the new inputs have changed. The error names that call.
     pub fn output(&self, index: usize) -> Result<&[u8], Error> {
         match &self.engine {
+            Engine::Model(runtime) => runtime.output(index).map_err(error),
             Engine::OpenCl(resident) => resident.output(index).map_err(error),
             Engine::Kernel(resident) => resident.output(index).map_err(error),
         }
@@ -200,6 +266,7 @@ impl Model {
     /// `gputape replay --independent` does. They then run as they were recorded.
     pub fn assume_independent(&mut self, calls: Range<u64>) {
         match &mut self.engine {
+            Engine::Model(_) => {}
             Engine::OpenCl(resident) => resident.assume_independent(calls),
             Engine::Kernel(resident) => resident.assume_independent(calls),
         }

@@ -47,3 +47,28 @@ fn new_inputs_give_new_outputs_with_no_allocation() {
     }
     assert_eq!(ALLOCATIONS.get(), before);
 }
+
+/// The model is of `cli/tests/programs/frames.c host`. Its second output is its state.
+#[test]
+fn a_model_carries_its_state_with_no_allocation() {
+    let mut model =
+        Model::load(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recurrent.model")).unwrap();
+    let (input, state) = (model.find_input("x").unwrap(), model.find_output("h").unwrap());
+    assert_eq!(model.inputs()[input].shape, Some(vec![4, 16]));
+    assert!(model.run().is_err() && model.find_input("h").is_err());
+    let before = ALLOCATIONS.get();
+    for _ in 0..2 {
+        let mut expected = 9 * 1000003u32;
+        for byte in 1..20 {
+            model.input_mut(input).unwrap().fill(byte);
+            model.run().unwrap();
+            let word = u32::from_le_bytes([byte; 4]);
+            expected = (expected ^ word >> 3).wrapping_mul(5).wrapping_add(1);
+            assert_eq!(model.output(state).unwrap()[..4], expected.to_le_bytes());
+        }
+        assert_eq!(ALLOCATIONS.get(), before);
+        model.reset().unwrap();
+        // A reset reads the first state from the tape.
+        ALLOCATIONS.set(before);
+    }
+}

@@ -2,6 +2,9 @@
 
 // The loader has run the constructors. __libc_init(the stack, null, main, the destructors) does the rest.
 .text
+// A library that links this for the rest has no main.
+.weak main
+.hidden main
 .globl _start
 .type _start, %function
 _start:

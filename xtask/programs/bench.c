@@ -1,5 +1,5 @@
 /* The benchmark's OpenCL workloads, and their floors: `bench MODE [DETAIL] OPERATIONS`.
- * `bench device` prints the device's name and version. */
+ * `bench device` prints the device's name and version, and `bench context` only makes a context on it. */
 #define _GNU_SOURCE
 #include "common.h"
 #include "result.h"
@@ -356,6 +356,8 @@ int main(int argc, char **argv)
         print_device();
         return 0;
     }
+    if (argc == 2 && strcmp(argv[1], "context") == 0)
+        _exit(!clCreateContext(NULL, 1, (cl_device_id[]){first_device()}, NULL, NULL, NULL));
     CHECK(argc == 3 || argc == 4 ? CL_SUCCESS : CL_INVALID_VALUE);
     int64_t operations = atoll(argv[argc - 1]);
 #define IS(mode) (strcmp(argv[1], mode) == 0)

@@ -57,24 +57,13 @@ pub fn download_with_dependencies(
 ) -> Result<Vec<PathBuf>> {
     require_debian("the tests", packages)?;
     let archives = sh.create_dir(folder.join("archives"))?;
-    let setting = |name: &str, path: &Path| format!("-o{name}={}", path.display());
-    let mut options = vec![
-        setting("Dir::Cache", folder),
-        setting("Dir::State::lists", &sh.create_dir(folder.join("lists"))?),
-        "-oDebug::NoLocking=true".to_owned(),
-        "-oAPT::Sandbox::User=root".to_owned(),
-        "-oAcquire::IndexTargets::deb::DEP-11::DefaultEnabled=false".to_owned(),
-    ];
-    let format = "$(RELEASE) $(REPO_URI)";
-    let sources = cmd!(sh, "apt-get indextargets --no-release-info --format {format}").read()?;
-    let mirror = sources.lines().find_map(|line| line.strip_prefix(newer.0)?.strip_prefix(' '));
-    if let Some(mirror) = mirror {
+    let mut options = own_lists(sh, folder)?;
+    let mirror = mirror_of(sh, newer.0)?;
+    if let Some(mirror) = &mirror {
         let list = folder.join("extra.list");
-        sh.write_file(&list, format!("deb {mirror} {} main\n", newer.1))?;
+        let own = sh.read_file("/etc/apt/sources.list").unwrap_or_default();
+        sh.write_file(&list, format!("deb {mirror} {} main\n{own}", newer.1))?;
         options.push(setting("Dir::Etc::sourcelist", &list));
-        if let Ok(own) = sh.read_file("/etc/apt/sources.list") {
-            sh.write_file(&list, sh.read_file(&list)? + &own)?;
-        }
     }
     let options = &options;
     if let Err(error) = cmd!(sh, "apt-get update -qq {options...}").quiet().run() {
@@ -89,6 +78,58 @@ pub fn download_with_dependencies(
     let mut files = sh.read_dir(archives)?;
     files.retain(|file| file.extension().is_some_and(|extension| extension == "deb"));
     Ok(files)
+}
+
+/// Downloads the archive from which Debian builds a package, of the second release in `newer` on a system of the first.
+pub fn download_source(
+    sh: &Shell,
+    package: &str,
+    newer: (&str, &str),
+    folder: &Path,
+) -> Result<PathBuf> {
+    let own = cmd!(sh, "sh -c '. /etc/os-release && echo $VERSION_CODENAME'").read()?;
+    let mirror = mirror_of(sh, &own)?.with_context(|| format!("apt has no source for {own}"))?;
+    let (list, release) = (folder.join("source.list"), if own == newer.0 { newer.1 } else { &own });
+    sh.write_file(&list, format!("deb-src {mirror} {release} main\n"))?;
+    let mut options = own_lists(sh, folder)?;
+    options.extend([setting("Dir::Etc::sourcelist", &list), "-oDir::Etc::sourceparts=-".into()]);
+    let options = &options;
+    cmd!(sh, "apt-get update -qq {options...}").quiet().run()?;
+    let files = cmd!(sh, "apt-get source -qq --print-uris {options...} {package}").read()?;
+    let archive =
+        files.lines().map(|line| Vec::from_iter(line.split(' '))).find_map(
+            |words| match words[..] {
+                [address, name, _, hash] if name.ends_with(".orig.tar.xz") => {
+                    Some((address.trim_matches('\''), hash))
+                }
+                _ => None,
+            },
+        );
+    let (address, hash) = archive.with_context(|| format!("apt has no source of {package}"))?;
+    let file = folder.join("source.tar.xz");
+    cmd!(sh, "/usr/lib/apt/apt-helper download-file {options...} {address} {file} {hash}").run()?;
+    Ok(file)
+}
+
+fn setting(name: &str, path: &Path) -> String {
+    format!("-o{name}={}", path.display())
+}
+
+/// Options with which apt keeps its lists and downloads in `folder`.
+fn own_lists(sh: &Shell, folder: &Path) -> Result<Vec<String>> {
+    Ok(vec![
+        setting("Dir::Cache", folder),
+        setting("Dir::State::lists", &sh.create_dir(folder.join("lists"))?),
+        "-oDebug::NoLocking=true".to_owned(),
+        "-oAPT::Sandbox::User=root".to_owned(),
+        "-oAcquire::IndexTargets::deb::DEP-11::DefaultEnabled=false".to_owned(),
+    ])
+}
+
+fn mirror_of(sh: &Shell, release: &str) -> Result<Option<String>> {
+    let format = "$(RELEASE) $(REPO_URI)";
+    let sources = cmd!(sh, "apt-get indextargets --no-release-info --format {format}").read()?;
+    Ok(sources.lines().find_map(|line| Some(line.strip_prefix(release)?.strip_prefix(' ')?.into())))
 }
 
 /// The installed file of `package` whose path ends in `suffix`.

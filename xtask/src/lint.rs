@@ -14,7 +14,9 @@ pub fn run(sh: &Shell, tools: &Tools) -> Result<()> {
         .run()?;
     cmd!(sh, "shellcheck .ci/run .ci/build-std .ci/with-adbd").run()?;
     let ruff = tools.path("linters/bin/ruff");
-    cmd!(sh, "{ruff} check --no-cache cli/tests").run()?;
+    cmd!(sh, "{ruff} check --no-cache cli/tests python xtask/programs").run()?;
+    let (mypy, cache) = (tools.path("linters/bin/mypy"), tools.path("mypy-cache"));
+    cmd!(sh, "{mypy} --strict --cache-dir {cache} python/gputape").run()?;
     lint_page(sh, tools)
 }
 

@@ -10,6 +10,7 @@ mod demo;
 mod deploy;
 mod dist;
 mod i915;
+mod kgsl;
 mod lint;
 mod piglit;
 mod programs;
@@ -40,7 +41,11 @@ enum Command {
     /// Run the lints and the tests, or some parts of them, after installing what they need.
     Test(test::Options),
     /// Only install what the tests need.
-    Setup,
+    Setup {
+        /// Build Mesa's Turnip in place of that, for a test that is too slow for CI.
+        #[arg(long)]
+        turnip: bool,
+    },
     /// Record and replay piglit's OpenCL tests on PoCL.
     Piglit(piglit::Options),
     /// Measure what recording costs.
@@ -66,7 +71,8 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Deploy(options) => std::process::exit(deploy::run(&sh, &options).into()),
         Command::Cross(options) => cross::run(&sh, &options, None),
         Command::Test(options) => test::run(&sh, &options),
-        Command::Setup => setup::for_parts(&sh, test::Part::value_variants()).map(drop),
+        Command::Setup { turnip: true } => setup::turnip(&sh, &setup::Tools::open(&sh)?),
+        Command::Setup { .. } => setup::for_parts(&sh, test::Part::value_variants()).map(drop),
         Command::Piglit(options) => piglit::run(&sh, &options),
         Command::Bench(options) => bench::run(&sh, &options),
     }

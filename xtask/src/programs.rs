@@ -17,12 +17,6 @@ pub fn build(sh: &Shell, name: &str, folder: &Path) -> Result<PathBuf> {
     compile(sh, &arguments, folder.join(name), "building an OpenCL program", &packages)
 }
 
-/// Compiles a file that needs only the C library into `folder`.
-pub fn build_plain(sh: &Shell, source: &str, folder: &Path) -> Result<PathBuf> {
-    let program = folder.join(Path::new(source).file_stem().unwrap_or_default());
-    compile(sh, &[source], program, "building a C program", &["gcc", "libc6-dev"])
-}
-
 /// Installs `packages` if it does not build without them.
 pub fn compile(
     sh: &Shell,

@@ -18,7 +18,7 @@ use xshell::{Cmd, Shell, cmd};
 use crate::setup::{self, Tools};
 use crate::{cross, lint, piglit, workspace};
 
-/// The test targets that drive the `gputape` binary. They get the optimised one, as users do.
+/// The test targets that drive the `gputape` binary.
 const DRIVING: [&str; 2] = ["e2e", "parsers"];
 
 /// What the names of the end-to-end tests of real programs start with.
@@ -45,7 +45,7 @@ pub struct Options {
     /// What to run [default: all]
     #[arg(value_enum)]
     parts: Vec<Part>,
-    /// Arguments for `cargo test --workspace --release`, which runs in place of the parts.
+    /// Arguments for `cargo test --workspace`, which runs in place of the parts.
     #[arg(last = true, conflicts_with = "parts")]
     cargo_test_arguments: Vec<OsString>,
 }
@@ -54,7 +54,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     let arguments = &options.cargo_test_arguments;
     if !arguments.is_empty() {
         setup::for_parts(sh, &[Part::Unit, Part::Real, Part::E2e])?;
-        return Ok(release_tests(sh).args(arguments).run()?);
+        return Ok(tests(sh).args(arguments).run()?);
     }
     let mut parts = Part::value_variants().to_vec();
     parts.retain(|part| options.parts.is_empty() || options.parts.contains(part));
@@ -81,19 +81,17 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
 
 /// Installs what the parts need. That mostly waits for downloads, so they are built meanwhile.
 fn prepare(sh: &Shell, parts: &[Part]) -> Result<Tools> {
-    let mut builds = Vec::new();
+    let mut targets = BTreeSet::new();
     if parts.iter().any(|part| matches!(part, Part::Cross | Part::Real | Part::E2e)) {
-        builds.push(release_tests(sh).args(selecting(DRIVING)));
+        targets.extend(selecting(DRIVING));
     }
     if parts.contains(&Part::Unit) {
-        builds.push(debug_tests(sh).args(unit_targets(sh)?));
+        targets.extend(unit_targets(sh)?);
     }
-    let builds = Vec::from_iter(builds.into_iter().map(Command::from));
-    let build = |mut cargo: Command| {
-        cargo.args(["--quiet", "--no-run"]).status().is_ok_and(|it| it.success())
-    };
+    let mut cargo = Command::from(tests(sh).args(&targets).args(["--quiet", "--no-run"]));
     thread::scope(|scope| {
-        let building = scope.spawn(|| builds.into_iter().all(build));
+        let building =
+            scope.spawn(|| targets.is_empty() || cargo.status().is_ok_and(|it| it.success()));
         let tools = setup::for_parts(sh, parts)?;
         ensure!(building.join().expect("it does not panic"), "the tests do not build");
         Ok(tools)
@@ -125,13 +123,13 @@ impl Part {
     }
 
     fn run(self, sh: &Shell, tools: &Tools) -> Result<()> {
-        let e2e = || release_tests(sh).args(["--test", "e2e"]);
+        let e2e = || tests(sh).args(["--test", "e2e"]);
         match self {
             Part::Cross => cross::run(sh, &cross::Options::default(), Some(&binary(sh)?)),
             Part::Lint => lint::run(sh, tools),
             Part::Unit => {
-                let tests = debug_tests(sh).args(unit_targets(sh)?).run();
-                Ok(tests.and(debug_tests(sh).arg("--doc").run())?)
+                let units = tests(sh).args(unit_targets(sh)?).run();
+                Ok(units.and(tests(sh).arg("--doc").run())?)
             }
             Part::Real => {
                 let programs = e2e().args(["--", REAL]).run();
@@ -142,8 +140,8 @@ impl Part {
                 // Many of these tests wait for a timeout or a signal.
                 let threads = thread::available_parallelism().map_or(1, NonZero::get) + 1;
                 let threads = sh.var("RUST_TEST_THREADS").unwrap_or(threads.to_string());
-                let tests = release_tests(sh).args(selecting(DRIVING)).args(["--", "--skip", REAL]);
-                Ok(tests.env("RUST_TEST_THREADS", threads).run()?)
+                let driving = tests(sh).args(selecting(DRIVING)).args(["--", "--skip", REAL]);
+                Ok(driving.env("RUST_TEST_THREADS", threads).run()?)
             }
         }
     }
@@ -164,19 +162,15 @@ impl Part {
     }
 }
 
-/// Each part names the whole workspace. Dependencies then have the same features, and are built once.
-fn release_tests(sh: &Shell) -> Cmd<'_> {
-    cmd!(sh, "cargo test --workspace --release --no-fail-fast")
+/// Every part has the same debug build of the whole workspace, so nothing is built twice. The injected library
+/// in it is the one that users get.
+fn tests(sh: &Shell) -> Cmd<'_> {
+    cmd!(sh, "cargo test --workspace --no-fail-fast")
 }
 
-/// These record nothing, so any file can stand for the injected library, which is slow to build.
-fn debug_tests(sh: &Shell) -> Cmd<'_> {
-    cmd!(sh, "cargo test --workspace --no-fail-fast").env("GPUTAPE_INJECT_LIBRARY", "/bin/true")
-}
-
-/// The binary that [`release_tests`] builds.
+/// The binary that [`tests`] builds.
 fn binary(sh: &Shell) -> Result<PathBuf> {
-    Ok(workspace::target(sh)?.join("release/gputape"))
+    Ok(workspace::target(sh)?.join("debug/gputape"))
 }
 
 fn selecting<'a>(tests: impl IntoIterator<Item = &'a str>) -> impl Iterator<Item = String> {

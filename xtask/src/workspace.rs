@@ -25,13 +25,13 @@ pub fn target(sh: &Shell) -> Result<PathBuf> {
     Ok(folder.context("cargo names no target folder")?.into())
 }
 
-/// The binary that the user named, or else a fresh release build.
+/// The binary that the user named, or else a fresh release build, which has the C library in `deps` beside it.
 pub fn gputape(sh: &Shell, named: Option<&Path>) -> Result<PathBuf> {
     if let Some(path) = named {
         ensure!(path.is_file(), "there is no file {}", path.display());
         return Ok(std::path::absolute(path)?);
     }
-    cmd!(sh, "cargo build --release --package gputape").run()?;
+    cmd!(sh, "cargo build --release --package gputape --package gputape-model-c").run()?;
     Ok(target(sh)?.join("release/gputape"))
 }
 

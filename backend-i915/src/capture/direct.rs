@@ -43,7 +43,7 @@ pub fn opened(thread: &Thread, file: File, pci_id: u64) {
         && sys::variable(c"NEOReadDebugKeys").is_some();
     if (pci_id >> 8 == 0x7d || pci_id == 0xb640)
         && !is_off
-        && linker::loaded_libraries().iter().any(is_plugin)
+        && linker::loaded().iter().map(|it| &it.path).any(is_plugin)
     {
         begin(thread, file, "the i915 work that OpenVINO gives this GPU by direct submission");
     }

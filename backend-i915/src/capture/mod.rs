@@ -118,6 +118,7 @@ fn enter(call: &mut Ioctl, id: Id) {
     };
     match id {
         Id::GEM_CLOSE | Id::MODE_DESTROY_DUMB => {
+            Turn::settle(call.thread);
             objects::close(call, call.argument::<Close>().handle);
             call.enter(kind, &[])
         }

@@ -71,6 +71,7 @@ pub fn record(call: &mut Ioctl, id: Id) {
     turn.end(
         call,
         succeeded.then_some(Work {
+            gate: None,
             call: ticket,
             token: [call.file.id.0, 0],
             blocked: super::direct::is_in_use(),

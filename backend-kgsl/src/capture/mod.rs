@@ -30,6 +30,11 @@ pub static DRIVER: Driver = Driver {
     wait: work::wait,
 };
 
+/// RINGBUFFER_ISSUEIBCMDS, the two FREEMEMONTIMESTAMP, SHAREDMEM_FROM_PMEM and _FROM_VMALLOC, GPUMEM_ALLOC,
+/// the six sparse calls, and RECURRING_COMMAND.
+const NOT_FOLLOWED: [u8; 13] =
+    [0x10, 0x12, 0x17, 0x20, 0x23, 0x2f, 0x50, 0x51, 0x52, 0x53, 0x54, 0x55, 0x5f];
+
 /// The most bytes of a property that are kept.
 const LONGEST_PROPERTY: u64 = 1 << 16;
 /// The driver keeps no more of an object's label.
@@ -74,11 +79,8 @@ fn ioctl(call: &mut Call) {
         lasting::before(call, ioctl);
     }
     let Some(ioctl) = ioctl else {
-        // RINGBUFFER_ISSUEIBCMDS, CMDSTREAM_FREEMEMONTIMESTAMP_CTXTID and GPUMEM_ALLOC.
-        if call.record(&kinds::UNKNOWN).is_ok()
-            && matches!(call.request.number(), 0x10 | 0x17 | 0x2f)
-        {
-            let what = "an old KGSL ioctl that submits, allocates or frees";
+        if call.record(&kinds::UNKNOWN).is_ok() && NOT_FOLLOWED.contains(&call.request.number()) {
+            let what = "an old or rare KGSL ioctl that submits, allocates or frees";
             gputape_ioctl::capture::unreplayable(call.thread, what);
         }
         return;
@@ -97,6 +99,7 @@ fn ioctl(call: &mut Call) {
             }
         }
         Ioctl::GPUOBJ_FREE | Ioctl::GPUMEM_FREE_ID | Ioctl::SHAREDMEM_FREE => {
+            Turn::settle(call.thread);
             objects::free(call, ioctl);
         }
         Ioctl::DEVICE_WAITTIMESTAMP_CTXTID

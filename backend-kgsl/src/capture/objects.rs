@@ -29,6 +29,8 @@ struct Object {
     size: u64,
     flags: u64,
     made_by: Ioctl,
+    /// Whether it is the program's own memory.
+    is_lent: bool,
 }
 
 struct Table {
@@ -155,6 +157,7 @@ pub fn created(call: &Call, made_by: Ioctl) {
         size,
         flags,
         made_by,
+        is_lent: matches!(source, Source::Address(_)),
     };
     TABLE.with(|table| {
         let index = table.objects.partition_point(|other| other.key < object.key);
@@ -244,29 +247,49 @@ pub fn exists(file: FileId, address: u64) -> bool {
     TABLE.with(|table| table.by_address(file, address).is_some())
 }
 
-/// The word at a GPU address, if the program has it mapped.
-pub fn word_at(file: FileId, address: u64) -> Option<u32> {
+/// Where the program has a GPU address mapped, and the word there.
+pub fn word_at(file: FileId, address: u64) -> Option<(usize, u32)> {
     TABLE.with(|table| {
         let object = table.objects.get(table.by_address(file, address)?)?;
         let cpu = (object.cpu + (address - object.address)) as usize;
         let is_there =
             object.cpu != 0 && cpu.is_multiple_of(4) && gputape_runtime::is_readable(cpu);
         // SAFETY: it is aligned and readable, and the lock holds up any call that would unmap it.
-        is_there.then(|| unsafe { (cpu as *const u32).read_volatile() })
+        is_there.then(|| (cpu, unsafe { (cpu as *const u32).read_volatile() }))
     })
 }
 
 /// Lets the CPU see what the GPU wrote. Cleaning as well loses nothing that the program wrote.
 pub fn flush_caches(device: Device) {
-    for object in select(|o| is_cached(o.flags) && o.flags & memory_flags::GPUREADONLY == 0) {
-        let op = cache_op::CLEAN | cache_op::INVALIDATE;
-        let entry = SyncObject { offset: 0, length: object.size, id: object.key.1, op };
-        let request = ObjectSync {
-            objs: &raw const entry as u64,
-            obj_len: size_of_val(&entry) as u32,
-            count: 1,
-        };
-        // SAFETY: it points to one entry.
-        let _ = unsafe { ask(device, Ioctl::GPUOBJ_SYNC, request) };
+    let is_exempt = memory_flags::GPUREADONLY | memory_flags::IOCOHERENT;
+    for Object { key: (_, id), size, flags, cpu, is_lent, .. } in
+        select(|o| o.flags & is_exempt == 0)
+    {
+        if is_cached(flags) {
+            flush(device, id, size);
+        } else if is_lent {
+            // The CPU caches the program's own memory all the same. The driver flushes it only through
+            // an import that says so.
+            let (address, r#type) = (UserAddress { virtaddr: cpu }, import_type::ADDR);
+            let r#priv = &raw const address as u64;
+            let request = ObjectImport { r#priv, priv_len: size, flags: WRITE_BACK, r#type, id: 0 };
+            // SAFETY: it points to `address`, whose memory the driver checks.
+            let imported = unsafe { ask(device, Ioctl::GPUOBJ_IMPORT, request) };
+            if let Ok(ObjectImport { id, .. }) = imported {
+                flush(device, id, size);
+                // SAFETY: its only pointer is null.
+                let _ = unsafe {
+                    ask(device, Ioctl::GPUOBJ_FREE, ObjectFree { id, ..Default::default() })
+                };
+            }
+        }
     }
+}
+
+fn flush(device: Device, id: u32, length: u64) {
+    let entry = SyncObject { offset: 0, length, id, op: cache_op::CLEAN | cache_op::INVALIDATE };
+    let request =
+        ObjectSync { objs: &raw const entry as u64, obj_len: size_of_val(&entry) as u32, count: 1 };
+    // SAFETY: it points to one entry.
+    let _ = unsafe { ask(device, Ioctl::GPUOBJ_SYNC, request) };
 }

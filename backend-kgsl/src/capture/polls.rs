@@ -4,30 +4,30 @@
 //! ioctl has returned. The recorder must not wait for such work, and a replay must make that store.
 
 use gputape_ioctl::FileId;
+use gputape_ioctl::capture::Gate;
 
 use super::objects;
 use super::pointees::List;
+use crate::opcode::*;
 use crate::uapi::{CommandObject, Wait, sync_type};
-
-const NOP: u32 = 0x10;
-const WAIT_MEM_WRITES: u32 = 0x12;
-const WAIT_FOR_IDLE: u32 = 0x26;
-const WAIT_REG_MEM: u32 = 0x3c;
-const EVENT_WRITE: u32 = 0x46;
-const CACHE_FLUSH_TS: u32 = 0x04;
-const CACHE_INVALIDATE: u32 = 0x31;
 
 /// How many packets are looked at.
 const FIRST_FEW: usize = 16;
 
 /// Adds a [`Wait`] for each poll that nothing before it in the buffer can satisfy. It stops at the
-/// first packet that might write memory which the packet does not name.
-pub fn find(file: FileId, buffer: CommandObject, waits: &mut List) -> Option<()> {
+/// first packet that might write memory which the packet does not name. `gate` becomes the last poll.
+pub fn find(
+    file: FileId,
+    buffer: CommandObject,
+    waits: &mut List,
+    gate: &mut Option<Gate>,
+) -> Option<()> {
     let (mut at, mut stored) = (buffer.gpuaddr, [0; FIRST_FEW]);
     for index in 0..FIRST_FEW {
         let word = |offset: u64| {
             let address = at.checked_add(offset * 4)?;
-            (address - buffer.gpuaddr < buffer.size).then(|| objects::word_at(file, address))?
+            (address - buffer.gpuaddr < buffer.size)
+                .then(|| Some(objects::word_at(file, address)?.1))?
         };
         let address = || Some(u64::from(word(2)?) | u64::from(word(3)?) << 32);
         let header = word(0).filter(|header| header >> 28 == 7)?;
@@ -37,9 +37,10 @@ pub fn find(file: FileId, buffer: CommandObject, waits: &mut List) -> Option<()>
             (EVENT_WRITE, 4) if word(1)? & 0xff == CACHE_FLUSH_TS => stored[index] = address()?,
             (WAIT_REG_MEM, 6) if word(1)? & 0x38 == 0x10 => {
                 let address = address().filter(|address| !stored.contains(address))?;
-                let now = objects::word_at(file, address)?;
+                let (cpu, now) = objects::word_at(file, address)?;
                 if let Some(id) = release(word(1)? & 7, now, word(4)?, word(5)?) {
                     waits.add(Wait { r#type: sync_type::MEMORY, id, value: address });
+                    *gate = Some(Gate { address: cpu, closed: now });
                 }
             }
             _ => return None,

@@ -30,8 +30,9 @@ pub fn submit(call: &mut Call, ioctl: Ioctl) {
         }
     };
     let [waits, _, commands, ..] = &mut request.lists;
+    let mut gate = None;
     if let (Ioctl::GPU_COMMAND, Some(first)) = (ioctl, commands.items().next()) {
-        polls::find(call.file.id, first, waits);
+        polls::find(call.file.id, first, waits, &mut gate);
     }
     let kind = kinds::of(ioctl);
     let values = request.lists.each_ref().map(|list| list.value(call));
@@ -60,10 +61,12 @@ pub fn submit(call: &mut Call, ioctl: Ioctl) {
     {
         unreplayable(call.thread, "KGSL commands in memory that was not seen to be allocated");
     }
+    let pending = || request.lists[0].items().filter(|wait| is_pending(call.device, *wait));
     let work = timestamp.filter(|_| ioctl != Ioctl::GPU_AUX_COMMAND).map(|timestamp| Work {
         call: ticket,
         token: [request.context.into(), timestamp],
-        blocked: request.lists[0].items().any(|wait| is_pending(call.device, wait)),
+        blocked: pending().next().is_some(),
+        gate: gate.filter(|_| pending().all(|wait| wait.r#type == sync_type::MEMORY)),
     });
     turn.end(call, work);
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use gputape_engine::Stop;
 use gputape_ioctl::host::is;
 use gputape_tape::Record;
 
@@ -20,6 +21,17 @@ pub struct Gpu {
 /// From the Adreno 740 on, a chip id is a code and holds no model number.
 const CODED: u32 = 0x1000_0000;
 
+/// The models whose chip ids, less the patch level, do not spell their numbers.
+const MODELS: [(u32, u32); 7] = [
+    (0x07_0020, 702),
+    (0x43_030b, 735),
+    (0x43_050a, 740),
+    (0x43_050b, 740),
+    (0x43_0514, 750),
+    (0x44_0100, 810),
+    (0x44_0500, 830),
+];
+
 impl Gpu {
     /// Reads a [`kinds::GPU`] note.
     pub fn of(note: &Record) -> Option<Gpu> {
@@ -33,23 +45,39 @@ impl Gpu {
 
     pub fn model(self) -> Option<u32> {
         let [_, minor, major, core] = self.chip_id.to_le_bytes().map(u32::from);
+        if let Some((_, model)) = MODELS.iter().find(|(chip, _)| *chip == self.chip_id >> 8) {
+            return Some(*model);
+        }
         match self.chip_id {
-            0 | CODED.. => Some(self.gpu_id).filter(|&id| id != 0),
+            0 => Some(self.gpu_id).filter(|&id| id != 0),
+            CODED.. => None,
             _ if minor > 9 && self.gpu_id != 0 => Some(self.gpu_id),
             _ => Some(core * 100 + major * 10 + minor),
         }
     }
 
     pub fn generation(self) -> Option<Generation> {
-        let number = if self.chip_id != 0 { self.chip_id >> 24 } else { self.gpu_id / 100 };
+        let number = match self.chip_id >> 24 {
+            // This is a 6xx design.
+            _ if self.model() == Some(702) => 6,
+            0 => self.gpu_id / 100,
+            0x43 => 7,
+            core => core,
+        };
         self.is_known().then(|| Generation::new(number))
     }
 
-    /// Whether commands made for one suit the other. The patch level does not count.
-    pub fn is_like(self, other: Gpu) -> bool {
-        match (self.chip_id, other.chip_id) {
-            (0, _) | (_, 0) => self.model() == other.model(),
+    /// Refuses commands that were made for another GPU. The patch level does not count.
+    pub fn suits(self, recorded: Gpu) -> Result<(), Stop> {
+        let is_like = match (self.chip_id, recorded.chip_id) {
+            (0, _) | (_, 0) => self.model() == recorded.model(),
             (ours, theirs) => ours >> 8 == theirs >> 8,
+        };
+        match is_like || !recorded.is_known() {
+            true => Ok(()),
+            false => Err(Stop::Refused(format!(
+                "it was recorded on an {recorded}, and its commands do not suit this {self}"
+            ))),
         }
     }
 }

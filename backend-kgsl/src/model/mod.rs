@@ -15,6 +15,7 @@ use zerocopy::FromBytes;
 pub use self::gpu::Gpu;
 pub use self::submission::Submission;
 use crate::kinds;
+use crate::pm4::Generation;
 use crate::uapi::{Ioctl, memory_flags};
 
 /// The ioctl that a call is, if it is a known one.
@@ -86,6 +87,15 @@ impl Model {
                 self.places.remove(&key);
             }
         }
+    }
+
+    /// Where a file does not name its GPU, this is a guess from the commands.
+    pub fn generation(&self, submission: &Submission, space: Space) -> Generation {
+        self.gpu.generation().unwrap_or_else(|| {
+            let first = submission.buffers().next().map(|buffer| space.read(buffer.gpuaddr, 4));
+            let word = first.and_then(|bytes| bytes.try_into().ok()).map_or(0, u32::from_le_bytes);
+            Generation::of_header(word)
+        })
     }
 
     /// The memory that work on a file can reach.

@@ -4,27 +4,35 @@ mod compute_registers;
 mod descriptors;
 mod header;
 mod names;
-mod opcodes;
+mod payloads;
 mod registers;
+mod shaders;
 mod state;
 #[cfg(test)]
 mod tests;
 mod walk;
 mod xml;
 
+pub(crate) use header::{Action, Header};
 pub use registers::Registers;
+pub use shaders::listing;
 pub use walk::Decoder;
 
-/// 2 for Adreno 2xx, and so on up to 7.
+/// 2 for Adreno 2xx, and so on up to 8, whose packets are decoded and whose names are not known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Generation(u8);
 
 impl Generation {
+    /// Those that have names.
     pub const ALL: [Generation; 6] = [Self(2), Self(3), Self(4), Self(5), Self(6), Self(7)];
 
     /// The nearest one that is known.
     pub fn new(number: u32) -> Self {
-        Generation(number.clamp(2, 7) as u8)
+        Generation(number.clamp(2, 8) as u8)
+    }
+
+    pub fn number(self) -> u32 {
+        self.0.into()
     }
 
     /// A guess from a stream's first word, for a file that does not name its GPU.
@@ -42,11 +50,11 @@ impl Generation {
 pub type Memory<'a> = dyn FnMut(u64, usize) -> Vec<u8> + 'a;
 
 /// Bits `low` to `high` of a word.
-fn bits(word: u32, low: u32, high: u32) -> u32 {
+pub(crate) fn bits(word: u32, low: u32, high: u32) -> u32 {
     word >> low & u32::MAX >> (31 - (high - low))
 }
 
-fn join(low: u32, high: u32) -> u64 {
+pub(crate) fn join(low: u32, high: u32) -> u64 {
     u64::from(high) << 32 | u64::from(low)
 }
 

@@ -8,7 +8,12 @@ use super::Generation;
 pub type Table = [(u32, RangeInclusive<u8>, &'static str)];
 
 pub fn find(table: &Table, generation: Generation, number: u32) -> Option<&'static str> {
-    let found = table.iter().find(|(n, range, _)| *n == number && range.contains(&generation.0));
+    // 8xx keeps the opcodes and events that 6xx and 7xx share.
+    let has_it = |range: &RangeInclusive<u8>| match generation.0 {
+        8 => range.contains(&6) && range.contains(&7),
+        own => range.contains(&own),
+    };
+    let found = table.iter().find(|(n, range, _)| *n == number && has_it(range));
     found.map(|(.., name)| *name)
 }
 

@@ -1,6 +1,6 @@
 //! What draws and launches use: registers, and the draw-state groups that wait for them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::descriptors::Descriptor;
 use super::walk::{Decoder, Span};
@@ -13,6 +13,10 @@ const ALL_PASSES: u32 = 7;
 pub struct State {
     pub launches: u64,
     registers: HashMap<u32, u32>,
+    /// Those that have been written since they were last taken.
+    fresh: HashSet<u32>,
+    /// The shaders that have been shown.
+    pub shaders: HashSet<Span>,
     pass: Option<u32>,
     groups: BTreeMap<u32, Group>,
     /// Which of the pointers to compute descriptors have changed since they were followed.
@@ -36,7 +40,7 @@ fn pointers(generation: Generation) -> &'static [Pointer] {
             Pointer(Descriptor::Texture, 0xe760, (0xe751, 0, 7)),
             Pointer(Descriptor::Sampler, 0xe75c, (0xe751, 0, 7)),
         ],
-        6.. => &[
+        6 | 7 => &[
             Pointer(Descriptor::Texture, 0xa9e6, (0xa9bb, 9, 16)),
             Pointer(Descriptor::Sampler, 0xa9e2, (0xa9bb, 17, 21)),
             Pointer(Descriptor::Image, 0xa9f2, (0xa9bb, 22, 28)),
@@ -48,15 +52,24 @@ fn pointers(generation: Generation) -> &'static [Pointer] {
 impl State {
     pub fn write(&mut self, generation: Generation, offset: u32, value: u32) {
         self.registers.insert(offset, value);
+        self.fresh.insert(offset);
         for (changed, Pointer(_, register, _)) in self.changed.iter_mut().zip(pointers(generation))
         {
             *changed |= offset == *register;
         }
     }
 
+    pub fn get(&self, offset: u32) -> u32 {
+        self.registers.get(&offset).copied().unwrap_or(0)
+    }
+
     pub fn address_in(&self, offset: u32) -> u64 {
-        let [low, high] = [offset, offset + 1].map(|at| self.registers.get(&at).map_or(0, |v| *v));
-        join(low, high)
+        join(self.get(offset), self.get(offset + 1))
+    }
+
+    /// The address in a register, once for each time that it is set.
+    pub fn take_address(&mut self, offset: u32) -> Option<u64> {
+        self.fresh.remove(&offset).then(|| self.address_in(offset))
     }
 
     pub fn passes(&self) -> u32 {
@@ -83,6 +96,9 @@ impl Decoder<'_> {
                     _ => self.group(id, group, ""),
                 }
             }
+            if opcode.starts_with("CP_DRAW") {
+                self.shaders();
+            }
         }
     }
 
@@ -90,6 +106,7 @@ impl Decoder<'_> {
         for (id, group) in std::mem::take(&mut self.state.groups) {
             self.group(id, group, ", left for a later submission");
         }
+        self.shaders();
         self.compute_descriptors();
     }
 
@@ -135,7 +152,8 @@ impl Decoder<'_> {
             4 => (0x23cd, 0x23d7),
             5 => (0xe7b0, 0xe7b9),
             6 => (0xb990, 0xb999),
-            _ => (0xa9d4, 0xa9dc),
+            7 => (0xa9d4, 0xa9dc),
+            _ => return self.detail("launch: the registers of 8xx are not known".into()),
         };
         let get = |offset| self.state.registers.get(&offset).copied();
         let three = |offsets: [u32; 3]| offsets.into_iter().map(get).collect::<Option<Vec<_>>>();
@@ -157,6 +175,7 @@ impl Decoder<'_> {
             false => self.detail(format!("launch: {}", sizes.join(", "))),
         }
         self.compute_descriptors();
+        self.shaders();
         self.state.loaded.clear();
     }
 

@@ -11,6 +11,7 @@ use gputape_tape::{Call, Record};
 use zerocopy::FromBytes;
 
 use super::Replay;
+use super::counters::Countable;
 use super::device::pointer;
 use super::queue::{failed_wait, timeline_list};
 use crate::kinds;
@@ -38,8 +39,11 @@ impl Replay {
             Ioctl::SETPROPERTY => self.set_property(call, stage),
             Ioctl::DRAWCTXT_DESTROY => {
                 let id = argument::<DestroyContext>(entry, contents).drawctxt_id;
-                if let Some(index) = self.context_ids.remove(&Some(id)).filter(|_| !stage.keeps) {
-                    self.contexts[index].destroy();
+                if let Some(index) = self.context_ids.remove(&Some(id)) {
+                    match stage.keeps {
+                        true => self.contexts[index].is_spare = true,
+                        false => self.contexts[index].destroy(),
+                    }
                 }
             }
             Ioctl::TIMELINE_SIGNAL => {
@@ -72,9 +76,14 @@ impl Replay {
                 }
             }
             Ioctl::PERFCOUNTER_GET => {
-                let wanted: CounterGet = argument(entry, contents);
-                if device.plain(ioctl, wanted).is_err() {
-                    stage.remark("a performance counter that the program had is not available");
+                let recorded = argument::<CounterGet>(call.exit().unwrap_or(entry), contents);
+                let countable = Countable { group: recorded.groupid, index: recorded.countable };
+                match device.get_counter_in(countable, recorded.offset) {
+                    Ok(true) => {}
+                    Ok(false) => stage.remark(
+                        "a performance counter is in another register here, so commands that read it get another's value",
+                    ),
+                    Err(_) => stage.remark("a performance counter that the program had is not available"),
                 }
             }
             Ioctl::PERFCOUNTER_PUT => {

@@ -11,25 +11,41 @@ use super::device::{Device, Mapping};
 use crate::model::Submission;
 use crate::uapi::*;
 
-/// The groups of Adreno 5xx to 7xx whose registers a process may take, with their ids.
-pub const GROUPS: [(&str, u32); 16] = [
-    ("CP", 0x0),
-    ("RBBM", 0x1),
-    ("PC", 0x2),
-    ("VFD", 0x3),
-    ("HLSQ", 0x4),
-    ("VPC", 0x5),
-    ("TSE", 0x6),
-    ("RAS", 0x7),
-    ("UCHE", 0x8),
-    ("TP", 0x9),
-    ("SP", 0xa),
-    ("RB", 0xb),
-    ("VSC", 0x17),
-    ("CCU", 0x18),
-    ("LRZ", 0x19),
-    ("CMP", 0x1a),
+/// The groups whose registers a process may take: the name, the id, and how many countables Mesa 25.2
+/// knows on Adreno 5xx, 6xx and 7xx. The driver itself takes any number.
+pub const GROUPS: [(&str, u32, [u32; 3]); 28] = [
+    ("CP", 0x0, [31, 50, 81]),
+    ("RBBM", 0x1, [14, 14, 14]),
+    ("PC", 0x2, [37, 42, 52]),
+    ("VFD", 0x3, [31, 23, 25]),
+    ("HLSQ", 0x4, [15, 21, 58]),
+    ("VPC", 0x5, [17, 28, 44]),
+    ("TSE", 0x6, [19, 20, 20]),
+    ("RAS", 0x7, [10, 13, 30]),
+    ("UCHE", 0x8, [31, 40, 59]),
+    ("TP", 0x9, [42, 57, 133]),
+    ("SP", 0xa, [65, 85, 151]),
+    ("RB", 0xb, [30, 48, 54]),
+    ("VSC", 0x17, [4, 5, 5]),
+    ("CCU", 0x18, [26, 29, 23]),
+    ("LRZ", 0x19, [19, 28, 28]),
+    ("CMP", 0x1a, [24, 40, 50]),
+    ("UFC", 0x2b, [0, 0, 58]),
+    ("BV_CP", 0x2c, [0, 0, 81]),
+    ("BV_PC", 0x2d, [0, 0, 52]),
+    ("BV_VFD", 0x2e, [0, 0, 25]),
+    ("BV_VPC", 0x2f, [0, 0, 44]),
+    ("BV_TP", 0x30, [0, 0, 133]),
+    ("BV_SP", 0x31, [0, 0, 151]),
+    ("BV_UFC", 0x32, [0, 0, 58]),
+    ("BV_TSE", 0x33, [0, 0, 20]),
+    ("BV_RAS", 0x34, [0, 0, 30]),
+    ("BV_LRZ", 0x35, [0, 0, 28]),
+    ("BV_HLSQ", 0x36, [0, 0, 58]),
 ];
+
+/// More than any group has.
+const MOST_REGISTERS: u32 = 64;
 
 /// What a query gives for a register that is free.
 const NOT_USED: u32 = u32::MAX;
@@ -51,6 +67,8 @@ pub enum CounterError {
     Busy,
     #[error("this GPU has no such {0}")]
     NoSuch(&'static str),
+    #[error("this GPU has no such countable; its group has {0}, counted from 0")]
+    NoSuchCountable(u32),
     #[error("{}", text::cause(.0))]
     Other(Rc<io::Error>),
 }
@@ -67,7 +85,7 @@ fn explain(error: io::Error, invalid: &'static str) -> CounterError {
 
 impl Device {
     pub fn free_registers(&self, groupid: u32) -> Result<usize, CounterError> {
-        let mut held = [0u32; 64];
+        let mut held = [0u32; MOST_REGISTERS as usize];
         let (countables, count) = (held.as_mut_ptr() as u64, held.len() as u32);
         let request = CounterQuery { groupid, countables, count, ..Default::default() };
         // SAFETY: it points to the list, with its length.
@@ -76,9 +94,49 @@ impl Device {
         Ok(held.iter().take(registers).filter(|&&it| it == NOT_USED).count())
     }
 
-    pub fn get_counter(&self, Countable { group, index }: Countable) -> Result<(), CounterError> {
+    /// How many countables a group has on this GPU, if that is known.
+    pub fn countables(&self, group: u32) -> Option<u32> {
+        let generation = self.gpu().ok()?.generation()?.number();
+        let (.., counts) = GROUPS.iter().find(|it| it.1 == group)?;
+        counts.get(generation.checked_sub(5)? as usize).copied()
+    }
+
+    pub fn get_counter(&self, countable: Countable) -> Result<(), CounterError> {
+        match self.countables(countable.group).filter(|&count| countable.index >= count) {
+            Some(count) => Err(CounterError::NoSuchCountable(count)),
+            None => self.take_register(countable).map(drop),
+        }
+    }
+
+    /// Returns the register that the driver has picked.
+    fn take_register(&self, Countable { group, index }: Countable) -> Result<u32, CounterError> {
         let request = CounterGet { groupid: group, countable: index, ..Default::default() };
-        self.plain(Ioctl::PERFCOUNTER_GET, request).map(drop).map_err(|it| explain(it, "countable"))
+        let answer = self.plain(Ioctl::PERFCOUNTER_GET, request);
+        answer.map(|it| it.offset).map_err(|it| explain(it, "countable"))
+    }
+
+    /// Returns whether it got the register that recorded commands name. The driver picks a free one,
+    /// so other countables take each wrong one for a moment.
+    pub(super) fn get_counter_in(
+        &self,
+        wanted: Countable,
+        register: u32,
+    ) -> Result<bool, CounterError> {
+        let mut others = (0..MOST_REGISTERS).filter(|&index| index != wanted.index);
+        let mut fillers = Vec::new();
+        let is_there = loop {
+            if self.take_register(wanted).is_ok_and(|got| got == register) {
+                break true;
+            }
+            self.put_counter(wanted);
+            let filler = others.next().map(|index| Countable { index, ..wanted });
+            let Some(filler) = filler.filter(|&it| self.take_register(it).is_ok()) else {
+                break false;
+            };
+            fillers.push(filler);
+        };
+        fillers.into_iter().for_each(|filler| self.put_counter(filler));
+        if is_there { Ok(true) } else { self.take_register(wanted).map(|_| false) }
     }
 
     pub fn put_counter(&self, Countable { group, index }: Countable) {

@@ -5,6 +5,8 @@ use std::io;
 use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
+use gputape_engine::Stop;
+
 use super::System;
 use crate::DEVICE;
 use crate::model::Gpu;
@@ -34,6 +36,25 @@ impl Device {
         match unsafe { (System::get().open)(path.as_ptr(), libc::O_RDWR | libc::O_CLOEXEC, 0) } {
             -1 => Err(io::Error::last_os_error()),
             fd => Ok(Device(fd)),
+        }
+    }
+
+    /// Opens it, if it is what `--device` says.
+    pub fn choose(wanted: Option<&str>) -> Result<(Device, Gpu), Stop> {
+        let opened = Device::open().and_then(|device| Ok((device.gpu()?, device)));
+        let (gpu, device) = opened.map_err(|error| {
+            Stop::Refused(format!(
+                "cannot open {DEVICE}: {error}; a KGSL tape needs an Adreno, or a simulator of one"
+            ))
+        })?;
+        let name = format!("{DEVICE}, {gpu}");
+        match wanted {
+            Some(wanted)
+                if wanted != "0" && !name.to_lowercase().contains(&wanted.to_lowercase()) =>
+            {
+                Err(Stop::Refused(format!("--device does not match the KGSL device here: {name}")))
+            }
+            _ => Ok((device, gpu)),
         }
     }
 

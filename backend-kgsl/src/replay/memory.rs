@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use gputape_ioctl::ObjectId;
 use gputape_ioctl::host::Object;
@@ -16,6 +17,9 @@ use super::survey::needed;
 use crate::model::Place;
 use crate::uapi::{BindRange, CommandObject, ProfilingBuffer, bind_op};
 
+/// How long the driver may hold on to an object that was bound, or that it wrote times to, once it is freed.
+const LATE_FREE: Duration = Duration::from_secs(1);
+
 #[derive(Default)]
 pub struct Memory {
     objects: HashMap<ObjectId, Allocation>,
@@ -25,6 +29,7 @@ pub struct Memory {
     /// Objects that the tape has freed, and that running work or a later run may still use.
     lingering: Vec<ObjectId>,
     reserved: Reserved,
+    last_free: Option<Instant>,
 }
 
 /// Some bytes of an object.
@@ -81,6 +86,10 @@ impl Memory {
                 made = Allocation::at(device, place, object.size);
             }
         }
+        while made.is_err() && self.last_free.is_some_and(|when| when.elapsed() < LATE_FREE) {
+            std::thread::sleep(LATE_FREE / 200);
+            made = Allocation::at(device, place, object.size);
+        }
         let made = made.map_err(|error| refuse(&error))?;
         self.objects.insert(object.id, made);
         self.by_address.insert(address, object.id);
@@ -93,6 +102,7 @@ impl Memory {
         self.by_address.remove(&object.address);
         let range = object.is_shared().then(|| pages(object.address, object.size));
         drop(object);
+        self.last_free = Some(Instant::now());
         if let Some(range) = range {
             self.reserved.hold(range);
         }

@@ -29,8 +29,11 @@ use gputape_ioctl::{FileId, ObjectId};
 use gputape_tape::{Call, Record};
 
 pub use self::device::Device;
+pub(crate) use self::device::pointer;
 use self::memory::Memory;
+pub(crate) use self::objects::Allocation;
 use self::queue::Context;
+pub(crate) use self::queue::failed_wait;
 use self::survey::Survey;
 pub use self::system::System;
 use self::work::Made;
@@ -64,7 +67,7 @@ pub struct Replay {
 
 impl Replay {
     pub fn new(wanted: Option<&str>) -> Replay {
-        Replay { wanted: wanted.map(str::to_lowercase), ..Replay::default() }
+        Replay { wanted: wanted.map(Into::into), ..Replay::default() }
     }
 
     /// Any open file serves for what belongs to the process.
@@ -76,23 +79,31 @@ impl Replay {
     fn open(&mut self, id: FileId, process: u32, stage: &mut Stage) -> Result<(), Stop> {
         if self.gpu.is_none() {
             self.survey = Survey::of(stage.tape, process);
+            if let Some(address) = self.survey.between_pages {
+                return Err(Stop::Refused(format!(
+                    "it was recorded with smaller pages than this machine's of {} KiB, so no object can be at {address:#x}; replay it on a kernel with the same page size",
+                    crate::uapi::page_size() >> 10
+                )));
+            }
             self.memory.reserve(&self.survey.addresses).map_err(Stop::Crowded)?;
         }
-        let opened = Device::open().and_then(|device| Ok((device.gpu()?, device)));
-        let (gpu, device) = opened.map_err(|error| {
-            Stop::Refused(format!(
-                "cannot open {DEVICE}: {error}; a KGSL tape needs an Adreno, or a simulator of one"
-            ))
-        })?;
+        let (device, gpu) = Device::choose(self.wanted.as_deref())?;
         self.gpu = Some(gpu);
         self.files.insert(id, Rc::new(device));
-        let name = self.device().unwrap_or_default();
-        match &self.wanted {
-            Some(wanted) if wanted != "0" && !name.to_lowercase().contains(wanted) => {
-                Err(Stop::Refused(format!("--device does not match the KGSL device here: {name}")))
-            }
-            _ => Ok(()),
-        }
+        Ok(())
+    }
+
+    fn place(&mut self, file: FileId, place: &Place, stage: &Stage) -> Result<(), Stop> {
+        let device = self.file(file)?;
+        self.memory.place(&device, place, stage).or_else(|refusal| {
+            // With preemption, a context has a hidden object, which may be in the way. A loop makes
+            // such a context again when it needs it.
+            let mut spare =
+                self.contexts.iter_mut().filter(|it| it.is_spare && !it.is_destroyed).peekable();
+            spare.peek().ok_or(refusal)?;
+            spare.for_each(Context::destroy);
+            self.memory.place(&device, place, stage)
+        })
     }
 
     fn close(&mut self, id: FileId) {
@@ -100,17 +111,6 @@ impl Replay {
         let Some(device) = self.files.remove(&id) else { return };
         let own = self.contexts.iter_mut().filter(|context| Rc::ptr_eq(&context.device, &device));
         own.filter(|context| !context.is_destroyed).for_each(Context::destroy);
-    }
-
-    fn check_gpu(&self, recorded: Gpu) -> Result<(), Stop> {
-        match self.gpu {
-            Some(here) if recorded.is_known() && !recorded.is_like(here) => {
-                Err(Stop::Refused(format!(
-                    "it was recorded on an {recorded}, and its commands do not suit this {here}"
-                )))
-            }
-            _ => Ok(()),
-        }
     }
 }
 
@@ -126,9 +126,9 @@ impl Player for Replay {
     fn note(&mut self, note: &Record, stage: &mut Stage) -> Result<(), Stop> {
         let file = FileId(note.word(0));
         if let Some(place) = Place::of(note) {
-            self.memory.place(&self.file(file)?, &place, stage)?;
+            self.place(file, &place, stage)?;
         } else if let Some(recorded) = Gpu::of(note) {
-            self.check_gpu(recorded)?;
+            self.gpu.map_or(Ok(()), |here| here.suits(recorded))?;
         } else if is(note, &FREED) {
             match self.running.is_empty() && !(stage.keeps && self.latest.is_some()) {
                 true => self.memory.free(ObjectId(note.word(1))),

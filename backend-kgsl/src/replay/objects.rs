@@ -14,7 +14,6 @@ const MOST_FILLERS: usize = 4096;
 
 /// An object on the device. It is freed when it is dropped.
 pub struct Allocation {
-    /// 0 if the driver does not say.
     pub id: u32,
     pub address: u64,
     pub size: u64,
@@ -53,6 +52,11 @@ impl Allocation {
             }
             Some(made_by) => with(made_by, place.is_shared()),
         }
+    }
+
+    /// An object wherever the driver puts it.
+    pub fn anywhere(device: &Rc<Device>, size: u64) -> io::Result<Allocation> {
+        Allocation::new(device, Ioctl::GPUOBJ_ALLOC, size, 0, 0)
     }
 
     fn shared(
@@ -151,19 +155,15 @@ impl Allocation {
                 let made = device.plain(made_by, request)?;
                 (new.id, new.address, new.footprint) = (made.id, made.gpuaddr, made.mmapsize);
             }
-            Ioctl::MAP_USER_MEM => {
-                let (hostptr, memtype, flags) = (lend()?, import_type::ADDR, flags as u32);
-                let request =
-                    MapUserMemory { len: size, hostptr, memtype, flags, ..Default::default() };
-                // SAFETY: the memory is mapped until the object has been freed.
-                new.address = unsafe { device.ask(made_by, request) }?.gpuaddr;
-            }
-            Ioctl::GPUOBJ_IMPORT => {
+            // MAP_USER_MEM drops the cache mode, and then nothing flushes the object.
+            Ioctl::GPUOBJ_IMPORT | Ioctl::MAP_USER_MEM => {
+                let flags = flags | WRITE_BACK;
                 let (host, r#type) = (UserAddress { virtaddr: lend()? }, import_type::ADDR);
                 let request =
                     ObjectImport { r#priv: pointer(&host), priv_len: size, flags, r#type, id: 0 };
                 // SAFETY: it points to `host`, whose memory is mapped until the object has been freed.
-                new.id = unsafe { device.ask(made_by, request) }?.id;
+                let made = unsafe { device.ask(Ioctl::GPUOBJ_IMPORT, request) }?;
+                (new.id, new.flags) = (made.id, made.flags);
             }
             _ => {
                 let request = ObjectAllocate { size, flags, ..Default::default() };
@@ -197,7 +197,7 @@ impl Allocation {
             return Ok(());
         }
         let (id, op) = (self.id, cache_op::CLEAN | cache_op::INVALIDATE);
-        if matches!(self.made_by, Ioctl::GPUMEM_ALLOC_ID | Ioctl::MAP_USER_MEM) {
+        if self.made_by == Ioctl::GPUMEM_ALLOC_ID {
             let request = SyncCache { gpuaddr: self.address, id, op, ..Default::default() };
             return self.device.plain(Ioctl::GPUMEM_SYNC_CACHE, request).map(drop);
         }
@@ -213,9 +213,6 @@ impl Drop for Allocation {
     fn drop(&mut self) {
         let (device, id) = (&self.device, self.id);
         let _ = match self.made_by {
-            Ioctl::MAP_USER_MEM if self.address != 0 => device
-                .plain(Ioctl::SHAREDMEM_FREE, FreeByAddress { gpuaddr: self.address })
-                .map(drop),
             _ if id == 0 => Ok(()),
             Ioctl::GPUMEM_ALLOC_ID => {
                 device.plain(Ioctl::GPUMEM_FREE_ID, FreeId { id, _0: 0 }).map(drop)

@@ -25,6 +25,9 @@ pub struct Context {
     pub picks_timestamps: bool,
     pub timestamps: Timestamps,
     pub is_destroyed: bool,
+    /// Whether the tape has destroyed it, and only a loop keeps it.
+    pub is_spare: bool,
+    pub flags: u32,
     /// Whether a wait has been told of a recovered fault, which the next submission then reports.
     has_faulted: std::cell::Cell<bool>,
 }
@@ -89,6 +92,8 @@ impl Context {
             picks_timestamps: flags & context_flags::USER_GENERATED_TS != 0,
             timestamps: Timestamps::default(),
             is_destroyed: false,
+            is_spare: false,
+            flags,
             has_faulted: false.into(),
         })
     }

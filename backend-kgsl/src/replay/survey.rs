@@ -18,6 +18,8 @@ pub struct Survey {
     pub addresses: Vec<(Range<u64>, String)>,
     /// The last timestamp of each context id.
     pub ends: HashMap<u32, u32>,
+    /// An object's address that is not the start of one of this machine's pages.
+    pub between_pages: Option<u64>,
 }
 
 impl Survey {
@@ -30,6 +32,12 @@ impl Survey {
                 Step::Note(origin, note) => {
                     scene.follow(origin, &note, tape.contents());
                     let place = Place::of(&note).filter(|_| is_ours(&scene, FileId(note.word(0))));
+                    let made =
+                        place.as_ref().filter(|place| place.made_by.is_some()).map(|it| it.address);
+                    let is_between = |address: &u64| {
+                        address.is_multiple_of(4096) && !address.is_multiple_of(page_size())
+                    };
+                    survey.between_pages = survey.between_pages.or(made.filter(is_between));
                     let place = place.filter(|place| place.is_shared() || place.made_by.is_none());
                     survey.addresses.extend(place.and_then(|place| {
                         let object = scene.objects.get(&place.object)?;

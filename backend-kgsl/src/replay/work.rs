@@ -259,7 +259,11 @@ impl Replay {
         let before = before.map(|(index, timestamp)| {
             Point::Timestamp(Timestamp { context_id: self.contexts[index].id, timestamp })
         });
-        let queued = self.contexts[made.context].submit(work, before.as_slice(), None)?;
+        let context = &mut self.contexts[made.context];
+        if context.is_destroyed {
+            *context = Context::create(&context.device, context.flags)?;
+        }
+        let queued = context.submit(work, before.as_slice(), None)?;
         if queued.after_fault {
             return Err(Stop::Failed("the GPU faulted in earlier work (EPROTO)".into()));
         }

@@ -21,6 +21,9 @@ pub fn only_waits(flags: u64, buffers: usize, sync_points: usize) -> bool {
         && (flags & submit_flags::SYNC != 0 || (buffers == 0 && sync_points != 0))
 }
 
+/// The cache mode that a program's own memory has, whatever flags it is imported with.
+pub const WRITE_BACK: u64 = 3 << 26;
+
 /// Whether the CPU's cache of an object with these flags must be kept up by hand.
 pub fn is_cached(flags: u64) -> bool {
     flags >> 26 & 3 >= 2 && flags & memory_flags::IOCOHERENT == 0

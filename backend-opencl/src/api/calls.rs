@@ -357,8 +357,43 @@ macro_rules! opencl_calls {
                     kernel: Object(Kernel), work_dim: U32, global_work_offset: Sizes(work_dim),
                     global_work_size: Sizes(work_dim),
                     suggested_local_work_size: OutSizes(work_dim)) -> Status;
+                // Phones' libraries export these, and programs link them.
+                [] 0 Memory fn clImportMemoryARM(context: Object(Context), flags: Flags(MEM_FLAGS),
+                    properties: Properties, memory: Host, size: Size,
+                    errcode_ret: Errcode) -> New(Mem);
+                [] 0 Aside fn clSetPerfHintQCOM(context: Object(Context), perf_hint: U32) -> Status;
+                // cl_qcom_recordable_queues
+                [] 0 Plain fn clNewRecordingQCOM(command_queue: Object(Queue),
+                    errcode_ret: Errcode) -> New(CommandBuffer);
+                [] 0 Plain fn clEndRecordingQCOM(recording: Object(CommandBuffer)) -> Status;
+                [] 0 Retain fn clRetainRecordingQCOM(recording: Object(CommandBuffer)) -> Status;
+                [] 0 Release fn clReleaseRecordingQCOM(recording: Object(CommandBuffer)) -> Status;
+                [] 0 Commands fn clEnqueueRecordingQCOM(command_queue: Object(Queue),
+                    recording: Object(CommandBuffer),
+                    num_args: Size, args: Updates(Changed::Arguments, num_args),
+                    num_offsets: Size, offsets: Updates(Changed::Offsets, num_offsets),
+                    num_globals: Size, global_sizes: Updates(Changed::GlobalSizes, num_globals),
+                    num_locals: Size, local_sizes: Updates(Changed::LocalSizes, num_locals),
+                    num_events_in_wait_list: U32, event_wait_list: Waits,
+                    event: NewEvent) -> Status;
+                [] 0 Commands fn clEnqueueRecordingSVMQCOM(command_queue: Object(Queue),
+                    recording: Object(CommandBuffer),
+                    num_args: Size, args: Updates(Changed::Arguments, num_args),
+                    num_svm_args: Size, svm_args: Updates(Changed::SvmArguments, num_svm_args),
+                    num_offsets: Size, offsets: Updates(Changed::Offsets, num_offsets),
+                    num_globals: Size, global_sizes: Updates(Changed::GlobalSizes, num_globals),
+                    num_locals: Size, local_sizes: Updates(Changed::LocalSizes, num_locals),
+                    num_exec_infos: Size, exec_infos: Updates(Changed::ExecInfo, num_exec_infos),
+                    num_events_in_wait_list: U32, event_wait_list: Waits,
+                    event: NewEvent) -> Status;
             }
             by_pointer {
+                // A launch on a recordable queue. The recorder adds the first argument.
+                [] 0 Launch fn clEnqueueNDRangeKernel_recorded(recording: Object(CommandBuffer),
+                    command_queue: Object(Queue), kernel: Object(Kernel), work_dim: U32,
+                    global_work_offset: Sizes(work_dim), global_work_size: Sizes(work_dim),
+                    local_work_size: Sizes(work_dim), num_events_in_wait_list: U32,
+                    event_wait_list: Waits, event: NewEvent) -> Status;
                 [74] 0 Aside fn clGetGLContextInfoKHR(properties: Properties, param_name: Info,
                     param_value_size: Size, param_value: Answer(param_value_size),
                     param_value_size_ret: OutU64) -> Status;
@@ -401,7 +436,6 @@ macro_rules! opencl_calls {
                     image_height: Size, image_format: Struct(IMAGE_FORMAT, 8), param_name: Info,
                     param_value_size: Size, param_value: Answer(param_value_size),
                     param_value_size_ret: OutU64) -> Status;
-                [] 0 Aside fn clSetPerfHintQCOM(context: Object(Context), perf_hint: U32) -> Status;
                 // cl_intel_unified_shared_memory
                 [] 0 SvmAlloc fn clHostMemAllocINTEL(context: Object(Context),
                     properties: Properties, size: Size, alignment: U32,

@@ -285,6 +285,19 @@ pub trait Arguments {
         })
     }
 
+    /// The `cl_mem_flags` of a new object. One that Arm's extension imports uses the program's memory,
+    /// and the host's access to it is only a hint.
+    fn memory_flags(&self) -> i64 {
+        let flags = self.named("flags") as i64;
+        match self.signature().id {
+            super::Id::clImportMemoryARM => {
+                flags & (CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY)
+                    | CL_MEM_USE_HOST_PTR
+            }
+            _ => flags,
+        }
+    }
+
     /// The `cl_map_flags` of a map. No flags allows everything.
     fn map_flags(&self) -> i64 {
         match self.with_role(Role::Flags(super::label("cl_map_flags"))) as i64 {

@@ -308,6 +308,7 @@ infos! {
     CL_IMAGE_ROW_ALIGNMENT_QCOM = 0x40A2: Number,
     CL_IMAGE_SLICE_ALIGNMENT_QCOM = 0x40A3: Number,
     CL_CONTEXT_PERF_HINT_QCOM = 0x40C2: Number,
+    CL_CONTEXT_PRIORITY_HINT_QCOM = 0x40C9: Number,
     CL_DEVICE_SPIR_VERSIONS = 0x40E0: Text,
     CL_DEVICE_SUB_GROUP_SIZES_INTEL = 0x4108: Sizes,
     CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL = 0x4190: Flags("cl_device_unified_shared_memory_capabilities_intel"),

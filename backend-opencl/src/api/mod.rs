@@ -11,6 +11,7 @@ pub mod names;
 pub mod schema;
 mod signature;
 pub mod table;
+pub mod updates;
 pub mod vendors;
 
 pub use signature::{

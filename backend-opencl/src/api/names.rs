@@ -96,6 +96,7 @@ names! {
     cl_command_queue_properties {
         CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE = 1 << 0, CL_QUEUE_PROFILING_ENABLE = 1 << 1,
         CL_QUEUE_ON_DEVICE = 1 << 2, CL_QUEUE_ON_DEVICE_DEFAULT = 1 << 3,
+        CL_QUEUE_RECORDABLE_QCOM = 1 << 30,
     }
     cl_mem_flags {
         CL_MEM_READ_WRITE = 1 << 0, CL_MEM_WRITE_ONLY = 1 << 1, CL_MEM_READ_ONLY = 1 << 2,

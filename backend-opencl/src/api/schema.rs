@@ -252,7 +252,9 @@ pub fn entry_fields(signature: &Signature) -> impl Iterator<Item = Field<'static
             Role::Struct(name, size) => array(size.into(), Format::Struct(name)),
             Role::Strings(..) if param.name == "binaries" => Field::bytes(param.name),
             Role::Text | Role::Strings(..) => Field::text(param.name),
-            Role::Bytes(_) | Role::Blob(_) | Role::FillColor => Field::bytes(param.name),
+            Role::Bytes(_) | Role::Blob(_) | Role::FillColor | Role::Updates(..) => {
+                Field::bytes(param.name)
+            }
             _ => word(Format::Hex),
         }
     })

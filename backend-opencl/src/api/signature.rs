@@ -1,9 +1,12 @@
 //! The vocabulary of the function table.
 
+use super::Id;
+use super::updates::Changed;
+
 /// One OpenCL function.
 #[derive(Debug)]
 pub struct Signature {
-    pub id: super::Id,
+    pub id: Id,
     pub name: &'static str,
     /// Its index in `cl_icd_dispatch`.
     pub slot: Option<u8>,
@@ -105,6 +108,8 @@ pub enum Role {
     /// A struct from [`super::schema`], and its size.
     Struct(Label, u8),
     FillColor,
+    /// This many [changes](super::updates) to the launches of a recording.
+    Updates(Changed, Arg),
 
     // Written through. The entry has the address, and the exit has the value.
     Errcode,
@@ -140,6 +145,7 @@ impl Role {
                 | Partition
                 | Struct(..)
                 | FillColor
+                | Updates(..)
         )
     }
 
@@ -198,6 +204,7 @@ pub enum Class {
     Program,
     Kernel,
     Event,
+    /// Or one of Qualcomm's recordings.
     CommandBuffer,
     /// An SVM or USM allocation, whose handle is its address.
     Allocation,
@@ -335,7 +342,21 @@ impl Signature {
 
     /// Whether it adds a command to a command buffer, to be run later.
     pub fn is_deferred(&self) -> bool {
-        self.name.starts_with("clCommand")
+        self.name.starts_with("clCommand") || self.id == Id::clEnqueueNDRangeKernel_recorded
+    }
+
+    /// Its form before version 0.9.5 of `cl_khr_command_buffer`, if that was another.
+    pub fn early_form(&self) -> Option<&'static Signature> {
+        super::table::named(self.name.as_bytes())
+            .nth(1)
+            .filter(|_| self.name.starts_with("clCommand"))
+    }
+
+    /// Whether it belongs to `cl_qcom_recordable_queues`.
+    #[inline]
+    pub fn is_of_recordings(&self) -> bool {
+        (Id::clNewRecordingQCOM as u8..=Id::clEnqueueNDRangeKernel_recorded as u8)
+            .contains(&(self.id as u8))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Expands the list of functions into [`Id`], [`TABLE`] and a typed call for each.
 
 use super::schema::{BUFFER_REGION, IMAGE_DESC, IMAGE_FORMAT};
+use super::updates::Changed;
 use super::{Area, Arg, Callback, Class, Op, Param, Returns, Role, Signature, Word, label};
 
 const MEM_FLAGS: &str = "cl_mem_flags";
@@ -104,7 +105,7 @@ macro_rules! signatures {
 crate::opencl_calls!(signatures);
 
 /// No function has more parameters.
-pub const MAX_PARAMS: usize = 16;
+pub const MAX_PARAMS: usize = 17;
 
 const fn before_underscore(name: &str) -> &str {
     let mut len = 0;

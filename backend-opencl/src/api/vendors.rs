@@ -1,7 +1,10 @@
-//! Android has no OpenCL loader. Each vendor keeps its library in a place of its own.
+//! What phones' vendors do in their own ways. Android has no OpenCL loader, so each keeps its library
+//! in a place of its own.
 
 use alloc::ffi::CString;
 use core::ffi::{CStr, c_char};
+
+use super::info::{CL_CONTEXT_PERF_HINT_QCOM, CL_CONTEXT_PRIORITY_HINT_QCOM};
 
 /// The 64-bit libraries, in the order to try them.
 pub const LIBRARIES: &[&CStr] = &[
@@ -36,5 +39,31 @@ pub unsafe fn functions(symbol: &dyn Fn(&str) -> Option<usize>) -> impl Fn(&str)
             Some(unsafe { load(CString::new(name).ok()?.as_ptr()) }).filter(|&at| at != 0)
         }
         None => symbol(name),
+    }
+}
+
+/// Whether a context's property is one of Qualcomm's hints, which change its speed and nothing else.
+pub fn is_hint(key: u64) -> bool {
+    [CL_CONTEXT_PERF_HINT_QCOM, CL_CONTEXT_PRIORITY_HINT_QCOM].map(u64::from).contains(&key)
+}
+
+/// What the `memory` of a `clImportMemoryARM` points to.
+#[derive(PartialEq)]
+pub enum ArmImport {
+    Host,
+    /// A descriptor.
+    DmaBuf,
+    Other,
+}
+
+impl ArmImport {
+    pub fn of(mut properties: impl Iterator<Item = u64>) -> ArmImport {
+        const CL_IMPORT_TYPE_ARM: u64 = 0x40B2;
+        let mut pairs = core::iter::from_fn(|| properties.next().zip(properties.next()));
+        match pairs.find(|pair| pair.0 == CL_IMPORT_TYPE_ARM).map(|pair| pair.1) {
+            None | Some(0x40B3) => ArmImport::Host,
+            Some(0x40B4) => ArmImport::DmaBuf,
+            Some(_) => ArmImport::Other,
+        }
     }
 }

@@ -7,12 +7,12 @@ use gputape_core::record::{Data, Value};
 use gputape_runtime::{Keep, Running, Source, Thread};
 use zerocopy::FromBytes;
 
-use super::hooks;
 use super::route::Route;
+use super::{hooks, recordings};
 use crate::api::geometry::Arguments;
 use crate::api::names::*;
 use crate::api::table::MAX_PARAMS;
-use crate::api::{Arg, Returns, Role, Signature, ask, schema};
+use crate::api::{Arg, Id, Returns, Role, Signature, ask, schema};
 
 /// No driver takes an argument or a list this long, so a longer one is a wrong size.
 const MAX_ARRAY_BYTES: u64 = 16 << 20;
@@ -82,8 +82,14 @@ pub(super) unsafe fn record(
 
     thread.running.set(Running::Driver);
     errno.set(before);
+    let (real, passed) = match signature.id {
+        Id::clEnqueueNDRangeKernel_recorded => {
+            (Id::clEnqueueNDRangeKernel.signature(), &call.passed[1..])
+        }
+        _ => (signature, &call.passed[..]),
+    };
     // SAFETY: these are the program's arguments, with valid stand-ins for a few.
-    call.result = unsafe { (signature.invoke)(next, &call.passed) };
+    call.result = unsafe { (real.invoke)(next, passed) };
     let after = errno.get();
     thread.running.set(Running::Recorder);
 
@@ -203,6 +209,7 @@ impl<'a> Call<'a> {
             };
             let _ = values.push(match param.role {
                 Role::Strings(..) => self.joined(index).into(),
+                Role::Updates(..) => recordings::updates(self, index).into(),
                 role if role.is_data() => self
                     .input(index)
                     .map_or_else(|data| data, |bytes| self.thread.store(bytes))

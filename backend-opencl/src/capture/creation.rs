@@ -4,10 +4,9 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use gputape_core::record::Data;
-use gputape_runtime::sys::Mapping;
-use zerocopy::FromBytes;
 
 use super::call::Call;
+use super::imports::{self, Found};
 use super::shadow::{self, Memory};
 use super::views::{self, Kind, View};
 use super::{keeps_contents, pending, transfers};
@@ -16,20 +15,6 @@ use crate::api::geometry::{Arguments, Region};
 use crate::api::info::{CL_IMAGE_ELEMENT_SIZE, EXTERNAL_MEMORY};
 use crate::api::names::*;
 use crate::api::{Class, Id, Op, Returns, Role};
-
-/// What `host_ptr` points to under `CL_MEM_EXT_HOST_PTR_QCOM`, for ION and dma-buf alike.
-#[derive(FromBytes)]
-#[repr(C)]
-struct QualcommImport {
-    allocation_type: u32,
-    _cache_policy: u32,
-    descriptor: i32,
-    _padding: u32,
-    host_pointer: u64,
-}
-
-const CL_MEM_ION_HOST_PTR_QCOM: u32 = 0x40A8;
-const CL_MEM_DMABUF_HOST_PTR_QCOM: u32 = 0x411D;
 
 /// Runs after a call that made or retained an object has succeeded.
 #[inline]
@@ -51,7 +36,7 @@ pub(super) fn after(call: &mut Call) {
 
 fn memory(call: &mut Call) {
     let handle = call.result;
-    let flags = call.named("flags") as i64;
+    let flags = call.memory_flags();
     let image = call.image_desc();
     let mut parent = image.map_or(0, |image| image.parent);
     match call.signature.op {
@@ -107,8 +92,8 @@ fn memory(call: &mut Call) {
     }
 }
 
-/// The program's memory that a new object starts from, and our mapping of it if it needs one.
-fn host_memory(call: &mut Call) -> Option<(Region, Option<Mapping>)> {
+/// The program's memory that a new object starts from.
+fn host_memory(call: &mut Call) -> Option<Found> {
     let region = match call.image_desc() {
         None => Region::linear(0, call.named("size")),
         Some(image) => {
@@ -120,19 +105,18 @@ fn host_memory(call: &mut Call) -> Option<(Region, Option<Mapping>)> {
             image.region(0, element_size)
         }
     };
-    let pointer = call.with_role(Role::Host);
+    let (pointer, flags) = (call.with_role(Role::Host), call.memory_flags());
     let found = match region {
-        Some(region) if call.named("flags") as i64 & CL_MEM_EXT_HOST_PTR_QCOM != 0 => {
-            import(call, pointer, region)
+        _ if call.signature.id == Id::clImportMemoryARM => imports::arm(call),
+        Some(region) if flags & CL_MEM_EXT_HOST_PTR_QCOM != 0 => {
+            imports::qualcomm(call, pointer, region)
         }
         region => region.map(|region| (region.at(pointer), None)),
     };
     // A driver accepts a pointer that it is only to use later without having read it.
     let is_readable =
         |region: &Region| call.peek(region.start, region.span().end - region.start).is_some();
-    let found = found.filter(|(region, _)| {
-        call.named("flags") as i64 & CL_MEM_USE_HOST_PTR == 0 || is_readable(region)
-    });
+    let found = found.filter(|(region, _)| flags & CL_MEM_USE_HOST_PTR == 0 || is_readable(region));
     if found.is_none() {
         call.contents = Data::Unreadable(0);
         super::unreplayable(
@@ -141,22 +125,6 @@ fn host_memory(call: &mut Call) -> Option<(Region, Option<Mapping>)> {
         );
     }
     found
-}
-
-fn import(call: &Call, pointer: u64, region: Region) -> Option<(Region, Option<Mapping>)> {
-    let import =
-        QualcommImport::read_from_bytes(call.peek(pointer, size_of::<QualcommImport>() as u64)?)
-            .ok()?;
-    match (import.allocation_type, import.host_pointer) {
-        (CL_MEM_ION_HOST_PTR_QCOM | CL_MEM_DMABUF_HOST_PTR_QCOM, 0) => {
-            let mapping = Mapping::read_only(import.descriptor, region.span().end as usize).ok()?;
-            Some((region.at(mapping.start().as_ptr() as u64), Some(mapping)))
-        }
-        (CL_MEM_ION_HOST_PTR_QCOM | CL_MEM_DMABUF_HOST_PTR_QCOM, start) => {
-            Some((region.at(start), None))
-        }
-        _ => None,
-    }
 }
 
 fn allocation(call: &Call) {

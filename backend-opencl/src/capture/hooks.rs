@@ -7,12 +7,12 @@ use gputape_runtime::flight;
 use super::call::Call;
 use super::views::{Touch, View};
 use super::{
-    callbacks, creation, describe, extensions, foreign, includes, pending, reach, shadow, times,
-    transfers, views,
+    callbacks, creation, describe, extensions, foreign, includes, pending, reach, recordings,
+    shadow, times, transfers, views,
 };
 use crate::api::geometry::Arguments;
 use crate::api::info::*;
-use crate::api::{Class, Op, Role};
+use crate::api::{Class, Id, Op, Role};
 
 const COUNTS: [u32; 3] =
     [CL_CONTEXT_REFERENCE_COUNT, CL_QUEUE_REFERENCE_COUNT, CL_MEM_REFERENCE_COUNT];
@@ -60,6 +60,9 @@ pub(super) fn before(call: &Call) -> Work {
     } else if flight::is_on() {
         super::flight::before(call);
     }
+    if call.signature.op == Op::Commands && call.signature.is_of_recordings() {
+        recordings::before_enqueue(call);
+    }
     match call.signature.op {
         // An event that we still hold would show in the count of its queue or context.
         Op::Query
@@ -102,7 +105,7 @@ pub(super) fn prepare(call: &mut Call, work: &mut Work) {
         _ => {}
     }
     callbacks::wrap(call);
-    if is_command(call) && transfers::needs_event(call, work) {
+    if is_command(call) && !call.signature.is_deferred() && transfers::needs_event(call, work) {
         call.want_event();
     }
     call.thread.sync();
@@ -113,6 +116,9 @@ pub(super) fn prepare(call: &mut Call, work: &mut Work) {
 pub(super) fn after(call: &mut Call, work: Work) {
     if times::are_wanted() {
         times::after(call, &work.disguise);
+    }
+    if call.signature.is_of_recordings() && call.succeeded() {
+        recordings::after(call);
     }
     match call.signature.op {
         Op::SetArgPointer | Op::ExecInfo
@@ -150,7 +156,10 @@ pub(super) fn after(call: &mut Call, work: Work) {
         Op::UserEvent => shadow::count_user_events(1),
         Op::SetUserEvent => shadow::count_user_events(-1),
         Op::Plain if call.signature.returns == crate::api::Returns::New(Class::CommandBuffer) => {
-            reach::forget(call.result)
+            reach::forget(call.result);
+            if call.signature.id == Id::clCreateCommandBufferKHR {
+                extensions::command_buffer_made(call);
+            }
         }
         _ => {}
     }
@@ -174,7 +183,9 @@ pub(super) fn last(call: &mut Call) {
     match call.signature.op {
         Op::Kernel if call.succeeded() => describe::kernels(call),
         Op::SubDevices if call.succeeded() => describe::sub_devices(call),
-        Op::Lookup => extensions::wrap(call),
+        Op::Lookup => extensions::looked_up(call),
+        // A library that uses OpenCL makes one of these calls soon after it is loaded.
+        Op::Enumerate | Op::Context | Op::Queue => extensions::wrap_linked(),
         _ if call.signature.returns == crate::api::Returns::New(Class::Program) => {
             describe::forget_kernels()
         }

@@ -1,8 +1,6 @@
 //! Finds the loader that one of our exports hides.
 
-use gputape_runtime::linker::{
-    find, in_global_scope, library_of, loaded_libraries, open, pin, with_library,
-};
+use gputape_runtime::linker::{self, find, in_global_scope, library_of, open, pin};
 use gputape_runtime::sys::Errno;
 
 use crate::api::vendors;
@@ -18,21 +16,22 @@ pub(super) fn hidden_by_export(name: &str) -> Option<usize> {
 }
 
 /// A plug-in such as a Python module has its loader in a scope of its own, which RTLD_NEXT skips.
+/// So has an Android app, in another linker namespace.
 /// This prefers a loader that some library links to one that the program opened by itself.
 fn in_private_scope(name: &str) -> Option<usize> {
     let mut opened = None;
-    for path in loaded_libraries() {
+    for library in linker::loaded() {
         // SAFETY: the handle is open.
         let both = |handle| unsafe { find(handle, "clCreateContext").and(find(handle, name)) };
-        match with_library(&path, 0, both) {
-            Some(address) if library_of(address) != Some(&path) => return Some(address),
+        match library.with(both) {
+            Some(address) if library_of(address) != Some(&library.path) => return Some(address),
             found => opened = opened.or(found),
         }
     }
     opened
 }
 
-/// On Android the caller's library can be in a linker namespace that no look-up of ours sees.
+/// For a caller that found our export before it opened any OpenCL library.
 fn in_vendor_library(name: &str) -> Option<usize> {
     vendors::LIBRARIES.iter().find_map(|path| {
         let handle = open(path)?;

@@ -8,10 +8,11 @@ mod call;
 mod callbacks;
 mod creation;
 mod describe;
-mod extensions;
+pub mod extensions;
 mod flight;
 mod foreign;
 mod hooks;
+mod imports;
 mod in_flight;
 mod includes;
 mod leftovers;
@@ -19,6 +20,7 @@ mod loader;
 mod pending;
 mod reach;
 mod reading;
+mod recordings;
 mod rescan;
 pub mod route;
 mod set_arg;
@@ -26,12 +28,15 @@ mod shadow;
 mod thunks;
 mod times;
 mod transfers;
+mod unknown;
 mod views;
 mod whole;
 mod window;
 
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use gputape_core::builtin;
-use gputape_runtime::{Keep, Running, Thread, level};
+use gputape_runtime::{Keep, Running, Thread, level, missed, sys};
 
 use self::route::Route;
 use crate::api::names::{CL_INVALID_OPERATION, CL_PLATFORM_NOT_FOUND_KHR};
@@ -64,8 +69,19 @@ pub unsafe fn intercept(id: Id, route: Route, args: &[u64]) -> u64 {
 
 #[inline(never)]
 unsafe fn intercept_any(id: Id, route: Route, args: &[u64]) -> u64 {
-    let signature = id.signature();
-    let Some(next) = route.next(id) else {
+    // SAFETY: the caller's promise.
+    unsafe { intercept_as(id.signature(), route.next(id), route, args) }
+}
+
+/// `next` is the real function, if there is one.
+#[inline(never)]
+unsafe fn intercept_as(
+    signature: &'static Signature,
+    next: Option<usize>,
+    route: Route,
+    args: &[u64],
+) -> u64 {
+    let Some(next) = next else {
         // SAFETY: the caller's promise.
         return unsafe { missing(signature, args) };
     };
@@ -85,7 +101,14 @@ unsafe fn intercept_any(id: Id, route: Route, args: &[u64]) -> u64 {
         Some(thread)
             if is_free(thread) && !(thread.in_system_call.get() && thread.in_signal_handler()) =>
         {
-            record(thread, true)
+            let is_launch = signature.id == Id::clEnqueueNDRangeKernel;
+            let Some(recording) = is_launch.then(|| recordings::open_on(args[0])).flatten() else {
+                return record(thread, true);
+            };
+            let (signature, args) =
+                (Id::clEnqueueNDRangeKernel_recorded.signature(), [&[recording], args].concat());
+            // SAFETY: as above. `record` passes on all but the first argument.
+            unsafe { call::record(thread, signature, route, next, &args, true) }
         }
         // The code that the signal interrupted may hold any lock of ours, unless it is the driver's.
         Some(thread) if (is_free(thread) || !route.is_layer()) && thread.in_signal_handler() => {
@@ -98,9 +121,15 @@ unsafe fn intercept_any(id: Id, route: Route, args: &[u64]) -> u64 {
     }
 }
 
-/// Answers a program that found our export of a function that no library here has.
+/// Answers a program that found our export of a function for which we find no real one.
 #[cold]
 unsafe fn missing(signature: &Signature, args: &[u64]) -> u64 {
+    static IS_SAID: AtomicBool = AtomicBool::new(false);
+    let what =
+        [b"calls to ", signature.name.as_bytes(), b", for which gputape found no real function"];
+    if missed::add(&what).is_some() && !IS_SAID.swap(true, Relaxed) {
+        sys::say(&[b"the program gets an error from its ", &what.concat()]);
+    }
     let status = if signature.id == Id::clGetPlatformIDs {
         CL_PLATFORM_NOT_FOUND_KHR
     } else {

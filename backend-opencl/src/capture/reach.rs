@@ -149,6 +149,14 @@ pub(super) fn defer(call: &Call) {
     }
 }
 
+/// Lets a command buffer write to whatever these words name, in place of those with the same key.
+pub(super) fn update(buffer: u64, key: u32, words: &[u64]) {
+    shadow::with(|shadow| {
+        let reach = words.iter().map(|&word| Reach { word, writes: true });
+        shadow.reach.insert((buffer, LASTING | key), reach.collect());
+    });
+}
+
 fn direct(call: &Call) -> Vec<Reach> {
     let mut reach = Vec::new();
     for (index, (param, &word)) in call.signature.params.iter().zip(call.args).enumerate() {

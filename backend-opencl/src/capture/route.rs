@@ -124,10 +124,7 @@ pub fn wrap_library(
             return thunk(function.id, route);
         }
     }
-    wrap_function(function, address).unwrap_or_else(|| {
-        super::extensions::unrecorded(function.name.as_bytes());
-        address
-    })
+    super::extensions::wrap(function.name.as_bytes(), address)
 }
 
 /// A thunk that leads to `address`, unless this function has more addresses than routes.

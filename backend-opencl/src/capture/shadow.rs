@@ -10,6 +10,7 @@ use gputape_runtime::map::{Map, Set};
 use super::callbacks::Running;
 use super::in_flight::InFlight;
 use super::reach::Reach;
+use super::recordings::Recording;
 use super::views::View;
 
 pub(super) struct Shadow {
@@ -30,6 +31,11 @@ pub(super) struct Shadow {
     pub kernels: Map<u64, Arc<[u8]>>,
     /// The queues that have profiling only for our sake, with the properties that the program gave.
     pub profiled: Map<u64, Vec<u64>>,
+    /// Whether each command buffer's driver has the early form of the extension.
+    pub has_early_commands: Map<u64, bool>,
+    /// Qualcomm's recordings, and the one that is open on each recordable queue.
+    pub recordings: Map<u64, Recording>,
+    pub open_recordings: Map<u64, u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -52,6 +58,9 @@ impl Shadow {
         described: Set::new(),
         kernels: Map::new(),
         profiled: Map::new(),
+        has_early_commands: Map::new(),
+        recordings: Map::new(),
+        open_recordings: Map::new(),
     };
 
     /// The start of the SVM allocation that `address` points into, or just past.

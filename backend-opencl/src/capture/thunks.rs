@@ -12,7 +12,7 @@ use crate::api::{Id, Role, TABLE};
 
 /// How many arguments come in registers, and the bytes of code in a thunk.
 const REGISTERS: usize = if cfg!(target_arch = "x86_64") { 6 } else { 8 };
-const THUNK_LEN: usize = if cfg!(target_arch = "x86_64") { 11 } else { 8 };
+pub(super) const THUNK_LEN: usize = if cfg!(target_arch = "x86_64") { 11 } else { 8 };
 
 /// The address of the code that records `id` and follows `route`.
 pub(super) fn thunk(id: Id, route: Route) -> usize {
@@ -85,7 +85,8 @@ unsafe extern "C" fn thunks() {
 }
 
 unsafe extern "C" fn enter(number: usize, registers: &[u64; REGISTERS], stack: *const u64) -> u64 {
-    let signature = &TABLE[number / ROUTES];
+    let newest = &TABLE[number / ROUTES];
+    let signature = super::extensions::form(newest, registers[0]);
     let mut args = [0; MAX_PARAMS];
     for (index, param) in signature.params.iter().enumerate() {
         let word = match registers.get(index) {
@@ -102,5 +103,12 @@ unsafe extern "C" fn enter(number: usize, registers: &[u64; REGISTERS], stack: *
     }
     let route = Route((number % ROUTES) as u8);
     // SAFETY: these are the program's arguments.
-    unsafe { super::intercept_any(signature.id, route, &args[..signature.params.len()]) }
+    unsafe {
+        super::intercept_as(
+            signature,
+            route.next(newest.id),
+            route,
+            &args[..signature.params.len()],
+        )
+    }
 }

@@ -68,7 +68,9 @@ pub(super) fn prepare(call: &mut Call) -> Disguise {
 }
 
 fn add_profiling(call: &mut Call) -> Disguise {
-    let is_left_alone = |flags: u64| flags & (PROFILING | CL_QUEUE_ON_DEVICE as u64) != 0;
+    // An Adreno refuses a queue that is both recordable and profiled.
+    let special = (CL_QUEUE_ON_DEVICE | CL_QUEUE_RECORDABLE_QCOM) as u64;
+    let is_left_alone = |flags: u64| flags & (PROFILING | special) != 0;
     if call.signature.params[2].role != Role::Properties {
         if is_left_alone(call.args[2]) {
             return Disguise::None;

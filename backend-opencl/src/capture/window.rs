@@ -12,7 +12,7 @@ use gputape_runtime::{Keep, Lock, Running, Source, Thread, clock, sys};
 
 use super::call::Call;
 use super::route::Route;
-use super::{pending, shadow, whole};
+use super::{pending, recordings, shadow, whole};
 use crate::api::ask::{self, Api, Question, output};
 use crate::api::info::*;
 use crate::api::names::*;
@@ -88,7 +88,7 @@ pub(super) fn after(call: &Call, window: &Window) {
     match call.signature.returns {
         _ if !call.succeeded() => _ = is_launch(call).then(|| window.take_back()),
         Returns::New(Class::Queue | Class::Mem | Class::Allocation)
-            if call.signature.id != Id::clCreatePipe =>
+            if call.signature.id != Id::clCreatePipe && !recordings::is_recordable(call) =>
         {
             // The tape must show that it has a window, even if that never opens.
             if HELD.lock().is_empty() && is_shut() {

@@ -11,9 +11,11 @@ use zerocopy::FromBytes;
 use super::{Detail, Launch, Model, Object, kernel, queue};
 use crate::api::ask::{Answers, words};
 use crate::api::geometry::Arguments;
+use crate::api::info::CL_MEM_SIZE;
 use crate::api::names::*;
 use crate::api::table::MAX_PARAMS;
-use crate::api::{Class, Op, Returns, Role, Signature};
+use crate::api::vendors::ArmImport;
+use crate::api::{Class, Id, Op, Returns, Role, Signature};
 
 pub struct Call {
     pub raw: Rc<tape::Call>,
@@ -87,8 +89,23 @@ impl Call {
         if signature.op == Op::Launch {
             call.launch = call.first(Class::Kernel).and_then(|object| kernel::launch(object));
         }
+        if signature.id == Id::clImportMemoryARM {
+            call.pose_as_buffer(contents);
+        }
         call.command = queue::enqueue(&call);
         call
+    }
+
+    /// Gives an import of Arm's the flags and the size of the buffer that stands for it.
+    fn pose_as_buffer(&mut self, contents: Contents) {
+        // As in Qualcomm's imports, the pointer then says nothing about where the memory is.
+        let is_indirect =
+            ArmImport::of(words(&self.bytes("properties", contents))) != ArmImport::Host;
+        self.words[1] =
+            (self.memory_flags() | if is_indirect { CL_MEM_EXT_HOST_PTR_QCOM } else { 0 }) as u64;
+        if let Some(size) = self.details(contents).get(CL_MEM_SIZE) {
+            self.words[4] = crate::api::ask::number(size);
+        }
     }
 
     /// A copy for its command buffer to keep, which must not keep that buffer in turn.
@@ -249,7 +266,7 @@ impl Call {
 
     /// Whether it is a poll that told the program that its event's command had ended.
     pub fn saw_completion(&self, contents: Contents) -> bool {
-        use crate::api::{Id, info::CL_EVENT_COMMAND_EXECUTION_STATUS};
+        use crate::api::info::CL_EVENT_COMMAND_EXECUTION_STATUS;
         match self.signature.id {
             Id::clGetEventProfilingInfo => self.succeeded(),
             Id::clGetEventInfo

@@ -52,6 +52,8 @@ pub struct Launch {
 /// Memory that a launch has as an argument.
 #[derive(Clone)]
 pub struct Use {
+    /// The argument's index, or for a `clSetKernelExecInfo`, its name in the upper half.
+    pub key: u64,
     pub object: Rc<Object>,
     pub writes: bool,
     /// Whether the object itself forbids that, and not only the parameter.
@@ -189,57 +191,78 @@ impl Call {
     pub fn argument(&self, model: &Model, contents: Contents) -> Option<Argument> {
         let [_, _, size, ..] = self.words;
         if self.signature.op == Op::SetArgPointer {
-            let inside = self
-                .object(2)
-                .map(|allocation| (allocation.clone(), size - allocation.handle))
-                .or_else(|| model.addressed(self.process(), size))
-                .map(|(memory, offset)| Argument::Svm(memory, offset));
-            return Some(inside.unwrap_or(if size == 0 {
-                Argument::Null
-            } else {
-                Argument::Dangling(size)
-            }));
+            return Some(match self.object(2) {
+                Some(allocation) => Argument::Svm(allocation.clone(), size - allocation.handle),
+                None => model.pointer_argument(self.process(), size),
+            });
         }
-        let parameter = self.parameter();
-        if self.data(3) == Data::Null {
+        let data = Some(self.data(3)).filter(|data| *data != Data::Null);
+        let bytes = data.map(|data| contents.list(data)).transpose().ok()?;
+        Some(model.argument(self.process(), self.parameter(), size, bytes.as_deref()))
+    }
+}
+
+impl Model {
+    /// What the value of a `clSetKernelArg` means. Null has no bytes.
+    pub(super) fn argument(
+        &self,
+        process: u32,
+        parameter: Option<&Parameter>,
+        size: u64,
+        bytes: Option<&[u8]>,
+    ) -> Argument {
+        let Some(bytes) = bytes else {
             let is_local = parameter.map_or(size != 8, |parameter| parameter.space == Space::Local);
-            return Some(if is_local { Argument::Local(size) } else { Argument::Null });
-        }
-        let bytes = contents.list(self.data(3)).ok()?;
-        let word = ask::number(&bytes);
+            return if is_local { Argument::Local(size) } else { Argument::Null };
+        };
+        let word = ask::number(bytes);
         let object = || {
-            model
-                .object(self.process(), word)
+            self.object(process, word)
                 .filter(|object| matches!(object.class, Class::Mem | Class::Sampler | Class::Queue))
         };
-        Some(match parameter.map(Parameter::takes_object) {
+        match parameter.map(Parameter::takes_object) {
             _ if bytes.len() != 8 => Argument::Value(bytes.into()),
             Some(true) if word == 0 => Argument::Null,
             Some(true) => object().map_or(Argument::Dangling(word), Argument::Object),
             Some(false) => Argument::Value(bytes.into()),
             None => object().map_or(Argument::Value(bytes.into()), Argument::Either),
-        })
+        }
+    }
+
+    /// The same for an SVM pointer or a device address.
+    pub(super) fn pointer_argument(&self, process: u32, address: u64) -> Argument {
+        let in_svm = self.allocation(process, address).map(|it| (it.clone(), address - it.handle));
+        match in_svm.or_else(|| self.addressed(process, address)) {
+            Some((memory, offset)) => Argument::Svm(memory, offset),
+            None if address == 0 => Argument::Null,
+            None => Argument::Dangling(address),
+        }
+    }
+
+    /// The objects that an argument names, or holds pointers into.
+    pub(super) fn named_by(&self, process: u32, argument: Argument) -> Vec<Rc<Object>> {
+        let pointed_to = |word| {
+            self.allocation(process, word).or_else(|| Some(self.addressed(process, word)?.0))
+        };
+        match argument {
+            Argument::Object(object) | Argument::Either(object) | Argument::Svm(object, _) => {
+                vec![object]
+            }
+            Argument::Value(bytes) => ask::words(&bytes).filter_map(pointed_to).collect(),
+            _ => Vec::new(),
+        }
     }
 }
 
 pub(super) fn set(model: &Model, call: &Call, contents: Contents) {
     let Some(kernel) = call.object(0).and_then(|object| object.kernel()) else { return };
-    let pointed_to = |bytes: &[u8]| {
-        let buffer = |word| Some(model.addressed(call.process(), word)?.0);
-        ask::words(bytes)
-            .filter_map(|word| model.allocation(call.process(), word).or_else(|| buffer(word)))
-            .collect()
+    let (key, argument) = match call.signature.op {
+        Op::ExecInfo => {
+            (call.words[1] << 32, Some(Argument::Value(call.bytes("param_value", contents).into())))
+        }
+        _ => (call.words[1], call.argument(model, contents)),
     };
-    let (key, objects): (u64, Vec<Rc<Object>>) = match call.signature.op {
-        Op::ExecInfo => (call.words[1] << 32, pointed_to(&call.bytes("param_value", contents))),
-        _ => match call.argument(model, contents) {
-            Some(
-                Argument::Object(object) | Argument::Either(object) | Argument::Svm(object, _),
-            ) => (call.words[1], vec![object]),
-            Some(Argument::Value(bytes)) => (call.words[1], pointed_to(&bytes)),
-            _ => (call.words[1], Vec::new()),
-        },
-    };
+    let objects = argument.map(|it| model.named_by(call.process(), it)).unwrap_or_default();
     kernel.memory.borrow_mut().insert(key, objects.iter().map(Rc::downgrade).collect());
 }
 
@@ -247,14 +270,15 @@ pub(super) fn launch(object: &Object) -> Option<Launch> {
     let kernel = object.kernel()?;
     let mut uses = Vec::new();
     for (&key, objects) in kernel.memory.borrow().iter() {
-        let parameter = usize::try_from(key).ok().and_then(|index| kernel.parameters().get(index));
-        let pointee = parameter.and_then(Parameter::pointee);
-        for object in objects.iter().filter_map(Weak::upgrade) {
-            let Some(memory) = object.memory() else { continue };
-            let read_only = memory.flags & CL_MEM_READ_ONLY != 0;
-            let writes = !read_only && parameter.is_none_or(|parameter| !parameter.read_only);
-            uses.push(Use { object, writes, read_only, pointee });
-        }
+        uses.extend(objects.iter().filter_map(|object| using(kernel, key, object.upgrade()?)));
     }
     Some(Launch { kernel: kernel.name(), uses, recipe: kernel.recipe.clone() })
+}
+
+/// How a kernel uses an object that the argument with this key names, if that is memory.
+pub(super) fn using(kernel: &Kernel, key: u64, object: Rc<Object>) -> Option<Use> {
+    let parameter = usize::try_from(key).ok().and_then(|index| kernel.parameters().get(index));
+    let read_only = object.memory()?.flags & CL_MEM_READ_ONLY != 0;
+    let writes = !read_only && parameter.is_none_or(|parameter| !parameter.read_only);
+    Some(Use { key, object, writes, read_only, pointee: parameter.and_then(Parameter::pointee) })
 }

@@ -13,6 +13,7 @@ mod object;
 mod passing;
 mod program;
 mod queue;
+mod recording;
 mod show;
 
 use std::collections::{BTreeMap, HashMap};
@@ -31,6 +32,7 @@ pub use self::kernel::{Argument, Kernel, Launch, Use};
 pub use self::object::{Detail, Memory, Name, Object, Twin};
 pub use self::passing::weigh;
 pub use self::program::{Code, Program, Recipe, split};
+pub use self::recording::{Change, Update};
 pub(crate) use self::show::described;
 use crate::api::ask::Answers;
 use crate::api::schema::{self, CALLBACK, DESCRIPTION, HEADER, INCLUDES};
@@ -126,6 +128,9 @@ impl Model {
                     return Some(Event::OtherEnter(index, raw));
                 };
                 let call = Rc::new(Call::resolve(self, raw, index, signature, contents));
+                if signature.op == Op::Commands && call.status().is_none_or(|status| status == 0) {
+                    recording::update(self, &call, contents);
+                }
                 self.create(&call, contents);
                 self.open.insert(ticket, Open::OpenCl(call.clone()));
                 Event::Enter(call)

@@ -1,10 +1,11 @@
 //! Programs, and how each was built.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use gputape_core::content::Hash;
+use gputape_engine::work::Floats;
 use gputape_tape::Contents;
 
 use super::{Call, Model};
@@ -37,6 +38,8 @@ pub struct Recipe {
     order_matters: OnceCell<source::OrderMatters>,
     has_variables: OnceCell<bool>,
     triples: OnceCell<Triples>,
+    casts: OnceCell<Vec<source::Cast>>,
+    members: OnceCell<HashMap<String, Floats>>,
 }
 
 /// Two are equal if they build the same program.
@@ -100,7 +103,13 @@ impl Recipe {
             order_matters: OnceCell::new(),
             has_variables: OnceCell::new(),
             triples: OnceCell::new(),
+            casts: OnceCell::new(),
+            members: OnceCell::new(),
         }
+    }
+
+    pub fn of_source(source: &[u8]) -> Recipe {
+        Recipe::new(Code::Source(source.into()))
     }
 
     /// How its binaries were built, if it has those and the tape saw that, and else itself.
@@ -129,7 +138,8 @@ impl Recipe {
     pub fn with_options(&self, more: &[u8]) -> Option<Rc<Recipe>> {
         let mut recipe = self.clone();
         // Options can define macros.
-        (recipe.order_matters, recipe.has_variables) = Default::default();
+        (recipe.order_matters, recipe.has_variables, recipe.casts, recipe.members) =
+            Default::default();
         match (&*self.code, more.strip_prefix(b"=")) {
             (Code::Binaries(..) | Code::BuiltIn(_), _) => return None,
             (Code::Linked(parts), _) => {
@@ -157,6 +167,51 @@ impl Recipe {
             }
             Code::Binaries(_, Some(origin)) => origin.only_loads(name),
             _ => false,
+        }
+    }
+
+    /// All its code as one text, if it has a source. With `expands`, that is after the preprocessor.
+    pub fn flattened(&self, expands: bool) -> Option<String> {
+        match &*self.code {
+            Code::Source(text) if expands => {
+                Some(source::expanded(text, &self.options, &self.includes, &PREDEFINED))
+            }
+            Code::Source(text) => Some(source::flattened(text, &self.includes)),
+            Code::Linked(parts) => {
+                parts.iter().map(|it| Some(it.original().flattened(expands)? + "\n")).collect()
+            }
+            _ => None,
+        }
+    }
+
+    /// The type of float to which a kernel casts one of its pointers, if it has one.
+    pub fn cast(&self, kernel: &str, parameter: &str) -> Option<super::Element> {
+        self.pointer_use(kernel, parameter).flatten()
+    }
+
+    /// The same, or `Some(None)` if the kernel only indexes the pointer.
+    pub fn pointer_use(&self, kernel: &str, parameter: &str) -> Option<Option<super::Element>> {
+        match &*self.code {
+            Code::Source(text) => {
+                let find = || source::casts(text, &self.options, &self.includes, &PREDEFINED);
+                let mut casts = self.casts.get_or_init(find).iter();
+                casts.find(|it| it.0 == kernel && it.1 == parameter).map(|it| it.2)
+            }
+            Code::Binaries(_, Some(origin)) => origin.pointer_use(kernel, parameter),
+            _ => None,
+        }
+    }
+
+    /// The floats of a struct, such as `struct body`, if it has some.
+    pub fn members(&self, name: &str) -> Option<Floats> {
+        match &*self.code {
+            Code::Source(text) => {
+                let find = || source::members(text, &self.options, &self.includes, &PREDEFINED);
+                self.members.get_or_init(find).get(name).copied()
+            }
+            Code::Binaries(_, Some(origin)) => origin.members(name),
+            Code::Linked(parts) => parts.iter().find_map(|part| part.members(name)),
+            _ => None,
         }
     }
 
@@ -312,6 +367,8 @@ impl Call {
             order_matters: OnceCell::new(),
             has_variables: OnceCell::new(),
             triples: OnceCell::new(),
+            casts: OnceCell::new(),
+            members: OnceCell::new(),
         })
     }
 

@@ -9,7 +9,7 @@ use super::{Call, Detail, Object};
 use crate::api::ask::words;
 use crate::api::geometry::Arguments;
 use crate::api::info::CL_QUEUE_PROPERTIES;
-use crate::api::names::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
+use crate::api::names::{CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CL_QUEUE_RECORDABLE_QCOM};
 use crate::api::{Class, Op, Role};
 
 /// A command waits for no more queues than this, as far as a message is concerned.
@@ -57,6 +57,11 @@ impl Object {
     pub fn queue_properties(&self) -> i64 {
         queue_of(self).map_or(0, |queue| queue.properties)
     }
+
+    /// Whether it is a queue whose launches join a recording, and do not run.
+    pub fn is_recordable(&self) -> bool {
+        self.queue_properties() & CL_QUEUE_RECORDABLE_QCOM != 0
+    }
 }
 
 fn merge(into: &mut Vec<Place>, places: &[Place]) {
@@ -79,7 +84,8 @@ fn events(call: &Call) -> impl Iterator<Item = &Command> {
 
 /// Gives a command, or a `clFinish`, its place in its queue.
 pub(super) fn enqueue(call: &Call) -> Option<Command> {
-    if !call.signature.name.starts_with("clEnqueue") && call.signature.op != Op::Finish {
+    let is_command = call.signature.name.starts_with("clEnqueue") && !call.signature.is_deferred();
+    if !is_command && call.signature.op != Op::Finish {
         return None;
     }
     let object = call

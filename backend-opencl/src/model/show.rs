@@ -4,11 +4,12 @@ use gputape_core::record::{Data, Value};
 use gputape_core::schema::Format;
 use gputape_tape::{Contents, Line, Schema, Shown, Viewer, text};
 
-use super::{Argument, Call, Element, Model, Object, answer};
+use super::{Argument, Call, Change, Element, Model, Object, Update, answer};
 use crate::api::geometry::Arguments;
 use crate::api::info::CL_PROGRAM_BUILD_LOG;
 use crate::api::schema::{ERROR, IMAGE_FORMAT};
 use crate::api::{Class, Op, Returns, Role, ask};
+use crate::source::Parameter;
 
 impl Model {
     /// Runs `work` with a viewer that names the objects of a process, as `call` saw them.
@@ -74,6 +75,7 @@ impl Model {
                 let object = call.object(index)?;
                 Some(Shown::symbol(object.name.to_string()).noted(&*object.kernel()?.name()))
             }
+            Role::Updates(..) => self.updates(viewer, call, index),
             Role::Properties => Some(answer::properties(viewer, &bytes()?)),
             Role::Partition => Some(viewer.data(
                 Format::Enum("cl_device_partition_property"),
@@ -84,7 +86,8 @@ impl Model {
                 text::words(&bytes()?).map(|name| Shown::Text(name.into())).collect(),
             )),
             _ if param.name == "arg_value" => {
-                let value = argument(viewer, call, call.argument(self, viewer.contents)?);
+                let value =
+                    argument(viewer, call.parameter(), call.argument(self, viewer.contents)?);
                 let name = |name: &String| Shown::symbol(name.clone());
                 let about = call.parameter().map(|parameter| {
                     [
@@ -101,6 +104,35 @@ impl Model {
             }
             _ => None,
         }
+    }
+
+    /// The updates in one array of a `clEnqueueRecordingQCOM`.
+    fn updates(&self, viewer: &Viewer, call: &Call, index: usize) -> Option<Shown> {
+        let number = |number: u64| viewer.word(Format::Unsigned, number, 8);
+        let sizes = |sizes: [u64; 3]| Shown::List(sizes.map(number).into());
+        let (mut shown, launches) = (Vec::new(), call.deferred());
+        for Update { parameter, place, change } in call.updates(self, viewer.contents).ok()? {
+            let (name, value) = match change {
+                _ if parameter != index => continue,
+                Change::Argument(index, _, value) => {
+                    let kernel = launches[place].first(Class::Kernel)?.kernel()?;
+                    let known = kernel.parameters().get(index as usize);
+                    let name = known.map_or(format!("argument {index}"), |it| it.name.clone());
+                    (name, argument(viewer, known, value))
+                }
+                Change::Offset(offset) => ("offset".into(), sizes(offset)),
+                Change::Global(size) | Change::Local(Some(size)) => ("size".into(), sizes(size)),
+                Change::Local(None) => ("size".into(), Shown::Null),
+                Change::ExecInfo(name, bytes) => {
+                    ("value".into(), answer::decode(viewer, name.into(), &bytes))
+                }
+            };
+            shown.push(Shown::Struct(vec![
+                ("launch".into(), number(place as u64)),
+                (name.into(), value),
+            ]));
+        }
+        Some(Shown::List(shown))
     }
 }
 
@@ -129,7 +161,7 @@ pub(crate) fn described(viewer: &Viewer, object: &Object) -> Shown {
     }
 }
 
-fn argument(viewer: &Viewer, call: &Call, argument: Argument) -> Shown {
+fn argument(viewer: &Viewer, parameter: Option<&Parameter>, argument: Argument) -> Shown {
     match argument {
         Argument::Null => Shown::Null,
         Argument::Local(size) => Shown::symbol(format!("<{size} bytes of local memory>")),
@@ -140,7 +172,7 @@ fn argument(viewer: &Viewer, call: &Call, argument: Argument) -> Shown {
         Argument::Dangling(word) => viewer.word(Format::Handle(Class::Mem.name()), word, 8),
         Argument::Svm(allocation, offset) => Shown::symbol(pointer(&allocation, offset)),
         Argument::Value(bytes) => {
-            match call.parameter().and_then(|parameter| Element::parse(&parameter.base_type)) {
+            match parameter.and_then(|parameter| Element::parse(&parameter.base_type)) {
                 Some((element, 1)) if bytes.len() == element.size => {
                     viewer.value(element.format, &bytes)
                 }
@@ -150,7 +182,7 @@ fn argument(viewer: &Viewer, call: &Call, argument: Argument) -> Shown {
                         element.size,
                         Data::Inline(&bytes[..element.size * count]),
                     ),
-                None if call.parameter().is_none() && matches!(bytes.len(), 1 | 2 | 4 | 8) => {
+                None if parameter.is_none() && matches!(bytes.len(), 1 | 2 | 4 | 8) => {
                     Shown::symbol(format!("{:#x}", ask::number(&bytes)))
                 }
                 _ => viewer.value(Format::Bytes, &bytes),

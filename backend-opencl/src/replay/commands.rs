@@ -90,8 +90,14 @@ impl Pass<'_> {
             issue = barrier;
         }
         self.check_ranges(call)?;
+        Ok(self.issue_command(job, issue))
+    }
+
+    /// Issues a command, and follows its launch if it has one and that may never end.
+    pub fn issue_command(&mut self, job: Job, mut issue: Issue) -> i64 {
+        let call = job.call;
         let Some(kernel) = call.launches().pop() else {
-            return Ok(self.enqueue(job, &mut issue, false).0);
+            return self.enqueue(job, &mut issue, false).0;
         };
         self.observer.launch(call.first_launch, &kernel);
         let is_followed = self.how.one_by_one || !self.ended_well();
@@ -101,7 +107,7 @@ impl Pass<'_> {
             Some(event) => self.waits.launched(event, call.first_launch, kernel),
             None => {}
         }
-        Ok(status)
+        status
     }
 
     /// A real marker that stands for a command, with the command's wait list.

@@ -11,6 +11,7 @@ use super::host::{HostMemory, PAGE, Window};
 use super::issue::Issue;
 use super::library::Platform;
 use super::pass::{Job, Pass, Stop};
+use super::recordings;
 use super::survey::blocks;
 use super::views::{Kind, View};
 use crate::api::ask::{Api, Question, input, words};
@@ -106,6 +107,7 @@ impl Pass<'_> {
                 .is_some_and(|object| object.class == Class::Platform);
             match u32::try_from(key) {
                 Ok(CL_CONTEXT_PLATFORM) if is_known => kept.push([key, job.platform().handle]),
+                _ if job.target.device.takes_hint(key) => kept.push([key, value]),
                 // The rest name GL contexts, or callbacks and settings of one vendor's.
                 _ if made.is_some() => {}
                 _ => return Err(Stop::Pointless),
@@ -138,8 +140,11 @@ impl Pass<'_> {
 
     pub fn queue(&mut self, job: Job) -> Result<i64, Stop> {
         let mut issue = self.issue(job)?;
-        if let Some(queue) = job.call.created().first().filter(|_| !job.target.same) {
-            let mut flags = queue.queue_properties();
+        let is_adapted = |queue: &&Rc<Object>| {
+            !job.target.same || queue.is_recordable() && !recordings::are_native(job.target)
+        };
+        if let Some(queue) = job.call.created().first().filter(is_adapted) {
+            let mut flags = queue.queue_properties() & !CL_QUEUE_RECORDABLE_QCOM;
             // Running in order is one of the orders allowed, unless a user event holds up the front.
             if job.target.device.answers.number(CL_DEVICE_QUEUE_PROPERTIES) as i64
                 & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE
@@ -180,7 +185,8 @@ impl Pass<'_> {
                 .handle;
         }
         let mut flags = recorded_flags;
-        let is_import = flags & CL_MEM_EXT_HOST_PTR_QCOM != 0;
+        let is_arms = call.signature.id == Id::clImportMemoryARM;
+        let is_import = is_arms || flags & CL_MEM_EXT_HOST_PTR_QCOM != 0;
         let in_svm = call
             .first(Class::Allocation)
             .filter(|_| flags & CL_MEM_USE_HOST_PTR != 0 && !is_import);
@@ -251,6 +257,8 @@ impl Pass<'_> {
                     window,
                     recorded,
                 );
+                // An import needs no map, but a Mali keeps a copy of an ordinary host pointer.
+                view.same &= !is_arms;
                 view.base = blocks(call.contents());
                 self.settle_view(job.ticket(), &mut view);
                 self.views.insert(job.ticket(), view);

@@ -3,12 +3,13 @@
 use gputape_engine::Devices;
 use gputape_tape::text;
 
-use super::Refusal;
 use super::library::{Library, Platform};
 use super::survey::Survey;
+use super::{Refusal, lacks};
 use crate::api::ask::{self, Answers};
 use crate::api::info::*;
 use crate::api::names::*;
+use crate::api::vendors;
 
 pub struct Machine {
     pub devices: Vec<Device>,
@@ -55,6 +56,14 @@ pub(crate) fn describe<'a>(pairs: impl Iterator<Item = (&'a Device, &'a Answers)
 }
 
 impl Device {
+    /// Whether a context's property is a [hint](vendors::is_hint) that this device knows.
+    pub(crate) fn takes_hint(&self, key: u64) -> bool {
+        let is_for_speed = key == u64::from(CL_CONTEXT_PERF_HINT_QCOM);
+        let extension = if is_for_speed { "cl_qcom_perf_hint" } else { "cl_qcom_priority_hint" };
+        vendors::is_hint(key)
+            && lacks::lists(&self.answers, CL_DEVICE_EXTENSIONS, extension.as_bytes())
+    }
+
     pub fn title(&self) -> String {
         title(&self.answers)
     }

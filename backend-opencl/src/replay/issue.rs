@@ -39,7 +39,7 @@ impl Issue {
     }
 
     /// Takes each argument of `signature` from the recorded one with the same name and role. Host
-    /// pointers and joined strings are left null, for the caller to set.
+    /// pointers, joined strings and updates are left null, for the caller to set.
     pub fn new(
         signature: &'static Signature,
         call: &Call,
@@ -62,7 +62,7 @@ impl Issue {
             };
             let word = call.words[from];
             match param.role {
-                Role::Errcode | Role::Host | Role::Strings(..) => {}
+                Role::Errcode | Role::Host | Role::Strings(..) | Role::Updates(..) => {}
                 Role::Object(_) | Role::Target => issue.args[index] = real(call, word, param.role)?,
                 Role::Svm | Role::SvmTarget => issue.args[index] = pointers.real(word).unwrap_or(0),
                 Role::Callback(_) if word != 0 => issue.args[index] = ignore as *const () as u64,

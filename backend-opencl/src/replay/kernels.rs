@@ -90,32 +90,35 @@ impl Pass<'_> {
     fn clone_by_hand(&mut self, job: Job) -> Result<i64, Stop> {
         let (original, clone) =
             job.call.object(0).zip(job.call.created().first()).ok_or(Stop::Orphan)?;
-        let program = original
-            .owner(Class::Program)
-            .and_then(|program| program.twin.get())
-            .ok_or(Stop::Orphan)?;
+        let (kernel, status) = self.copy_kernel(job, original)?;
+        clone.twin.set(job.twin(kernel).filter(|_| kernel != 0));
+        let arguments = self.kernels.arguments.get(&original.serial).cloned();
+        self.kernels.arguments.insert(clone.serial, arguments.unwrap_or_default());
+        Ok(status)
+    }
+
+    /// A new real kernel with the arguments that this one has now, and the status of making it.
+    pub fn copy_kernel(&self, job: Job, original: &Object) -> Result<(u64, i64), Stop> {
+        let twin = |object: &Object| object.twin.get().map(|twin| twin.handle).ok_or(Stop::Orphan);
+        let (platform, mut status) = (job.platform(), CL_INVALID_OPERATION as i32);
+        let arguments = [twin(original)?, output(&mut status)];
+        // SAFETY: the kernel is live.
+        if let Some(kernel) = unsafe { platform.call(Id::clCloneKernel, &arguments) } {
+            return Ok((kernel, status.into()));
+        }
+        let program = twin(original.owner(Class::Program).ok_or(Stop::Orphan)?)?;
         let name = format!("{}\0", original.kernel().ok_or(Stop::Orphan)?.name());
-        let arguments = self.kernels.arguments.get(&original.serial).cloned().unwrap_or_default();
-        let mut status = CL_INVALID_OPERATION as i32;
+        let arguments = self.kernels.arguments.get(&original.serial).into_iter().flatten();
         // SAFETY: the program is live, and each argument is one that the original has.
         unsafe {
-            let kernel = job
-                .platform()
-                .call(
-                    Id::clCreateKernel,
-                    &[program.handle, ask::input(name.as_str()), output(&mut status)],
-                )
-                .unwrap_or(0);
-            for (&index, (size, value)) in arguments.iter().filter(|_| kernel != 0) {
-                job.platform().call(
-                    Id::clSetKernelArg,
-                    &[kernel, index, *size, value.as_deref().map_or(0, ask::input)],
-                );
+            let args = [program, ask::input(name.as_str()), output(&mut status)];
+            let kernel = platform.call(Id::clCreateKernel, &args).unwrap_or(0);
+            for (&index, (size, value)) in arguments.filter(|_| kernel != 0) {
+                let value = value.as_deref().map_or(0, ask::input);
+                platform.call(Id::clSetKernelArg, &[kernel, index, *size, value]);
             }
-            clone.twin.set(job.twin(kernel).filter(|_| kernel != 0));
+            Ok((kernel, status.into()))
         }
-        self.kernels.arguments.insert(clone.serial, arguments);
-        Ok(status.into())
     }
 
     pub fn set_argument(&mut self, job: Job) -> Result<i64, Stop> {

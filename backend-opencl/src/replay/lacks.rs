@@ -28,7 +28,7 @@ pub(super) fn function(signature: &Signature) -> String {
     format!("{feature}, for {name}")
 }
 
-fn lists(answers: &Answers, param: u32, item: &[u8]) -> bool {
+pub(super) fn lists(answers: &Answers, param: u32, item: &[u8]) -> bool {
     answers.text(param).split(|&byte| byte == b' ' || byte == b';').any(|listed| listed == item)
 }
 

@@ -1,7 +1,7 @@
 //! The system's OpenCL loader, through which the user's layers and drivers apply.
 
-use std::cell::OnceCell;
 use std::ffi::{CStr, CString};
+use std::sync::OnceLock;
 
 use super::Refusal;
 use crate::api::ask::{self, Answers, Api, input};
@@ -21,7 +21,7 @@ impl Library {
         if cfg!(target_feature = "crt-static") {
             return Err(Refusal::StaticBuild);
         }
-        let mut first_error = None;
+        let mut errors = Vec::new();
         // SAFETY: the name ends with a zero, and with RTLD_NOLOAD no code runs.
         let preloaded =
             unsafe { libc::dlopen(OCLGRIND_RUNTIME.as_ptr(), libc::RTLD_NOW | libc::RTLD_NOLOAD) };
@@ -33,7 +33,7 @@ impl Library {
             if handle.is_null() {
                 // SAFETY: after a failure, `dlerror` gives a string.
                 let error = unsafe { CStr::from_ptr(libc::dlerror()) };
-                first_error.get_or_insert(gputape_tape::text::escape(error.to_bytes()));
+                errors.push(gputape_tape::text::escape(error.to_bytes()));
                 continue;
             }
             let symbol = |name: &str| {
@@ -47,12 +47,25 @@ impl Library {
                 continue;
             }
             let find = |signature: &Signature| {
-                signature.slot.and_then(|_| function(signature.name)).unwrap_or(0)
+                let is_exported = signature.exported || signature.slot.is_some();
+                is_exported.then(|| function(signature.name)).flatten().unwrap_or(0)
             };
             return Ok(Library(TABLE.each_ref().map(find)));
         }
-        Err(Refusal::NoLibrary(first_error.unwrap_or_default()))
+        Err(match errors.iter().find(|error| !is_about_absence(error)) {
+            Some(error) => Refusal::BadLibrary(error.clone()),
+            None => Refusal::NoLibrary(errors.into_iter().next().unwrap_or_default()),
+        })
     }
+}
+
+/// Whether a `dlerror` says only that there is no such OpenCL library, and not that it needs another.
+fn is_about_absence(error: &str) -> bool {
+    let names = vendors::LIBRARIES.iter().filter_map(|path| path.to_str().ok());
+    names.chain(["libOpenCL.so.1", "libOpenCL.so"]).any(|name| {
+        error.starts_with(&format!("{name}: cannot open shared object file: No such file"))
+            || error.ends_with(&format!("library \"{name}\" not found"))
+    })
 }
 
 impl Api for Library {
@@ -70,7 +83,7 @@ pub struct Platform {
     pub version: u8,
     pub early_command_buffers: bool,
     library: &'static Library,
-    extensions: [OnceCell<usize>; COUNT],
+    extensions: [OnceLock<usize>; COUNT],
 }
 
 impl Platform {
@@ -83,7 +96,7 @@ impl Platform {
             version: answers.version(CL_PLATFORM_VERSION),
             early_command_buffers: devices.iter().any(Answers::has_early_command_buffers),
             library,
-            extensions: [const { OnceCell::new() }; COUNT],
+            extensions: [const { OnceLock::new() }; COUNT],
         }
     }
 
@@ -106,6 +119,11 @@ impl Platform {
         };
         let address = match signature.since {
             since if since > self.version => 0,
+            // Some phones' drivers answer no look-up for a function that their library exports.
+            0 if signature.slot.is_none() => match *self.extensions[id].get_or_init(look_up) {
+                0 => self.library.0[id],
+                found => found,
+            },
             0 if self.library.0[id] == 0 => *self.extensions[id].get_or_init(look_up),
             _ => self.library.0[id],
         };
@@ -118,13 +136,13 @@ impl Platform {
 
     /// The function that does here what `recorded` did, and takes its arguments by the same names.
     pub fn equivalent(&self, recorded: &'static Signature) -> Option<&'static Signature> {
-        let mut versions = table::named(recorded.name.as_bytes());
-        let (latest, early) = (versions.next()?, versions.next());
+        let latest = table::named(recorded.name.as_bytes()).next()?;
         let own = match recorded.id {
             // A loader offers these on every platform, and then calls what the driver may lack.
             Id::clRetainDeviceEXT if self.version >= 12 => Id::clRetainDevice.signature(),
             Id::clReleaseDeviceEXT if self.version >= 12 => Id::clReleaseDevice.signature(),
-            _ => early.filter(|_| self.early_command_buffers).unwrap_or(latest),
+            Id::clImportMemoryARM => Id::clCreateBuffer.signature(),
+            _ => latest.early_form().filter(|_| self.early_command_buffers).unwrap_or(latest),
         };
         let others: &[Id] = match recorded.id {
             Id::clCreateCommandQueueWithProperties => &[Id::clCreateCommandQueue],

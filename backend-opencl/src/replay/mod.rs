@@ -21,6 +21,7 @@ mod pointers;
 mod programs;
 mod queries;
 mod recipe;
+mod recordings;
 mod references;
 
 mod refusal;

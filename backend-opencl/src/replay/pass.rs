@@ -22,7 +22,7 @@ use super::waits::Waits;
 
 use super::{Options, Refusal, Replay, lacks, programs};
 use crate::api::names::*;
-use crate::api::{Class, Op, Role, schema};
+use crate::api::{Class, Id, Op, Role, schema};
 use crate::model::{Call, Event, Histories, Model, Object, Twin};
 
 /// Why a call is not issued.
@@ -66,6 +66,7 @@ pub(super) struct Pass<'a> {
     pub transfers: Transfers,
     pub programs: programs::Programs,
     pub kernels: super::kernels::Kernels,
+    pub recordings: super::recordings::Recordings,
     /// By the ticket of the call that made each.
     pub views: HashMap<u64, View>,
 }
@@ -127,6 +128,7 @@ impl<'a> Pass<'a> {
             transfers: Transfers::default(),
             programs: Default::default(),
             kernels: Default::default(),
+            recordings: Default::default(),
             views: HashMap::new(),
         }
     }
@@ -254,9 +256,13 @@ impl<'a> Pass<'a> {
         let target_index = twin.map_or(0, |twin| twin.target);
         let Some(target) = self.targets.get(target_index) else { return Ok(()) };
         let job = Job { call, target, target_index };
-        // Another driver may accept what this one refused, and then change memory.
-        let outcome =
-            if failed && !target.same { Err(Stop::Pointless) } else { self.dispatch(job) };
+        // Another driver may accept what this one refused, and then change memory. So may the plain
+        // buffer that stands for an import.
+        let is_alike = || {
+            target.same
+                && !call.all_objects().any(|it| self.transfers.imported.contains(&it.serial))
+        };
+        let outcome = if failed && !is_alike() { Err(Stop::Pointless) } else { self.dispatch(job) };
         let (index, name) = (call.index, call.signature.name);
         match outcome {
             Ok(_) if !self.counting => {}
@@ -305,6 +311,10 @@ impl<'a> Pass<'a> {
             return Err(Stop::Pointless);
         }
         match op {
+            _ if call.signature.is_of_recordings() => self.recording(job),
+            Op::Aside if call.signature.id == Id::clSetPerfHintQCOM && job.target.same => {
+                Ok(self.issue(job).map_err(|_| Stop::Pointless)?.run(job.platform()))
+            }
             Op::Enumerate | Op::Lookup | Op::Aside => Err(Stop::Pointless),
             Op::Query => self.query(job),
             Op::Poll => self.poll(job),

@@ -47,6 +47,15 @@ impl Pass<'_> {
                 Class::Program => Id::clReleaseProgram,
                 Class::Kernel => Id::clReleaseKernel,
                 Class::Event => Id::clReleaseEvent,
+                Class::CommandBuffer if twin.handle == 0 => {
+                    self.release_dispatches(object);
+                    continue;
+                }
+                Class::CommandBuffer
+                    if object.owner(Class::Queue).is_some_and(|it| it.is_recordable()) =>
+                {
+                    Id::clReleaseRecordingQCOM
+                }
                 Class::CommandBuffer => Id::clReleaseCommandBufferKHR,
                 Class::Allocation => {
                     self.free_allocation(object);

@@ -1,18 +1,22 @@
 //! Why a replay cannot run here.
 
+const REMEDY: &str = if cfg!(target_os = "android") {
+    "this phone may have no OpenCL, or LD_LIBRARY_PATH must name the folder of its vendor's libOpenCL.so"
+} else {
+    "install a loader and a driver, such as Debian's pocl-opencl-icd, and check OCL_ICD_VENDORS"
+};
+
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
-    #[error(
-        "no OpenCL library is installed ({0}); install a loader and a driver, such as Debian's pocl-opencl-icd"
-    )]
+    #[error("no OpenCL library is installed ({0}); {REMEDY}")]
     NoLibrary(String),
+    #[error("an OpenCL library is here, but cannot be loaded: {0}")]
+    BadLibrary(String),
     #[error(
         "this gputape is the static build, which cannot load an OpenCL driver; use the dynamic build: aarch64-linux-android on a phone, or aarch64-unknown-linux-gnu on Linux"
     )]
     StaticBuild,
-    #[error(
-        "no OpenCL driver here has a device; install one, such as Debian's pocl-opencl-icd, and check OCL_ICD_VENDORS"
-    )]
+    #[error("no OpenCL driver here has a device; {REMEDY}")]
     NoDevice,
     #[error("no device matches \"{0}\"; choose from {1}")]
     UnknownDevice(String, String),

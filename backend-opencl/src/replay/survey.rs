@@ -129,9 +129,9 @@ impl Survey {
     fn exit(&mut self, call: &Call) {
         let contexts = call.created().iter().filter(|object| object.class == Class::Context);
         self.with_contexts.extend(contexts.clone().map(|context| context.process));
-        if matches!(call.signature.op, Op::Read(_))
-            || matches!(call.signature.op, Op::Map(_)) && call.map_flags() & CL_MAP_READ != 0
-        {
+        let reads = matches!(call.signature.op, Op::Read(_))
+            || matches!(call.signature.op, Op::Map(_)) && call.map_flags() & CL_MAP_READ != 0;
+        if reads && call.succeeded() {
             self.read_back.extend(
                 call.all_objects()
                     .filter(|object| object.memory().is_some())

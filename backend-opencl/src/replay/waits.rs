@@ -136,9 +136,9 @@ impl Waits {
     }
 
     pub fn queue_made(&mut self, platform: &'static Platform, queue: &Object) {
-        if let Some(twin) =
-            queue.twin.get().filter(|_| queue.queue_properties() & CL_QUEUE_ON_DEVICE == 0)
-        {
+        if let Some(twin) = queue.twin.get().filter(|_| {
+            queue.queue_properties() & (CL_QUEUE_ON_DEVICE | CL_QUEUE_RECORDABLE_QCOM) == 0
+        }) {
             self.queues.insert(queue.serial, (platform, twin.handle));
         }
     }

@@ -12,21 +12,25 @@ mod element;
 
 mod edit;
 mod feedback;
-pub mod lockstep;
 pub mod lower;
+pub mod model;
 mod place;
 pub mod play;
 pub mod ports;
 pub mod runner;
+mod stepping;
 pub mod tape;
 pub mod trim;
+pub mod variant;
 mod vendor;
+mod work;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::{Index, Range};
 use std::rc::Rc;
 
 use gputape_engine::Subject;
+pub use gputape_engine::work::Access;
 use gputape_tape::{Limit, Tape};
 
 pub use self::blob::Blob;
@@ -34,6 +38,7 @@ pub use self::choice::KernelChoice;
 pub use self::edit::{Edits, LocalSize};
 pub use self::element::element_of;
 pub use self::place::{Place, Shape};
+pub use self::stepping::Stepping;
 use crate::api::ask::Answers;
 use crate::api::schema::{ImageDesc, ImageFormat};
 use crate::api::{Id, Role};
@@ -49,6 +54,8 @@ pub struct Script {
     pub tape: Rc<Tape>,
     /// The recorded device. Of several, it is the first that had a context.
     pub device: Answers,
+    /// The program's [hints](crate::api::vendors::is_hint), as a context's properties.
+    pub hints: BTreeMap<u64, u64>,
     pub memories: Vec<Memory>,
     pub programs: Vec<Program>,
     pub kernels: Vec<Kernel>,
@@ -192,6 +199,16 @@ pub struct Command {
     pub operands: Vec<Argument>,
 }
 
+impl Command {
+    /// The bytes that it repeats, if it is a fill.
+    pub fn pattern(&self) -> Option<Rc<[u8]>> {
+        self.id.signature().params[1..].iter().zip(&self.operands).find_map(|it| match it {
+            (param, Argument::Bytes(bytes)) if param.role != Role::Triple => Some(bytes.clone()),
+            _ => None,
+        })
+    }
+}
+
 #[derive(Clone)]
 pub struct Launch {
     /// Counted from 0 in the order of the tape, which a user event can make another than the script's.
@@ -230,15 +247,6 @@ pub struct Use {
     pub argument: Option<usize>,
     pub access: Access,
     pub element: Option<Element>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Access {
-    /// The kernel's text rules out a write, or it is a read-only image.
-    Reads,
-    /// The parameter is `const` or the buffer is read-only, which most drivers let a kernel ignore.
-    Doubtful,
-    Writes,
 }
 
 impl Step {
@@ -295,6 +303,7 @@ impl Script {
         let mut script = Script {
             tape: tape.clone(),
             device: device.clone(),
+            hints: self.hints.clone(),
             memories: memories.clone(),
             programs: programs.clone(),
             kernels: kernels.clone(),
@@ -355,6 +364,8 @@ pub enum Error {
         "{program} has program-scope variables, which launch {launch} may change, and no tape can store them; keep all of that program's launches from its first on"
     )]
     Variables { program: Name, launch: u64 },
+    #[error("{0} has program-scope variables, and a model can neither store nor reset those")]
+    ModelVariables(Name),
     #[error("{0}")]
     Other(String),
 }

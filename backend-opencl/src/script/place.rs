@@ -11,7 +11,7 @@ pub struct Place {
     pub shape: Shape,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Shape {
     Linear {
         offset: u64,
@@ -67,7 +67,7 @@ impl Place {
     }
 
     /// Its offsets in a buffer, unless it is in an image or makes no sense.
-    fn region(&self) -> Option<Region> {
+    pub(super) fn region(&self) -> Option<Region> {
         match self.shape {
             Shape::Linear { offset, size } => Region::linear(offset, size),
             Shape::Rect { origin: [x, y, z], region, pitches: [row, slice] } => {

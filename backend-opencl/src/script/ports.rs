@@ -16,6 +16,8 @@ pub struct Port {
     /// The first kernel to have an input, or the last that could have written an output, and the
     /// name of its parameter.
     pub kernel: Option<(Rc<str>, String)>,
+    /// The same, as an index into [`Script::kernels`] and one of an argument.
+    pub argument: Option<(usize, usize)>,
 }
 
 /// Each is numbered from 0, in the order of the script.
@@ -31,6 +33,7 @@ impl Ports {
         // For each root, the inputs that no kernel has had yet, and the last use that could write it.
         let (mut waiting, mut writers) = (HashMap::<MemoryId, Vec<usize>>::new(), HashMap::new());
         let describe = |port: &mut Port, kernel: usize, used: super::Use| {
+            port.argument = used.argument.map(|index| (kernel, index));
             let kernel = &script.kernels[kernel];
             let parameter = used.argument.and_then(|index| kernel.parameters.get(index));
             port.kernel = Some((
@@ -45,6 +48,7 @@ impl Ports {
                 place,
                 element: element_of(&script[place.memory], None),
                 kernel: None,
+                argument: None,
             };
             let is_forwarded = script.steps.get(index + 1).is_some_and(|next| {
                 next.call == step.call && matches!(next.action, Action::Forward { .. })

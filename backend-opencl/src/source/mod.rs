@@ -14,23 +14,31 @@
 //!
 //! Text flows through `lines`, `token`, `preprocessor` (with `options`, `macros`, `expand` and
 //! `condition`), and ends in `includes` or in `kernels` (with `declarations` and `types`). On the
-//! host, `atomics`, `numbers`, `used` and `variables` ask more questions of it.
+//! host, `atomics`, `casts`, `flatten`, `members`, `numbers`, `reach`, `used` and `variables` ask more questions of it.
 
 #[cfg(feature = "host")]
 mod atomics;
+#[cfg(feature = "host")]
+mod casts;
 mod condition;
 mod declarations;
 mod expand;
+#[cfg(feature = "host")]
+mod flatten;
 mod includes;
 mod kernels;
 mod lines;
 mod loads;
 mod macros;
 #[cfg(feature = "host")]
+mod members;
+#[cfg(feature = "host")]
 mod numbers;
 mod options;
 mod path;
 mod preprocessor;
+#[cfg(feature = "host")]
+mod reach;
 mod redirect;
 mod stores;
 mod token;
@@ -45,11 +53,19 @@ mod tests;
 
 #[cfg(feature = "host")]
 pub use atomics::{Atomics, OrderMatters};
+#[cfg(feature = "host")]
+pub use casts::{Cast, casts};
+#[cfg(feature = "host")]
+pub use flatten::{expanded, flattened};
 pub use includes::{File, Include, Includes, find_includes};
 pub use kernels::{Kernel, Parameter, kernels};
 pub use loads::only_loads;
 #[cfg(feature = "host")]
+pub use members::members;
+#[cfg(feature = "host")]
 pub use numbers::{numbers, numbers_in_options};
+#[cfg(feature = "host")]
+pub use reach::names_reached;
 pub use redirect::redirect_includes;
 pub use stores::{Unwritten, unwritten_parameters};
 pub use types::Space;

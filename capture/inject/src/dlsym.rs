@@ -6,7 +6,7 @@
 use core::ffi::{CStr, c_char, c_void};
 
 use gputape_backend_opencl::api::vendors;
-use gputape_backend_opencl::capture::route;
+use gputape_backend_opencl::capture::{extensions, route};
 use gputape_runtime::{Running, Thread, linker};
 
 /// Returned in two registers: where to jump, or else 0 and what to return.
@@ -68,7 +68,7 @@ unsafe fn answer(handle: *mut c_void, name: &CStr, caller: usize) -> Option<usiz
         // SAFETY: these are the program's arguments.
         return crate::pixel::wrap(unsafe { linker::real_dlsym()(handle, name.as_ptr()) } as usize);
     }
-    let function = route::library_function(name)?;
+    let text = name.to_str().ok().filter(|it| extensions::is_named_like_opencl(it.as_bytes()))?;
     // Only the executable comes before us, so only for it is the next definition ours.
     let handle = match handle {
         libc::RTLD_NEXT => linker::is_in_executable(caller).then_some(libc::RTLD_DEFAULT)?,
@@ -76,23 +76,35 @@ unsafe fn answer(handle: *mut c_void, name: &CStr, caller: usize) -> Option<usiz
     };
     // SAFETY: the handle is the program's, or RTLD_NEXT.
     let real = |handle| unsafe { linker::real_dlsym()(handle, name.as_ptr()) } as usize;
-    let address = Some(real(handle)).filter(|&address| address != 0)?;
+    // The default scope is that of whoever asks, and the caller's can be wider than ours.
+    // SAFETY: the handle is open.
+    let in_own_scope = || linker::with_library_of(caller, |it| unsafe { linker::find(it, text) });
+    let address = match real(handle) {
+        0 if handle == libc::RTLD_DEFAULT => in_own_scope()?,
+        0 => return None,
+        address => address,
+    };
     if linker::is_ours(address) {
         // Programs ask this way whether OpenCL is loaded. If it is not, fail as `dlsym` would have.
-        // SAFETY: the handle is open.
-        let find = |handle| unsafe { linker::find(handle, function.name) };
-        let in_own_scope = || linker::with_library(linker::library_of(caller)?, 0, find);
-        let found = linker::in_global_scope(function.name).or_else(in_own_scope);
-        return found.is_none().then(|| real(libc::RTLD_NEXT));
+        let found = linker::in_global_scope(text).or_else(in_own_scope);
+        return (route::library_function(name).is_some() && found.is_none())
+            .then(|| real(libc::RTLD_NEXT));
     }
     crate::attach();
     // A loader that looks into its drivers does so within a call that is being recorded.
-    if handle == libc::RTLD_DEFAULT || Thread::current()?.running.get() != Running::Program {
+    if Thread::current()?.running.get() != Running::Program {
         return None;
     }
     // SAFETY: the real `dlsym` has just accepted the handle.
-    let wrapped =
-        route::wrap_library(function, address, &|name| unsafe { linker::find(handle, name) });
+    let find = |name: &str| unsafe { linker::find(handle, name) };
+    let wrapped = match route::library_function(name) {
+        Some(function) if handle != libc::RTLD_DEFAULT => {
+            route::wrap_library(function, address, &find)
+        }
+        Some(function) if function.exported => address,
+        _ if extensions::is_opencls(address) => extensions::wrap(name.to_bytes(), address),
+        _ => address,
+    };
     (wrapped != address).then(|| {
         linker::pin(address);
         wrapped

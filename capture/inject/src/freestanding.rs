@@ -9,10 +9,12 @@ unsafe extern "C" {}
 
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {
-    let message = "gputape: the injected library is out of memory, or has a bug\n";
-    // SAFETY: the call reads within `message`.
+    let message = c"gputape: the injected library is out of memory, or has a bug\n";
+    // SAFETY: the calls read within `message`.
     unsafe {
-        libc::write(2, message.as_ptr().cast(), message.len());
+        libc::write(2, message.as_ptr().cast(), message.count_bytes());
+        #[cfg(target_os = "android")]
+        libc::syslog(libc::LOG_ERR, message.as_ptr());
         libc::abort()
     }
 }

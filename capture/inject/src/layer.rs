@@ -77,7 +77,7 @@ unsafe fn init(
 fn of_newest_layer(name: &str) -> Option<usize> {
     // SAFETY: the handle is that of a loaded library.
     let find = |handle| unsafe { linker::find(handle, name) };
-    linker::loaded_libraries().iter().rev().find_map(|path| linker::with_library(path, 0, find))
+    linker::loaded().iter().rev().find_map(|library| library.with(find))
 }
 
 #[unsafe(no_mangle)]

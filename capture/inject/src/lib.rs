@@ -4,6 +4,7 @@
 //! [`dlsym`] covers a library that the program opens, and as a [`layer`] it covers a loader that is
 //! linked statically or bound deeply. [`system`] has the calls that reach a kernel driver.
 //! [`exec`] carries the library into child processes, and [`caches`] makes frameworks build from source.
+//! In an Android app it can also start as an `agent`.
 
 #![no_std]
 
@@ -11,6 +12,8 @@ extern crate alloc;
 #[cfg(not(freestanding))]
 extern crate std;
 
+#[cfg(target_os = "android")]
+mod agent;
 mod caches;
 mod dlsym;
 mod exec;
@@ -61,6 +64,13 @@ extern "C" fn on_load() {
     system::prepare();
     #[cfg(target_env = "gnu")]
     caches::early::prepare();
+    // An agent has no settings yet.
+    if !cfg!(target_os = "android") || gputape_runtime::is_asked_for() {
+        start();
+    }
+}
+
+fn start() {
     attach();
     caches::switch_off();
     exec::prepare();

@@ -4,7 +4,7 @@ use alloc::ffi::CString;
 use core::ffi::{CStr, c_char};
 
 use gputape_backend_opencl::api::vendors::LoadPointer;
-use gputape_backend_opencl::capture::route;
+use gputape_backend_opencl::capture::{extensions, route};
 use gputape_runtime::linker;
 use spin::Once;
 
@@ -32,7 +32,10 @@ unsafe extern "C" fn load_pointer(name: *const c_char) -> usize {
             Some(real(CString::new(name).ok()?.as_ptr()))
                 .filter(|&at| at != 0 && !linker::is_ours(at))
         };
-        route::library_function(CStr::from_ptr(name))
-            .map_or(address, |function| route::wrap_library(function, address, &find))
+        let name = CStr::from_ptr(name);
+        match route::library_function(name) {
+            Some(function) => route::wrap_library(function, address, &find),
+            None => extensions::wrap(name.to_bytes(), address),
+        }
     }
 }

@@ -4,6 +4,9 @@ use alloc::ffi::CString;
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_int, c_void};
 
+/// `PF_X`, which the libc crate lacks for Android.
+const EXECUTABLE: u32 = 1;
+
 type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 
 /// The `dlsym` that ours hides. Bionic's hands its return address to the loader, which takes the
@@ -92,31 +95,49 @@ pub fn is_in_executable(address: usize) -> bool {
 
 /// Keeps the library that holds `address` loaded, because a route is about to point into it.
 pub fn pin(address: usize) {
-    if let Some(path) = library_of(address) {
-        with_library(path, libc::RTLD_NODELETE, |_| Some(()));
+    // Bionic heeds RTLD_NODELETE only when it first loads a library, so the handle is never closed.
+    library_of(address).and_then(|path| reopen(path, address, libc::RTLD_NODELETE));
+}
+
+/// Gives `work` a handle of the library that holds `address`.
+pub fn with_library_of<R>(
+    address: usize,
+    work: impl FnOnce(*mut c_void) -> Option<R>,
+) -> Option<R> {
+    with_handle(reopen(library_of(address)?, address, 0)?, work)
+}
+
+fn with_handle<R>(handle: *mut c_void, work: impl FnOnce(*mut c_void) -> R) -> R {
+    let result = work(handle);
+    // SAFETY: the handle is ours, and is not used again.
+    unsafe { libc::dlclose(handle) };
+    result
+}
+
+/// A new handle of a library that is loaded already, and that holds the address `inside`.
+fn reopen(path: &CStr, inside: usize, flags: c_int) -> Option<*mut c_void> {
+    // SAFETY: with RTLD_NOLOAD no code runs. A failure must not be left for the program's `dlerror`.
+    unsafe {
+        let handle =
+            dlopen_from(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD | flags, inside);
+        if handle.is_null() {
+            libc::dlerror();
+        }
+        (!handle.is_null()).then_some(handle)
     }
 }
 
-/// Gives `work` a handle of a library that is loaded already.
-pub fn with_library<R>(
-    path: &CStr,
-    flags: c_int,
-    work: impl FnOnce(*mut c_void) -> Option<R>,
-) -> Option<R> {
-    // SAFETY: with RTLD_NOLOAD no code runs, and the handle is not used once it is closed.
-    unsafe {
-        let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD | flags);
-        if handle.is_null() {
-            libc::dlerror();
-            return None;
-        }
-        let result = work(handle);
-        // Bionic heeds RTLD_NODELETE only when it first loads a library.
-        if flags & libc::RTLD_NODELETE == 0 {
-            libc::dlclose(handle);
-        }
-        result
-    }
+/// On Android, a library is visible only from some linker namespaces. This asks from that of `caller`.
+#[cfg(all(target_os = "android", target_arch = "aarch64"))]
+#[unsafe(naked)]
+unsafe extern "C" fn dlopen_from(path: *const c_char, flags: c_int, caller: usize) -> *mut c_void {
+    core::arch::naked_asm!(".weak __loader_dlopen", "b __loader_dlopen");
+}
+
+#[cfg(not(all(target_os = "android", target_arch = "aarch64")))]
+unsafe fn dlopen_from(path: *const c_char, flags: c_int, _: usize) -> *mut c_void {
+    // SAFETY: the caller's promise.
+    unsafe { libc::dlopen(path, flags) }
 }
 
 /// Loads a library for good.
@@ -136,18 +157,62 @@ pub fn in_global_scope(name: &str) -> Option<usize> {
     unsafe { find(libc::RTLD_NEXT, name) }
 }
 
-pub fn loaded_libraries() -> Vec<CString> {
-    unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, paths: *mut c_void) -> c_int {
-        // SAFETY: the linker passes a valid entry, and our own vector.
-        let (path, paths) = unsafe {
-            let path = (*info).dlpi_name.as_ref().map(|name| CStr::from_ptr(name));
-            (path, &mut *paths.cast::<Vec<CString>>())
-        };
-        paths.extend(path.filter(|path| !path.is_empty()).map(CString::from));
+/// The executable or a library, as it was loaded when it was listed.
+pub struct Library {
+    /// Glibc gives the executable an empty one.
+    pub path: CString,
+    pub(crate) base: usize,
+    headers: *const [libc::Elf64_Phdr],
+}
+
+impl Library {
+    /// Gives `work` a handle of it, if it is still loaded and has a path.
+    pub fn with<R>(&self, work: impl FnOnce(*mut c_void) -> Option<R>) -> Option<R> {
+        (!self.path.is_empty()).then_some(())?;
+        with_handle(reopen(&self.path, self.headers.addr(), 0)?, work)
+    }
+
+    /// # Safety
+    /// It stays loaded for as long as the result is used.
+    pub(crate) unsafe fn headers(&self) -> &[libc::Elf64_Phdr] {
+        // SAFETY: the caller's promise.
+        unsafe { &*self.headers }
+    }
+}
+
+/// Shows each one while the linker keeps it loaded. `see` must not call the linker.
+fn each_library(mut see: &mut dyn FnMut(Library)) {
+    unsafe extern "C" fn one(info: *mut libc::dl_phdr_info, _: usize, see: *mut c_void) -> c_int {
+        // SAFETY: the linker passes a valid entry, and our own closure.
+        unsafe {
+            let info = &*info;
+            let path = info.dlpi_name.as_ref().map(|name| CStr::from_ptr(name));
+            let headers = core::ptr::slice_from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
+            let (path, base) = (path.unwrap_or_default().into(), info.dlpi_addr as usize);
+            if !headers.is_null() {
+                (*see.cast::<&mut dyn FnMut(Library)>())(Library { path, base, headers });
+            }
+        }
         0
     }
-    let mut paths = Vec::<CString>::new();
-    // SAFETY: `add` treats its last argument as this vector.
-    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut paths).cast()) };
-    paths
+    // SAFETY: `one` treats its last argument as this closure.
+    unsafe { libc::dl_iterate_phdr(Some(one), (&raw mut see).cast()) };
+}
+
+pub fn loaded() -> Vec<Library> {
+    let mut all = Vec::new();
+    each_library(&mut |library| all.push(library));
+    all
+}
+
+pub fn is_code(address: usize) -> bool {
+    let mut found = false;
+    each_library(&mut |library| {
+        // SAFETY: the linker keeps it loaded meanwhile.
+        found |= unsafe { library.headers() }.iter().any(|header| {
+            let offset = address.wrapping_sub(library.base + header.p_vaddr as usize);
+            header.p_flags & EXECUTABLE != 0 && (offset as u64) < header.p_memsz
+        });
+    });
+    found
 }

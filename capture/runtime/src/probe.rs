@@ -44,18 +44,10 @@ impl ReadablePages {
     #[cold]
     fn find_lasting(&self) {
         let errno = Errno::get();
-        let (mut start, mut len) = (core::ptr::null_mut(), 0);
-        // SAFETY: the attributes are used only once they are filled, and the calls write only to locals.
-        let headers = unsafe {
-            let mut attributes = core::mem::zeroed();
-            if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
-                libc::pthread_attr_getstack(&attributes, &mut start, &mut len);
-                libc::pthread_attr_destroy(&mut attributes);
-            }
-            libc::getauxval(libc::AT_PHDR) as usize
-        };
-        let end = start as usize + len;
-        self.stack.set((end - len.min(MAX_STACK), end));
+        let (end, len) = stack();
+        self.stack.set((end.saturating_sub(len.min(MAX_STACK)), end));
+        // SAFETY: no memory is passed.
+        let headers = unsafe { libc::getauxval(libc::AT_PHDR) } as usize;
         self.executable.set(if headers == 0 { usize::MAX } else { headers });
         errno.restore();
     }
@@ -81,6 +73,25 @@ impl ReadablePages {
             slot.set(page);
         }
         true
+    }
+}
+
+/// The end of the calling thread's stack, and its length.
+fn stack() -> (usize, usize) {
+    // SAFETY: the attributes are used only once they are filled, and the calls write only to locals.
+    unsafe {
+        // For the main thread, bionic reads /proc and aborts if it cannot, as with no descriptor free.
+        if cfg!(target_os = "android") && libc::syscall(libc::SYS_gettid) == libc::getpid().into() {
+            let mut limit: libc::rlimit = core::mem::zeroed();
+            libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
+            return (libc::getauxval(libc::AT_RANDOM) as usize, limit.rlim_cur as usize);
+        }
+        let (mut attributes, mut start, mut len) = (core::mem::zeroed(), core::ptr::null_mut(), 0);
+        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
+            libc::pthread_attr_getstack(&attributes, &mut start, &mut len);
+            libc::pthread_attr_destroy(&mut attributes);
+        }
+        (start as usize + len, len)
     }
 }
 

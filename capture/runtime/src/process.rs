@@ -51,6 +51,11 @@ pub fn attach(backend: &'static Backend) {
     });
 }
 
+/// Whether the environment names a recording.
+pub fn is_asked_for() -> bool {
+    [shared::PARTS_VARIABLE, shared::FOLDER_VARIABLE].iter().any(|name| variable(name).is_some())
+}
+
 /// The recording's [options](gputape_core::builtin::RECORDING).
 #[inline]
 pub fn options() -> u64 {
@@ -205,10 +210,9 @@ pub(crate) fn complain(variable: &CStr, errno: Errno) -> Option<Process> {
     None
 }
 
-/// Standard error is the only place to say why nothing is kept.
 fn give_up(why: &[&[u8]]) {
-    let ending = alloc::format!(", so process {} is not recorded\n", pid());
-    let _ = sys::write(2, &[b"gputape: ", &why.concat()[..], ending.as_bytes()].concat());
+    let ending = alloc::format!(", so process {} is not recorded", pid());
+    sys::say(&[&why.concat(), ending.as_bytes()]);
 }
 
 extern "C" fn forking() {

@@ -413,6 +413,18 @@ pub fn blocked_signals() -> u64 {
     mask
 }
 
+/// Tells the user one line, in parts: on standard error, and in logcat, since an app discards that.
+#[cold]
+pub fn say(parts: &[&[u8]]) {
+    let line = [b"gputape: ", &parts.concat()[..], b"\n\0"].concat();
+    let _ = write(2, &line[..line.len() - 1]);
+    #[cfg(target_os = "android")]
+    // SAFETY: the line ends with a zero.
+    unsafe {
+        libc::syslog(libc::LOG_WARNING, c"%s".as_ptr(), line.as_ptr())
+    };
+}
+
 /// The contents of a regular file. Opening anything else could block, or take the program's input.
 pub fn read_file(path: &CStr) -> Option<Vec<u8>> {
     let file = File::open(path, libc::O_RDONLY | libc::O_NONBLOCK | libc::O_NOCTTY).ok()?;

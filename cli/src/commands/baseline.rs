@@ -35,7 +35,7 @@ pub struct Args {
     /// A tape, or a recording that was cut short
     file: PathBuf,
 
-    /// The trusted device: an index from `gputape devices`, or part of a name [default: the most like the recorded one]
+    /// The trusted device: an index from `gputape devices`, part of a name, adb[:SERIAL] or ssh:HOST [default: the most like the recorded one]
     #[arg(long, value_name = "D")]
     device: Option<String>,
 
@@ -47,7 +47,7 @@ pub struct Args {
     #[arg(long, value_name = "CALL|OBJECT", value_delimiter = ',')]
     free: Vec<Free>,
 
-    /// Let this device's floats be this far from the recorded ones, as `replay` does
+    /// Let this device's floats be this far from the recorded ones, and keep that for every later replay
     #[arg(long, value_name = "BOUNDS")]
     tolerance: Option<Tolerance>,
 

@@ -1,72 +1,51 @@
-//! `gputape diff`: finds the launches at which two drivers disagree.
+//! `gputape diff`: finds the launches at which two drivers, or two tapes, disagree.
 
-use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::Duration;
 
-use anyhow::{Context, Result};
-use clap::builder::{OsStringValueParser, TypedValueParser};
-use gputape_backend_opencl::script::Edits;
-use gputape_host::Level;
-use gputape_host::diff::{Options, Plan, Refusal};
-use gputape_host::judge::Tolerance;
-use gputape_host::trial::{Free, Job};
+use anyhow::{Context, Result, bail};
+use gputape_host::diff::{Options, Plan, Refusal, Report, diff_tapes};
+use gputape_host::level_of;
 use gputape_tape::{Tape, text};
 
 use crate::console::{self, Console};
+use crate::diff::sides;
 use crate::output::{self, Template};
 use crate::terminal::{self, Paint};
 use crate::{reading, replay};
 
-/// Find the first launch at which two devices, drivers or sets of build options disagree
+/// Find the first launch at which two devices, drivers, sets of build options or tapes disagree
 ///
 /// Each side runs the tape in a process of its own. After every launch, all that it could write is
 /// compared. So is what kernels print, and all that the program read back. It goes on past rounding
 /// errors, and past bytes that vary on the reference. With no second side, the tape is the reference.
+///
+/// Given two tapes, it lines up their launches, and also lists what changed and each kernel's time.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   gputape diff run.tape --device pocl --against nvidia --tolerance ulp=4 -o repro
+  gputape diff run.tape --against adb
   gputape diff run.tape --against-env OCL_ICD_VENDORS=new-driver/ --all
   gputape diff run.tape --against-build-options -cl-opt-disable
+  gputape diff run.tape --against-build-options -cl-fast-relaxed-math --errors
+  gputape diff old.tape new.tape
 
 Exit status: 0 they agree, 1 they do not or one of them crashed or hung, 2 it could not be run,
 3 inconclusive, as when only rounding errors differ.")]
 pub struct Args {
     /// A tape, or a recording that was cut short
     file: PathBuf,
-    /// The reference's device: an index from `gputape devices`, or part of a name [default: the most like the recorded one]
-    #[arg(long, value_name = "D")]
-    device: Option<String>,
-    /// Set a variable for the reference alone
-    #[arg(long, value_name = "K=V", value_parser = OsStringValueParser::new().try_map(variable))]
-    env: Vec<(OsString, OsString)>,
-    /// Add these to the reference's build options, or with a leading =, use them alone
-    #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true)]
-    build_options: Option<String>,
-    /// The other side's device [default: as for the reference]
-    #[arg(long, value_name = "D")]
-    against: Option<String>,
-    /// Set a variable for the other side alone
-    #[arg(long, value_name = "K=V", value_parser = OsStringValueParser::new().try_map(variable))]
-    against_env: Vec<(OsString, OsString)>,
-    /// As --build-options, for the other side
-    #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true)]
-    against_build_options: Option<String>,
-    /// Accept halves, floats and doubles within any of abs=X, rel=X, ulp=N, as `replay` does
-    #[arg(long, value_name = "BOUNDS")]
-    tolerance: Option<Tolerance>,
-    /// Let this object, or the result of this call, hold anything
-    #[arg(long, value_name = "CALL|OBJECT", value_delimiter = ',')]
-    free: Vec<Free>,
-
+    /// A second tape, which the other side runs
+    second: Option<PathBuf>,
+    #[command(flatten)]
+    sides: sides::Args,
     /// Go on after a disagreement, and list every kernel that disagrees
     #[arg(long)]
     all: bool,
-    /// Call it a hang once a side has taken this long over one launch [default: 30, plus 20 times the other side's time]
-    #[arg(long, value_name = "SECONDS", value_parser = replay::seconds)]
-    timeout: Option<Duration>,
+    /// Also give the error at every launch, with each side going on from its own results
+    #[arg(long)]
+    errors: bool,
     /// Write the first finding to this folder: a one-launch tape, a C program and a report
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
@@ -75,64 +54,65 @@ pub struct Args {
     json: bool,
 }
 
-fn variable(given: OsString) -> Result<(OsString, OsString), &'static str> {
-    let bytes = given.as_encoded_bytes();
-    let at = bytes
-        .iter()
-        .position(|&byte| byte == b'=')
-        .filter(|&at| at != 0)
-        .ok_or("write it as NAME=VALUE")?;
-    let part = |bytes: &[u8]| std::os::unix::ffi::OsStringExt::from_vec(bytes.to_vec());
-    Ok((part(&bytes[..at]), part(&bytes[at + 1..])))
-}
-
 pub fn run(args: Args) -> Result<u8> {
-    let status = reading::with(&args.file, |tape| diff(&args, &tape));
+    let status = reading::with(&args.file, |tape| match &args.second {
+        None => diff(&args, &tape),
+        Some(file) => reading::with(file, |second| diff_two(&args, [&tape, &second], file)),
+    });
     console::interruption().map_or(status, Ok)
 }
 
+impl Args {
+    fn options(&self, plans: [Plan; 2]) -> Options {
+        Options {
+            plans,
+            is_against_tape: self.sides.are_alike(),
+            is_exhaustive: self.all,
+            wants_reproducer: self.output.is_some(),
+            wants_errors: self.errors,
+        }
+    }
+
+    fn print(&self, report: &Report) -> Result<()> {
+        report.remarks.iter().for_each(terminal::warn);
+        match self.json {
+            true => replay::print_json(report),
+            false => terminal::report(crate::diff::to_text(report, Paint::stdout())),
+        }
+    }
+}
+
+fn diff_two(args: &Args, tapes: [&Rc<Tape>; 2], second: &Path) -> Result<u8> {
+    if args.output.is_some() {
+        bail!(
+            "-o writes a reproducer for two drivers, and so takes one tape; `gputape trim` cuts a launch out of either"
+        );
+    }
+    let files = [(&*args.file, level_of(tapes[0])), (second, level_of(tapes[1]))];
+    let (plans, _scratches) = args.sides.plans(files)?;
+    let report =
+        diff_tapes(tapes, args.options(plans), &mut Console::new(tapes[0], "comparing").court());
+    let failed = || format!("cannot diff {} and {}", text::path(&args.file), text::path(second));
+    let report = report.with_context(failed)?;
+    args.print(&report).map(|()| report.status())
+}
+
 fn diff(args: &Args, tape: &Rc<Tape>) -> Result<u8> {
+    if args.errors && args.sides.are_alike() {
+        bail!(
+            "--errors needs two sides: give a second tape, --against, --against-env or --against-build-options"
+        );
+    }
     let folder =
         args.output.as_ref().map(|folder| Template::new(folder).expand(std::process::id()));
     // A folder that cannot be written should not cost the user the whole search.
     folder.as_deref().map(output::draft_folder).transpose()?;
-    let scratches = [replay::scratch()?, replay::scratch()?];
-    let plan =
-        |side: usize, device: &Option<String>, environment: &Vec<_>, options: &Option<String>| {
-            let (edits, free) =
-                (Edits { build_options: options.clone(), ..Edits::default() }, args.free.clone());
-            let job = Job::new(&args.file, scratches[side].path(), Level::Opencl);
-            let (tolerance, timeout) = (args.tolerance, args.timeout);
-            let job = Job {
-                device: device.clone().or(args.device.clone()),
-                edits,
-                free,
-                tolerance,
-                timeout,
-                ..job
-            };
-            Plan { job, environment: environment.clone(), or_any: side == 1 && device.is_none() }
-        };
-    let plans = [
-        plan(0, &args.device, &args.env, &args.build_options),
-        plan(1, &args.against, &args.against_env, &args.against_build_options),
-    ];
-    let is_plain = |plan: &Plan| plan.environment.is_empty() && plan.job.edits.is_empty();
-    let is_against_tape = args.against.is_none() && plans.iter().all(is_plain);
-    let options = Options {
-        plans: plans.clone(),
-        is_against_tape,
-        is_exhaustive: args.all,
-        wants_reproducer: folder.is_some(),
-    };
+    let (plans, _scratches) = args.sides.plans([(&args.file, level_of(tape)); 2])?;
+    let options = args.options(plans.clone());
     let diff =
         gputape_host::diff::diff(tape, options, &mut Console::new(tape, "comparing").court());
     let mut diff = diff.with_context(|| format!("cannot diff {}", text::path(&args.file)))?;
-    diff.report.remarks.iter().for_each(terminal::warn);
-    match args.json {
-        true => replay::print_json(&diff.report)?,
-        false => terminal::report(crate::diff::to_text(&diff.report, Paint::stdout()))?,
-    }
+    args.print(&diff.report)?;
     match folder {
         None => {}
         Some(_) if diff.report.first.is_none() => {

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result, bail};
 use gputape_backend_opencl::script::lower;
 use gputape_host::export::{self, Exported};
+use gputape_host::model;
 use gputape_host::report::Measured;
 use gputape_tape::{Tape, text};
 
@@ -41,7 +42,8 @@ pub struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
-    /// The OpenCL work as a C99 program that checks its results, with a Makefile
+    /// The OpenCL work as a C99 program that checks its results, with a Makefile; a model as
+    /// init, step and reset
     C,
     /// A timeline for ui.perfetto.dev: calls, device times and counters
     Perfetto,
@@ -92,6 +94,11 @@ fn export(args: &Args, tape: Rc<Tape>) -> Result<u8> {
 }
 
 fn c(tape: &Rc<Tape>, file: &Path, out: &Path) -> Result<String> {
+    if !matches!(model::manifest_of(tape), Ok(None)) {
+        let manifest = model::manifest(tape, file)?;
+        fill_folder(out, |new| Ok(model::c::export(tape, &manifest, new)?))?;
+        return Ok("the model in C".into());
+    }
     let mut script =
         lower::lower(tape).with_context(|| format!("cannot export {}", text::path(file)))?;
     let (limits, device) = (script.limits.clone(), script.device.clone());

@@ -42,7 +42,7 @@ pub struct Args {
     /// Print a row for each launch
     #[arg(long)]
     csv: bool,
-    /// An index from `gputape devices`, or part of a name [default: the most like the recorded one]
+    /// An index from `gputape devices`, part of a name, adb[:SERIAL] or ssh:HOST [default: the most like the recorded one]
     #[arg(long, value_name = "D")]
     device: Option<String>,
     /// Which calls to replay [default: opencl, if the tape has any OpenCL commands]

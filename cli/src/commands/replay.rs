@@ -41,16 +41,16 @@ Examples:
   gputape replay run.tape --device nvidia --tolerance rel=1e-5,ulp=4
   gputape replay model.tape --input 0=image.npy --output 0=scores.npy
   gputape replay run.tape --loop 100 --source gemm=faster.cl
-  gputape replay corpus/*.tape --junit results.xml
+  gputape replay corpus/ --junit results.xml
   gputape replay run.tape --level kernel --loop 100
 
 Exit status: 0 all was checked and is right, 1 something differs or the driver crashed or hung,
 2 it could not be replayed, 3 inconclusive.")]
 pub struct Args {
-    /// A tape, a recording that was cut short, a freedreno .rd file, or an IGT trace
+    /// A tape, a recording that was cut short, a freedreno .rd file, an IGT trace, or a folder of these
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// An index from `gputape devices`, or part of a name [default: the most like the recorded one]
+    /// An index from `gputape devices`, part of a name, adb[:SERIAL] or ssh:HOST [default: the most like the recorded one]
     #[arg(long, value_name = "D")]
     device: Option<String>,
     /// Which calls to replay, on a tape that has both [default: opencl, if it enqueues anything]
@@ -95,13 +95,18 @@ pub struct Args {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    /// Whether several files were given, or a folder.
+    #[arg(skip)]
+    are_many: bool,
     #[command(flatten)]
     edits: edits::Args,
     #[command(flatten)]
     nop: nop::Args,
 }
 
-pub fn run(args: Args) -> Result<u8> {
+pub fn run(mut args: Args) -> Result<u8> {
+    let files = replay::folder::expand(&args.files)?;
+    (args.are_many, args.files) = (files.len() > 1 || files != args.files, files);
     if args.nop.is_wanted {
         return nop::run(&args.nop, &args.files, args.device.as_deref(), args.timeout, args.json);
     }
@@ -138,7 +143,7 @@ pub fn run(args: Args) -> Result<u8> {
         .copied()
         .find(|&status| cases.iter().any(|case| case.status() == status))
         .unwrap_or(0);
-    if cases.len() > 1 && args.json {
+    if args.are_many && args.json {
         let tapes = cases.iter().map(case_json).collect::<Result<Vec<_>>>()?;
         let total =
             |path: &str| tapes.iter().filter_map(|tape| tape.pointer(path)?.as_u64()).sum::<u64>();
@@ -151,16 +156,16 @@ pub fn run(args: Args) -> Result<u8> {
             "checks": { "match": total("/checks/match"), "differ": total("/checks/differ"), "unstable": total("/checks/unstable") },
             "passed": passed, "differed": differed, "failed": failed, "inconclusive": unsure, "tapes": tapes,
         }))?;
-    } else if cases.len() > 1 {
-        let count = cases.len();
+    } else if args.are_many {
+        let count = text::count(cases.len() as u64, "tape");
         terminal::report(format!(
-            "{count} tapes: {passed} passed, {differed} differed, {failed} could not be replayed, {unsure} inconclusive."
+            "{count}: {passed} passed, {differed} differed, {failed} could not be replayed, {unsure} inconclusive."
         ))?;
     }
     Ok(status)
 }
 
-fn calls(text: &str) -> Result<Range<u64>, String> {
+pub fn calls(text: &str) -> Result<Range<u64>, String> {
     text.trim()
         .parse()
         .map(|call: u64| call..call.saturating_add(1))
@@ -226,7 +231,7 @@ impl Args {
     }
 
     fn print(&self, Case { name, outcome, .. }: &Case) -> Result<()> {
-        let is_alone = self.files.len() == 1;
+        let is_alone = !self.are_many;
         let about = if is_alone { String::new() } else { format!("{name}: ") };
         let findings = match outcome {
             Ok(findings) => findings,

@@ -43,7 +43,7 @@ pub struct Args {
     /// The tape to write
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
-    /// The device to run it on: an index from `gputape devices`, or part of a name
+    /// The device to run it on: an index from `gputape devices`, part of a name, adb[:SERIAL] or ssh:HOST
     #[arg(long, value_name = "D")]
     device: Option<String>,
     /// Which calls to keep, on a tape that has both [default: opencl, if it enqueues anything]

@@ -18,13 +18,17 @@ pub fn draft_folder(out: &Path) -> Result<tempfile::TempDir> {
     }
     let absolute = std::path::absolute(out).with_context(failed)?;
     let beside = absolute.ancestors().find(|folder| folder.is_dir()).unwrap_or(&absolute);
-    let draft = tempfile::Builder::new()
-        .prefix(".gputape-")
-        .permissions(fs::Permissions::from_mode(0o700))
-        .tempdir_in(beside);
-    let draft = draft.map_err(without_path).with_context(failed)?;
-    litter::remove_if_interrupted(draft.path());
-    Ok(draft)
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".gputape-").permissions(fs::Permissions::from_mode(0o700));
+    let draft = litter::removed_if_interrupted(|| builder.tempdir_in(beside));
+    draft.map_err(without_path).with_context(failed)
+}
+
+/// Fails as [`fill_folder`] would for new files of these names, and writes nothing.
+pub fn try_folder(out: &Path, names: &[&str]) -> Result<()> {
+    let draft = draft_folder(out)?;
+    names.iter().try_for_each(|name| fs::write(draft.path().join(name), name))?;
+    Plan::default().add(draft.path(), out)
 }
 
 /// Everything is written aside first, so that a failure leaves the folder as it was.

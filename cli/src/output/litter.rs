@@ -6,6 +6,8 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicI32, AtomicU32};
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, RawDir, openat, unlinkat};
 
@@ -21,26 +23,48 @@ struct Item {
 }
 
 static FIRST: OnceLock<&'static Item> = OnceLock::new();
+/// How many may exist and not be on the list yet. A signal waits for them.
+static MAKING: AtomicU32 = AtomicU32::new(0);
+/// The signal that has come, or 0.
+static SIGNAL: AtomicI32 = AtomicI32::new(0);
 
 fn items() -> impl Iterator<Item = &'static Item> {
     std::iter::successors(FIRST.get().copied(), |item| item.next.get().copied())
 }
 
-/// Has `path` removed if a signal ends this process.
-pub fn remove_if_interrupted(path: &Path) {
+/// Makes a file or folder that is removed if a signal ends this process.
+pub fn removed_if_interrupted<T: AsRef<Path>, E>(
+    make: impl FnOnce() -> Result<T, E>,
+) -> Result<T, E> {
+    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
+        if signals::action(signal) == libc::SIG_DFL {
+            signals::handle(signal, on_signal);
+        }
+    }
+    MAKING.fetch_add(1, SeqCst);
+    let made = make().inspect(|made| add(made.as_ref()));
+    MAKING.fetch_sub(1, SeqCst);
+    end_if_due();
+    made
+}
+
+fn add(path: &Path) {
     let Ok(path) = CString::new(path.as_os_str().as_bytes()) else { return };
     let item = &*Box::leak(Item { path, owner: std::process::id(), next: OnceLock::new() }.into());
     while items().last().map_or(&FIRST, |last| &last.next).set(item).is_err() {}
-    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
-        if signals::action(signal) == libc::SIG_DFL {
-            signals::handle(signal, clean_up);
-        }
-    }
 }
 
-extern "C" fn clean_up(signal: c_int, _: &libc::siginfo_t, _: *mut c_void) {
-    remove_all();
-    signals::die_of(signal);
+extern "C" fn on_signal(signal: c_int, _: &libc::siginfo_t, _: *mut c_void) {
+    SIGNAL.store(signal, SeqCst);
+    end_if_due();
+}
+
+fn end_if_due() {
+    let signal = SIGNAL.load(SeqCst);
+    if signal != 0 && MAKING.load(SeqCst) == 0 {
+        remove_all();
+        signals::die_of(signal);
+    }
 }
 
 /// Removes them now. A signal handler may call it.

@@ -20,7 +20,7 @@ use gputape_host::ScratchError;
 use gputape_tape::text;
 use rustix::fs::{Access, OFlags};
 
-pub use self::folder::{draft_folder, fill_folder};
+pub use self::folder::{draft_folder, fill_folder, try_folder};
 pub use self::inputs::{forget_inputs, protect, protect_as, refuse_input};
 use crate::session::signals;
 use crate::terminal;
@@ -274,13 +274,11 @@ impl Destination {
 
     /// A new file, for its owner alone, that [`Destination::accept`] can put in its place.
     pub fn draft(&self) -> io::Result<tempfile::NamedTempFile> {
-        let draft = tempfile::Builder::new().prefix(".gputape-").tempfile_in(self.folder());
-        let draft = draft.map_err(|error| match self.file {
+        let make = || tempfile::Builder::new().prefix(".gputape-").tempfile_in(self.folder());
+        litter::removed_if_interrupted(make).map_err(|error| match self.file {
             Some(_) => without_path(error),
             None => io::Error::other(ScratchError::new(&self.folder(), error)),
-        })?;
-        litter::remove_if_interrupted(draft.path());
-        Ok(draft)
+        })
     }
 
     /// Lets `write` fill a new file, for its owner alone, and then puts that in its place.

@@ -1,6 +1,7 @@
 //! What the commands that run a tape share: their options, and the wording of their findings.
 
 pub mod edits;
+pub mod folder;
 pub mod junit;
 pub mod nop;
 pub mod text;
@@ -13,9 +14,7 @@ use tempfile::TempDir;
 
 /// A temporary folder that goes even if a signal ends the command.
 pub fn scratch() -> Result<TempDir> {
-    let scratch = gputape_host::scratch()?;
-    crate::output::litter::remove_if_interrupted(scratch.path());
-    Ok(scratch)
+    Ok(crate::output::litter::removed_if_interrupted(gputape_host::scratch)?)
 }
 
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {

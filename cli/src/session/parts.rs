@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -61,11 +61,16 @@ impl Parts {
 
     /// Makes the unfinished tape readable under its final name, unless a file is there already.
     pub fn show_at(&self, destination: &Destination) {
-        // Without the link, a killed recorder's tape is read by naming this folder.
-        let _ = destination
-            .file
-            .as_ref()
-            .map(|file| fs::hard_link(self.path().join(shared::TAPE), file));
+        let (Some(file), tape) = (&destination.file, self.path().join(shared::TAPE)) else {
+            return;
+        };
+        // Android forbids hard links. The tape's start names this folder, so a copy of that will do.
+        let copy = |_| {
+            let mut start = File::options().write(true).create_new(true).mode(0o600).open(file)?;
+            io::copy(&mut File::open(&tape)?, &mut start).map(drop)
+        };
+        // With neither, a killed recorder's tape is read by naming this folder.
+        let _ = fs::hard_link(&tape, file).or_else(copy);
     }
 
     /// Leaves the folder where it is, and returns the path of its tape.

@@ -66,14 +66,22 @@ fn program_outlives_its_recorder_and_loses_nothing() {
 
 #[test]
 fn recorder_and_program_killed_together_lose_nothing() {
-    let lab = Lab::new();
-    let mut running = lab.record(&[], &lab.program("pauses")).start();
-    running.wait_for_pause();
-    running.signal(-running.pid(), libc::SIGKILL);
-    running.wait_for_exit();
-    running.wait_for_group();
-    assert_eq!(call_names(&lab).last().unwrap(), "clReleaseMemObject");
-    lab.assert_replays(1);
+    let refusing = compile::library("no-hard-links.so", "no_hard_links", &[]);
+    for (preload, links) in [(Default::default(), 2), (refusing, 1)] {
+        let lab = Lab::new();
+        let mut running =
+            lab.record(&[], &lab.program("pauses")).env("LD_PRELOAD", preload).start();
+        running.wait_for_pause();
+        running.signal(-running.pid(), libc::SIGKILL);
+        running.wait_for_exit();
+        running.wait_for_group();
+        assert_eq!(
+            std::os::unix::fs::MetadataExt::nlink(&lab.path(TAPE).metadata().unwrap()),
+            links
+        );
+        assert_eq!(call_names(&lab).last().unwrap(), "clReleaseMemObject");
+        lab.assert_replays(1);
+    }
 }
 
 /// The program ran on unharmed, `record` told of the loss, and the tape is good up to the cut.

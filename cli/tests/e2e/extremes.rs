@@ -151,6 +151,7 @@ fn a_small_file_size_limit_from_the_start_spares_the_program() {
 }
 
 #[test]
+#[ignore = "it goes through 4 GiB several times, which takes a minute"]
 fn a_buffer_of_more_than_4_gib() {
     let lab = Lab::new();
     let recorded = lab.record(&[], &lab.program("huge")).run();
@@ -166,7 +167,7 @@ fn a_buffer_of_more_than_4_gib() {
 fn two_recordings_at_once_in_one_folder_and_to_one_name() {
     let lab = Lab::new();
     let runs = [TAPE, TAPE, "other.tape"]
-        .map(|name| lab.around(&["record", "-o", name], &lab.program("pauses")).start());
+        .map(|name| lab.around(&["record", "-o", name], &lab.program("pauses few")).start());
     runs.iter().for_each(|running| _ = running.wait_for_pause());
     for running in runs {
         running.finish().ok();

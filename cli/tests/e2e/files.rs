@@ -50,7 +50,7 @@ fn payloads(tape: &[u8], kind: ChunkKind) -> Vec<Range<usize>> {
 fn every_command_uses_what_is_intact_and_names_what_is_not() {
     let lab = Lab::new();
     // The pause makes the recorder write what has come so far as a chunk of its own.
-    let running = lab.record(&[], &lab.program("pauses")).start();
+    let running = lab.record(&[], &lab.program("pauses few")).start();
     running.wait_for_pause();
     running.wait_until("the first chunk", |_| {
         let mut beside = fs::read_dir(lab.path("")).unwrap().map(|entry| entry.unwrap().path());

@@ -17,7 +17,8 @@ fn read(path: &str) -> String {
 
 /// Each macro and each declaration. A struct is one item, because its layout is the promise.
 fn c() -> Vec<String> {
-    let header = read("capi/include/gputape.h").replace("\\\n", "");
+    let headers = ["capi/include/gputape.h", "run/c/include/gputape_model.h"];
+    let header = headers.map(read).concat().replace("\\\n", "");
     let code: String = header.split("/*").map(|piece| piece.rsplit("*/").next().unwrap()).collect();
     let (mut items, mut item) = (Vec::new(), String::new());
     let is_frame = |line: &str| {
@@ -75,7 +76,14 @@ fn keys(path: &str, value: &Value, items: &mut Vec<String>) {
 
 fn json(lab: &Lab) -> Vec<String> {
     let mut items = Vec::new();
-    for line in ["info", "replay --loop 2", "diff --against-build-options -DFAULT=1", "profile"] {
+    for line in [
+        "info",
+        "replay --loop 2",
+        "diff --errors --against-build-options -DFAULT=1",
+        "profile",
+        "show --launch 0",
+        "check",
+    ] {
         let words: Vec<_> = line.split(' ').collect();
         keys(
             &format!("JSON of {}: ", words[0]),

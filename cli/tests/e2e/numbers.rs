@@ -22,7 +22,13 @@ fn page_launches(lab: &Lab) -> Value {
 }
 
 fn reported(lab: &Lab) -> Vec<[u64; 2]> {
-    list(&page_launches(lab)["list"]).iter().map(|it| [number(&it[0]), number(&it[1])]).collect()
+    let (columns, mut last) = (page_launches(lab)["list"].take(), [0; 2]);
+    let steps = list(&columns[0]).iter().zip(list(&columns[1]));
+    let sums = steps.map(|(launch, call)| {
+        last = [last[0] + number(launch), last[1] + number(call)];
+        last
+    });
+    sums.collect()
 }
 
 fn profiled(lab: &Lab) -> Vec<[u64; 2]> {
@@ -68,7 +74,8 @@ fn two_kernels_of_one_name_stay_apart() {
     let labels = ["program#1:k", "program#2:k"];
     assert_eq!(texts(list(&lab.info()["kernels"]), "label"), labels);
     line_with(&lab.gputape(&["info", TAPE]).run().ok().stdout, &["1  program#2:k"]);
-    assert_eq!(page_launches(&lab)["names"], json!(labels));
+    let names = page_launches(&lab)["names"].take();
+    assert_eq!(json!([names[0][0], names[1][0]]), json!(labels));
     let profile = lab.gputape(&["profile", TAPE, "--json"]).run().ok().stdout;
     fs::write(lab.path("profile.json"), &profile).unwrap();
     let mut report = lab.gputape(&["report", TAPE, "--profile", "profile.json", "-o", "page.html"]);

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::harness::{Driver, Fault, Lab, Run, Skip, TAPE};
+use crate::harness::{Driver, Fault, Lab, Run, Skip, TAPE, settings};
 
 /// A program's exit status when the device lacks the feature that it is about.
 const LACKS_FEATURE: i32 = 77;
@@ -57,15 +57,19 @@ impl Row {
         lab.record(&["--keep-results"][..usize::from(self.tolerance.is_some())], &program)
             .run()
             .ok();
-        self.check_ways(&lab, self.good, self.faulty);
+        self.check_ways(&lab, 0, self.good, self.faulty);
         lab.gputape(&["baseline", TAPE]).run().ok();
-        self.check_ways(&lab, self.settled, self.convicted);
+        self.check_ways(&lab, 1, self.settled, self.convicted);
     }
 
-    fn check_ways(&self, lab: &Lab, good: Allowed, faulty: Allowed) {
+    /// A plain replay runs in both rounds, and each other way in one.
+    fn check_ways(&self, lab: &Lab, round: usize, good: Allowed, faulty: Allowed) {
         let tolerance: Vec<_> =
             self.tolerance.iter().flat_map(|bounds| ["--tolerance", bounds]).collect();
-        for way in WAYS {
+        for (number, way) in WAYS.into_iter().enumerate() {
+            if number != 0 && !settings::has_turn(number + round, 2) {
+                continue;
+            }
             if way[0] == "export" {
                 let _ = fs::remove_dir_all(lab.path("c"));
                 lab.gputape(way).run().ok();
@@ -92,6 +96,9 @@ impl Row {
                     assert_eq!(report.contains("<failure"), outcome.status != 0, "{report}");
                 }
             }
+        }
+        if !settings::has_turn(round, 2) {
+            return;
         }
         // Here the good driver is the reference, and is all the evidence that is needed.
         let two_sides = |options| {

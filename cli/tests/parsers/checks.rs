@@ -119,7 +119,18 @@ pub fn pm4(bytes: &[u8]) -> bool {
     lines > 2
 }
 
-/// The same for an i915 batch, which ends with its end or with a problem.
+/// A shader, as an Adreno 6xx and a 7xx would read it. Returns whether it has a known instruction.
+pub fn ir3(code: &[u8]) -> bool {
+    let known = [6, 7].map(|generation| {
+        gputape_backend_kgsl::launch::Uses::of(code, generation);
+        let lines = Vec::from_iter(pm4::listing(code, generation));
+        assert!(lines.len() <= code.len() / 8);
+        lines.iter().any(|line| !line.ends_with("unknown"))
+    });
+    known.contains(&true)
+}
+
+/// The same as [`pm4`] for an i915 batch, which ends with its end or with a problem.
 pub fn batch(bytes: &[u8]) -> bool {
     let Some(([choice, ..], memory)) = bytes.split_first_chunk::<4>() else { return false };
     let generation = [70, 75, 80, 90, 110, 120, 125, 127][usize::from(choice & 7)];
@@ -134,12 +145,14 @@ pub fn batch(bytes: &[u8]) -> bool {
     last.problem.is_none()
 }
 
-/// An array is the end of its file, and comes back from a file of ours.
+/// An array has the size of its shape, and comes back from a file of ours.
 pub fn npy(bytes: &[u8]) -> bool {
-    let Ok(array) = npy::unwrap(bytes.to_vec(), None) else { return false };
-    assert!(bytes.ends_with(&array));
-    assert_eq!(npy::unwrap(npy::wrap(&array, None), None).as_ref(), Ok(&array));
-    array.len() < bytes.len()
+    let Ok(array) = npy::Array::read(bytes) else { return false };
+    assert_eq!(array.bytes.len() as u64, array.header.size());
+    let mut ours = Vec::new();
+    array.write(&mut ours).unwrap();
+    assert_eq!(npy::Array::read(&ours[..]).unwrap(), array);
+    true
 }
 
 pub fn expression(bytes: &[u8]) -> bool {

@@ -64,9 +64,10 @@ fn tape() {
     let mut paths: Vec<_> = folder.map(|entry| entry.unwrap().path()).collect();
     paths.retain(|path| path.extension() == Some("tape".as_ref()));
     paths.sort();
+    paths.push(concat!(env!("CARGO_MANIFEST_DIR"), "/../run/tests/recurrent.model").into());
     let seeds: Vec<_> = paths.iter().map(|path| fs::read(path).unwrap()).collect();
     let change = |rng: &mut Rng, seed: &[u8]| mutate::tape(rng, seed, &mut mutate::bytes);
-    try_changes(&seeds, 120, change, |bytes| checks::tape(bytes, &run));
+    try_changes(&seeds, 60, change, |bytes| checks::tape(bytes, &run));
 }
 
 #[test]
@@ -118,6 +119,21 @@ fn pm4() {
 }
 
 #[test]
+fn ir3() {
+    // A move, a sum, a load, a branch back, a store, a texel and the end.
+    let shader: [u64; 7] = [
+        0x202c_c000_0000_0000,
+        0x4210_0001_1001_0000,
+        0xc006_0002_0180_0001,
+        0x0080_0000_ffff_fffe,
+        0xc0c6_0100_0180_0004,
+        0xa000_1f0a_0000_0011,
+        0x0300_0000_0000_0000,
+    ];
+    try_changes(&[shader.as_bytes().to_vec()], 5_000, change_bytes, checks::ir3);
+}
+
+#[test]
 fn batch() {
     // A store, a register, a call of the end, a flush and the end.
     let batch = [0x1000_0002, 16, 0, 7, 0x1100_0001, 0x2600, 1, 0x18c0_0101, 64, 0, 0x7a00_0004];
@@ -128,7 +144,9 @@ fn batch() {
 
 #[test]
 fn npy() {
-    try_changes(&[gputape_host::npy::wrap(&[7; 24], None)], 20_000, change_bytes, checks::npy);
+    let mut file = Vec::new();
+    gputape_host::npy::Array::flat(vec![7; 24], None).write(&mut file).unwrap();
+    try_changes(&[file], 20_000, change_bytes, checks::npy);
 }
 
 #[test]

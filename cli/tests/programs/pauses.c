@@ -1,5 +1,5 @@
 /* One launch, a pause in which the test does its worst, then 32 MiB of uploads, 50,000 small calls
- * and a second launch. */
+ * (or, with `few`, 500) and a second launch. */
 #include "common.h"
 
 int main(void) {
@@ -14,7 +14,7 @@ int main(void) {
         OK(clEnqueueWriteBuffer(queue, target, CL_TRUE, 0, SIZE, bulk, 0, NULL, NULL));
     }
     verify_buffer("bulk", target, bulk, SIZE);
-    for (cl_uint i = 0; i < 50000; i++)
+    for (cl_uint i = 0; i < (is("few") ? 500 : 50000); i++)
         SET_ARG(advance, 1, i);
     round_trip(advance, 2);
     puts("the end");

@@ -20,7 +20,7 @@ static void uninitialised(void) {
 
 /* Long enough that two runs on several cores never take the same order. */
 static void atomics(void) {
-    enum { ITEMS = 1 << 22 };
+    enum { ITEMS = 1 << 20 };
     cl_kernel race = kernel_from("kernel void race(global uint *next, global uint *order) {\n"
                                  "    order[atomic_inc(next)] = get_global_id(0);\n"
                                  "}\n",

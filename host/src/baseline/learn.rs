@@ -11,6 +11,7 @@ use gputape_core::content::Hash;
 use gputape_tape::{Tape, text};
 
 use super::Baseline;
+use crate::Level;
 use crate::findings::{Findings, Verdict};
 use crate::judge::{Doubt, Lesson, MAX_KEPT, Ruling, mark};
 use crate::trial::{Checking, Court, Error, Job, Trial};
@@ -56,6 +57,10 @@ pub fn learn(
     court: &mut Court,
     [out, spool]: [File; 2],
 ) -> Result<Learned, Error> {
+    // With only hashes to go by, this device must match them, and a tolerance is for later replays alone.
+    let kept = job.with_kept_tolerance(tape).tolerance;
+    let has_bytes = tape.facts.keeps_results() || tape.has_baseline() || job.level == Level::Kernel;
+    let job = &Job { tolerance: kept.filter(|_| has_bytes), ..job.clone() };
     // The results that an earlier baseline does not list were just as recorded in every pass.
     if let Ok(Some(old)) = Baseline::of(tape) {
         let job = Job { checking: Checking::On, ..job.clone() };
@@ -75,6 +80,7 @@ pub fn learn(
 
     // The user's declarations outlive the baseline that they were made with.
     let mut baseline = Baseline::of(tape).ok().flatten().unwrap_or_default();
+    baseline.tolerance = kept;
     baseline.results.retain(|_, entry| entry.is_free);
     hearing
         .counts

@@ -9,16 +9,31 @@ use gputape_engine::Key;
 use gputape_tape::{MissingContents, Tape};
 
 pub use self::learn::{Learned, learn};
-use crate::judge::Allowance;
+use crate::Level;
+use crate::judge::{Allowance, Tolerance};
+use crate::trial::{Checking, Job};
 
 const RACES: u64 = 1;
 const IS_FREE: u64 = 2;
 const KEEPS_VALUES: u64 = 4;
+/// The ticket of the entries that hold a tolerance. No note has it.
+const TOLERANCE: u64 = u64::MAX;
 
 /// A result that it does not list was steady, and as recorded. The tape has blocks for its bytes.
 #[derive(Default)]
 pub struct Baseline {
     pub results: BTreeMap<Key, Entry>,
+    /// It holds wherever the user gives no other.
+    pub tolerance: Option<Tolerance>,
+}
+
+impl Job {
+    /// The same job, with the tolerance that the tape's baseline keeps unless it has one of its own.
+    pub fn with_kept_tolerance(&self, tape: &Tape) -> Job {
+        let applies = self.level == Level::Opencl && self.checking != Checking::Off;
+        let kept = || Baseline::of(tape).ok()??.tolerance.filter(|_| applies);
+        Job { tolerance: self.tolerance.or_else(kept), ..self.clone() }
+    }
 }
 
 #[derive(Default)]
@@ -60,6 +75,9 @@ impl Baseline {
             baseline.results.insert(Key { ticket, part }, entry);
             rest = after;
         }
+        let mut word =
+            |part| baseline.results.remove(&Key { ticket: TOLERANCE, part })?.allowance.values;
+        baseline.tolerance = Tolerance::from_words([0, 1, 2, 3].map(&mut word));
         Some(baseline)
     }
 
@@ -81,6 +99,11 @@ impl Baseline {
                 pieces
                     .iter()
                     .flat_map(|(&offset, &[Hash([a, b]), Hash([c, d])])| [offset, a, b, c, d]),
+            );
+        }
+        for (part, word) in (0..).zip(self.tolerance.map(Tolerance::to_words).unwrap_or_default()) {
+            words.extend(
+                word.into_iter().flat_map(|word| [TOLERANCE, part, KEEPS_VALUES, 0, word, 0]),
             );
         }
         words.into_iter().flat_map(u64::to_le_bytes).collect()

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use gputape_core::content::Hash;
 use gputape_core::schema::Format;
-use gputape_engine::{Conditions, Element, Piece, Recorded, Subject};
+use gputape_engine::{Conditions, Element, History, Piece, Recorded, Subject};
 
 use crate::judge::numbers::bits;
 use crate::judge::{
@@ -15,8 +15,6 @@ use crate::judge::{
 pub type Bytes = Rc<Vec<u8>>;
 
 pub struct Dispute {
-    /// The index of the step's use.
-    pub used: usize,
     subject: Subject,
     tolerance: Option<Tolerance>,
     /// What each side got in each run of the step. The reference's first is what is expected.
@@ -41,12 +39,7 @@ impl Library for Option<&Lesson> {
 }
 
 impl Dispute {
-    pub fn new(
-        used: usize,
-        subject: Subject,
-        tolerance: Option<Tolerance>,
-        first: [Vec<u8>; 2],
-    ) -> Dispute {
+    pub fn new(subject: Subject, tolerance: Option<Tolerance>, first: [Vec<u8>; 2]) -> Dispute {
         let mut marks = Vec::new();
         excuse(&subject.history, 0..subject.size, &mut marks);
         let gap = Gap::between(
@@ -56,7 +49,6 @@ impl Dispute {
             &first[1],
         );
         Dispute {
-            used,
             subject,
             tolerance,
             runs: first.map(|bytes| vec![bytes.into()]),
@@ -188,13 +180,20 @@ impl Dispute {
     /// What a side goes on from: the reference's bytes, but for its own addresses. The witness also keeps
     /// all that rests on its own fill.
     pub fn settled(&self, own: &[u8], is_witness: bool) -> Vec<u8> {
-        let may_be_address =
-            self.subject.history.element.is_none_or(|it| it.format != Format::Float);
+        let History { element, order_matters, .. } = self.subject.history;
+        // Small numbers in another order of atomics are no addresses, and two orders must not be mixed.
+        let is_reordered = order_matters && element.is_some_and(|it| it.size < 8);
+        let may_be_address = !is_reordered && element.is_none_or(|it| it.format != Format::Float);
         let mut bytes = self.runs[0][0].to_vec();
         for ((word, own), follows) in
             bytes.chunks_mut(8).zip(own.chunks(8)).zip(self.follows_process())
         {
-            if follows && (is_witness || may_be_address && !is_poisoned(word)) {
+            let is_own = if is_witness {
+                !is_reordered || is_poisoned(word)
+            } else {
+                may_be_address && !is_poisoned(word)
+            };
+            if follows && is_own {
                 word.copy_from_slice(own);
             }
         }

@@ -1,10 +1,17 @@
-//! Finds the first launch at which two drivers disagree, or at which one disagrees with the tape.
+//! Finds the first launch at which two drivers disagree, at which one disagrees with the tape, or at which
+//! two tapes part.
 
 mod dispute;
+mod growth;
+mod meeting;
+mod padding;
+mod pair;
+mod prints;
 mod report;
 mod reproducer;
 mod search;
 mod sides;
+mod two_tapes;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -15,12 +22,16 @@ use gputape_backend_opencl::replay::title;
 use gputape_backend_opencl::script::Script;
 use gputape_tape::{Tape, text};
 
-pub use self::report::{Finding, Kind, Place, Report, SIDES, Values};
+pub use self::growth::Drift;
+use self::meeting::Meeting;
+pub use self::pair::{Change, Time, What, diff_tapes};
+pub use self::report::{Finding, Kind, Report, SIDES, Values};
 pub use self::reproducer::Refusal;
 use self::reproducer::Reproducer;
 use self::search::Search;
-use self::sides::{AGAINST, Mishap, MishapKind, REFERENCE, Sides};
+use self::sides::{AGAINST, Party, REFERENCE, Sides};
 use crate::baseline::Baseline;
+use crate::findings::Findings;
 use crate::trial::{Court, Error, Form, Free, Job, Trial, lost_records, script_for};
 
 /// How one side is run.
@@ -40,6 +51,8 @@ pub struct Options {
     /// Whether to go on after a finding.
     pub is_exhaustive: bool,
     pub wants_reproducer: bool,
+    /// Whether to measure the error at every launch too. That needs two sides.
+    pub wants_errors: bool,
 }
 
 pub struct Diff {
@@ -52,6 +65,9 @@ pub struct Diff {
 impl Plan {
     /// Its device, and what else sets it apart.
     fn describe(&self, device: &Answers, shows_values: bool) -> String {
+        if self.job.level == crate::Level::Kernel {
+            return crate::inspect::RECORDED_GPU.into();
+        }
         let variable = |(name, value): &(OsString, OsString)| match shows_values {
             true => format!("{}={}", text::path(name.as_ref()), text::path(value.as_ref())),
             false => format!("{} set", text::path(name.as_ref())),
@@ -63,11 +79,9 @@ impl Plan {
             .as_ref()
             .map(|options| format!("build options {}", text::escape(options)));
         let settings: Vec<_> = self.environment.iter().map(variable).chain(options).collect();
-        if settings.is_empty() {
-            title(device)
-        } else {
-            format!("{}, with {}", title(device), settings.join(", "))
-        }
+        let title =
+            title(device) + &self.job.machine().map_or(String::new(), |it| format!(" on {it}"));
+        if settings.is_empty() { title } else { format!("{title}, with {}", settings.join(", ")) }
     }
 }
 
@@ -75,10 +89,16 @@ pub fn diff(tape: &Rc<Tape>, options: Options, court: &mut Court) -> Result<Diff
     if !tape.facts.has_contents() {
         return Err(Error::CallsOnly);
     }
-    let Options { mut plans, is_against_tape, is_exhaustive, wants_reproducer } = options;
-    plans.iter_mut().for_each(|plan| plan.job.form = Form::FromSource);
+    if options.plans[REFERENCE].job.level == crate::Level::Kernel {
+        return diff_ioctls(tape, options, court);
+    }
+    let Options { mut plans, is_against_tape, is_exhaustive, wants_reproducer, wants_errors } =
+        options;
+    plans.iter_mut().for_each(|plan| {
+        plan.job = Job { form: Form::FromSource, ..plan.job.with_kept_tolerance(tape) }
+    });
     let job = plans[REFERENCE].job.clone();
-    let script = script_for(tape, &Job { edits: Default::default(), ..job.clone() })?;
+    let script = Rc::new(script_for(tape, &Job { edits: Default::default(), ..job.clone() })?);
     let mut diff = Diff {
         report: Report { is_exhaustive, ..Report::default() },
         plans,
@@ -92,23 +112,47 @@ pub fn diff(tape: &Rc<Tape>, options: Options, court: &mut Court) -> Result<Diff
     if replay.as_ref().is_none_or(|replay| replay.stopped.is_some()) {
         diff.search(tape, &script, court, wants_reproducer)?;
     }
+    if wants_errors {
+        let parties =
+            diff.plans.clone().map(|plan| Party { tape: tape.clone(), work: script.clone(), plan });
+        let errors =
+            growth::measure(parties, Meeting::all_of(&*script), court, &mut diff.report.remarks);
+        diff.report.errors = Some(errors?);
+    }
     let mut is_damaged = tape.is_damaged();
     if let Some(replay) = replay.filter(|_| diff.report.findings.is_empty()) {
         is_damaged |= replay.is_failed;
         diff.report.add_replay(replay, job.tolerance);
         // The tape has the right results itself, though not the inputs of any one launch.
         diff.devices[REFERENCE] = script.device.clone();
-        diff.reproducer = Some(Reproducer { script: Ok(script), side: None, with_addresses: None });
+        let script = Ok(Rc::unwrap_or_clone(script));
+        diff.reproducer = Some(Reproducer { script, side: None, with_addresses: None });
     }
     diff.report.conclude(&job.file_word(), lost_records(tape, &tape.problems()), is_damaged);
     Ok(diff)
+}
+
+/// Submissions run only on the GPU that they were made for, so the tape is the only reference that they have.
+fn diff_ioctls(tape: &Rc<Tape>, options: Options, court: &mut Court) -> Result<Diff, Error> {
+    let Options { plans, is_against_tape, is_exhaustive, wants_reproducer, .. } = options;
+    if !is_against_tape || wants_reproducer {
+        return Err(Error::Refused(
+            "it has a kernel driver's submissions, and only OpenCL launches can have a second side or a reproducer; with neither, `diff` holds the device against the tape, or compares two tapes".into(),
+        ));
+    }
+    let (job, mut report) = (&plans[REFERENCE].job, Report { is_exhaustive, ..Report::default() });
+    let replay = crate::trial::replay(tape, job, court)?;
+    let is_damaged = tape.is_damaged() || replay.is_failed;
+    report.add_replay(Findings { launches: replay.submissions, ..replay }, job.tolerance);
+    report.conclude(&job.file_word(), lost_records(tape, &tape.problems()), is_damaged);
+    Ok(Diff { report, plans, devices: Default::default(), reproducer: None })
 }
 
 impl Diff {
     fn search(
         &mut self,
         tape: &Rc<Tape>,
-        script: &Script,
+        script: &Rc<Script>,
         court: &mut Court,
         wants_reproducer: bool,
     ) -> Result<(), Error> {
@@ -117,39 +161,17 @@ impl Diff {
             .unwrap_or_default();
         let may_jitter = baseline.results.values().any(|entry| entry.allowance.races);
         let free = declared_free(&baseline, script, &self.plans[REFERENCE].job)?;
-        let mut sides = Sides::new(tape, &self.plans, court);
-        for side in [REFERENCE, AGAINST] {
-            sides.start(side).map_err(|Mishap { kind, .. }| match kind {
-                MishapKind::Fatal(Error::Interrupted) => Error::Interrupted,
-                MishapKind::Fatal(error) => {
-                    Error::Refused(format!("on the {} side, {error}", SIDES[side]))
-                }
-                MishapKind::Failed(cause) => {
-                    Error::Refused(format!("on the {} side, {cause}", SIDES[side]))
-                }
-                MishapKind::Trouble(trouble) => Error::Refused(format!(
-                    "on the {} side, the driver's start-up {trouble}",
-                    SIDES[side]
-                )),
-            })?;
-        }
-        let (report, (needs_inputs, with_addresses, has_lost_witness)) =
-            (&mut self.report, Default::default());
-        let search = Search {
-            script,
-            sides: &mut sides,
-            report,
-            free,
-            may_jitter,
-            wants_reproducer,
-            needs_inputs,
-            with_addresses,
-            has_lost_witness,
-        };
-        self.reproducer = search.run()?;
-        let (devices, jobs) = (sides.devices.clone(), sides.jobs.clone());
-        drop(sides);
-        self.plans.iter_mut().zip(jobs).for_each(|(plan, job)| plan.job = job);
+        let party = |plan| Party { tape: tape.clone(), work: script.clone(), plan };
+        let mut sides = Sides::new(self.plans.clone().map(party), court)?;
+        let mut search = Search::new(&mut sides, &mut self.report);
+        (search.free, search.may_jitter) = (free, may_jitter);
+        search.run(Meeting::all_of(&**script), |search, index, mishap| {
+            let (sides, addresses) = (&mut *search.sides, search.with_addresses.clone());
+            self.reproducer =
+                wants_reproducer.then(|| reproducer::cut(script, sides, index, mishap, addresses));
+        })?;
+        let devices = sides.devices.clone();
+        self.plans = sides.parties.map(|party| party.plan);
         [self.report.reference, self.report.against] =
             [REFERENCE, AGAINST].map(|side| self.plans[side].describe(&devices[side], true));
         self.devices = devices;
@@ -167,6 +189,12 @@ impl Diff {
             true => in_report[side].clone(),
             false => self.plans[side].describe(&self.devices[side], false),
         })
+    }
+
+    /// The first finding's step with its inputs, and how each side was run.
+    pub(crate) fn take_launch(&mut self) -> Result<(Script, [Plan; 2]), Refusal> {
+        let script = self.reproducer.take().ok_or(Refusal::NoInputs)?.script?;
+        Ok((script, self.plans.clone()))
     }
 
     /// Writes the first finding into an empty folder, as `repro.tape` and as a C program.

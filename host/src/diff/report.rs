@@ -1,15 +1,14 @@
 //! What a `diff` found. Its JSON is this type.
 
-use std::borrow::Cow;
 use std::rc::Rc;
 
-use gputape_backend_opencl::script::{Script, Step, Use};
 use gputape_engine::MAX_LISTED;
 use gputape_tape::{Shown, text};
 use serde::Serialize;
 
-use super::sides::MishapKind;
+use super::{Change, Drift, Time};
 use crate::findings::{self, FAILED, Findings, Verdict, as_json};
+use crate::inspect::{Mishap, Place};
 use crate::judge::{Bounds, Doubt, Gap, Tolerance};
 use crate::worker::Trouble;
 
@@ -35,6 +34,14 @@ pub struct Report {
     pub reference: String,
     pub against: String,
     pub remarks: Vec<String>,
+    /// If they were asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub errors: Option<Vec<Drift>>,
+    /// These two are for two tapes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Vec<Change>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub times: Option<Vec<Time>>,
     /// Whether the search goes on after a finding.
     #[serde(skip)]
     pub is_exhaustive: bool,
@@ -49,25 +56,20 @@ pub struct Report {
     pub(super) bounds: Option<Bounds>,
 }
 
-#[derive(Clone, Default, Serialize)]
-pub struct Place {
-    pub launch: Option<u64>,
-    pub kernel: Option<Rc<str>>,
-    pub arg: Option<usize>,
-    pub parameter: Option<String>,
-    pub object: Option<String>,
-    pub call: u64,
-    pub name: Cow<'static, str>,
-    /// The program, which tells two kernels of one name apart.
-    pub program: Option<String>,
-}
-
 #[derive(Clone, Serialize)]
 pub struct Finding {
     #[serde(flatten)]
     pub place: Place,
     /// The side that failed, or on which it varies.
     pub side: Option<&'static str>,
+    /// Of two tapes: the launch's number in the second.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub against_launch: Option<u64>,
+    /// Of two tapes too: whether some of the launch's inputs had parted before it, and which.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inputs_differ: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<Vec<String>>,
     #[serde(flatten)]
     pub kind: Kind,
 }
@@ -82,6 +84,11 @@ pub enum Kind {
     #[serde(rename = "differs")]
     Block {
         block: [u64; 2],
+    },
+    /// Two tapes have results that cannot be set side by side.
+    #[serde(rename = "differs")]
+    Unlike {
+        reason: String,
     },
     /// The first line that only one side printed.
     Prints {
@@ -162,56 +169,35 @@ impl Kind {
         Kind::Doubt { kind, reason: kind.explanation() }
     }
 
-    /// Each side's lines are sorted.
-    pub(super) fn of_prints([one, other]: [Vec<&[u8]>; 2]) -> Kind {
-        let at = one.iter().zip(&other).take_while(|(a, b)| a == b).count();
-        let line = |lines: &[&[u8]]| lines.get(at).map(|line| text::quote(line, 200));
-        Kind::Prints { reference: line(&one), against: line(&other) }
-    }
-
-    pub(super) fn of_mishap(mishap: MishapKind) -> Kind {
+    pub(super) fn of_mishap(mishap: Mishap) -> Kind {
         match mishap {
-            MishapKind::Trouble(Trouble::Hung(time)) => Kind::Hang {
+            Mishap::Trouble(Trouble::Hung(time)) => Kind::Hang {
                 reason: format!("the driver hung: no answer in {:.0} s", time.as_secs_f64()),
             },
-            MishapKind::Trouble(trouble) => {
+            Mishap::Trouble(trouble) => {
                 Kind::Crash { reason: format!("the driver crashed: its process {trouble}") }
             }
-            MishapKind::Failed(reason) => Kind::Failure { reason },
-            MishapKind::Fatal(error) => Kind::Failure { reason: error.to_string() },
+            Mishap::Failed(reason) => Kind::Failure { reason },
+            Mishap::Fatal(error) => Kind::Failure { reason: error.to_string() },
         }
     }
 }
 
 impl Finding {
-    pub(super) fn new(
-        script: &Script,
-        step: &Step,
-        used: Option<Use>,
-        kind: Kind,
-        side: Option<usize>,
-    ) -> Finding {
-        // A read is put down to the last launch that could have written it.
-        let writer = step
-            .subject
-            .as_ref()
-            .and_then(|subject| subject.history.writer.as_ref()?.kernel.clone());
-        let kernel = step.launch().map(|launch| &script.kernels[launch.kernel]);
-        let own =
-            step.launch().zip(kernel).map(|(launch, kernel)| (kernel.name.clone(), launch.number));
-        let (arg, (name, launch)) = (used.and_then(|used| used.argument), own.or(writer).unzip());
-        let parameter = kernel.zip(arg).and_then(|(kernel, index)| kernel.parameters.get(index));
-        let place = Place {
-            launch,
-            kernel: name,
-            arg,
-            parameter: parameter.map(|it| it.name.clone()).filter(|name| !name.is_empty()),
-            object: used.map(|used| script[used.memory].name.to_string()),
-            call: step.call,
-            name: step.name.into(),
-            program: kernel.map(|kernel| script.programs[kernel.program].name.to_string()),
-        };
-        Finding { place, side: side.map(|side| SIDES[side]), kind }
+    pub(super) fn new(place: Place, kind: Kind, side: Option<usize>) -> Finding {
+        let (against_launch, inputs_differ, inputs) = Default::default();
+        Finding {
+            place,
+            side: side.map(|side| SIDES[side]),
+            against_launch,
+            inputs_differ,
+            inputs,
+            kind,
+        }
+    }
+
+    pub(super) fn had_parted(&mut self, inputs: &[String]) {
+        (self.inputs_differ, self.inputs) = (Some(!inputs.is_empty()), Some(inputs.into()));
     }
 
     /// A finding of a replay, with the tape as the reference.
@@ -225,38 +211,7 @@ impl Finding {
             }
             findings::Kind::Doubt { kind } => Kind::doubt(kind),
         };
-        Finding {
-            place: Place { launch, kernel, object, call, name, ..Place::default() },
-            side: None,
-            kind,
-        }
-    }
-}
-
-impl std::fmt::Display for Place {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match (self.launch.zip(self.kernel.as_ref()), &self.program) {
-            (Some((launch, kernel)), Some(_)) => {
-                write!(f, "launch {launch}, kernel {kernel} (call {})", self.call)?
-            }
-            _ => write!(f, "call {}, {}", self.call, self.name)?,
-        }
-        let names = self
-            .parameter
-            .iter()
-            .chain(&self.object)
-            .map(String::as_str)
-            .collect::<Vec<_>>()
-            .join(", ");
-        match self.arg {
-            Some(index) => write!(f, ", argument {index} ({names})")?,
-            None if !names.is_empty() => write!(f, ", {names}")?,
-            None => {}
-        }
-        match self.launch.zip(self.kernel.as_ref()).filter(|_| self.program.is_none()) {
-            Some((launch, kernel)) => write!(f, ", after launch {launch} of kernel {kernel}"),
-            None => Ok(()),
-        }
+        Finding::new(Place { launch, kernel, object, call, name, ..Place::default() }, kind, None)
     }
 }
 
@@ -294,14 +249,13 @@ impl Report {
         (self.launches, self.reference, self.against) =
             (replay.launches, "the tape".into(), replay.devices.concat());
         (self.remarks, self.reason, self.compared) = (replay.remarks, replay.reason, 1);
-        let failure = |reason, kernel: Option<String>| Finding {
-            place: Place {
-                kernel: kernel.map(Into::into),
-                name: "the replay".into(),
-                ..Place::default()
-            },
-            side: Some(SIDES[1]),
-            kind: Kind::Failure { reason },
+        let failure = |reason, kernel: Option<String>| {
+            let (kernel, name) = (kernel.map(Into::into), "the replay".into());
+            Finding::new(
+                Place { kernel, name, ..Place::default() },
+                Kind::Failure { reason },
+                Some(1),
+            )
         };
         let invalid = replay
             .invalid_accesses

@@ -6,7 +6,6 @@ use std::path::Path;
 use std::rc::Rc;
 
 use gputape_backend_opencl::api::ask::Answers;
-use gputape_backend_opencl::script::lockstep::{Request, When};
 use gputape_backend_opencl::script::{
     self, Access, Action, Blob, Place, Read, Script, Step, lower,
 };
@@ -15,6 +14,8 @@ use gputape_tape::Tape;
 use super::Plan;
 use super::sides::{AGAINST, Mishap, REFERENCE, Sides};
 use crate::findings::Verdict;
+use crate::inspect::side::Question;
+use crate::inspect::{self, When};
 use crate::trial::{self, Court, Job, Quiet, Trial};
 use crate::trim::{Unproven, prove};
 
@@ -105,7 +106,7 @@ impl Cutter<'_, '_, '_> {
             .enumerate()
             .filter(|(_, it)| it.access >= least && seen.insert(it.memory))
         {
-            let bytes = self.sides.ask(side, Request::Fetch(index, when))?.bytes;
+            let bytes = self.sides.fetch(side, index, when)?;
             objects.push((
                 Place::whole(used.memory, &self.script[used.memory]),
                 Blob::Own(bytes.into()),
@@ -124,7 +125,7 @@ impl Cutter<'_, '_, '_> {
 
     fn with_results(&mut self, side: usize) -> Result<Vec<Action>, Mishap> {
         let (inputs, results) =
-            (self.inputs(side, When::Before)?, self.objects(side, When::Now, Access::Doubtful)?);
+            (self.inputs(side, When::Before)?, self.objects(side, When::After, Access::Doubtful)?);
         let read = |(place, bytes)| {
             Action::Read(Read { place, expected: Some(bytes), slot: None, silent: false })
         };
@@ -132,9 +133,10 @@ impl Cutter<'_, '_, '_> {
     }
 
     fn inputs_alone(&mut self, index: usize) -> Result<Vec<Action>, Mishap> {
-        self.sides.start(REFERENCE)?;
-        self.sides.ask(REFERENCE, Request::Reach(index))?;
-        self.inputs(REFERENCE, When::Now)
+        let fatal = |error| Mishap { side: REFERENCE, kind: inspect::Mishap::Fatal(error) };
+        self.sides.start(REFERENCE).map_err(fatal)?;
+        self.sides.ask(REFERENCE, Question::Reach(index))?;
+        self.inputs(REFERENCE, When::After)
     }
 }
 

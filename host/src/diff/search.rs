@@ -1,22 +1,26 @@
-//! Steps both sides through a script, and compares all that each step could write.
+//! Steps both sides through their work, and compares all that each step could write.
 //!
 //! Only hashes cross until they differ, so the search takes about as long as one run that reads everything
 //! back. After any difference the other side goes on from the reference's bytes, so that no later step is
 //! blamed for it.
 
 use std::collections::HashSet;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use gputape_backend_opencl::replay::title;
-use gputape_backend_opencl::script::lockstep::{Reply, Request, When, is_compared, place_of};
-use gputape_backend_opencl::script::{self, Access, Action, Script, Step, Use, element_of};
-use gputape_engine::{History, Subject};
+use gputape_engine::work::{Access, Action};
+use gputape_engine::{Subject, Work};
 
 use super::dispute::Dispute;
-use super::report::{Finding, Kind, Report};
-use super::reproducer::{self, Reproducer};
-use super::sides::{AGAINST, Mishap, MishapKind, REFERENCE, Sides, WITNESS};
-use crate::judge::{Doubt, Ruling};
+use super::meeting::{Meeting, Overlap};
+use super::padding::Padding;
+use super::prints::{self, lines};
+use super::report::{Finding, Kind, Report, Values};
+use super::sides::{AGAINST, BOTH, Mishap, REFERENCE, Sides, WITNESS, agree};
+use crate::inspect::side::{Answer, Question};
+use crate::inspect::{self, Place, When};
+use crate::judge::Ruling;
 use crate::trial::{Error, Free};
 
 /// How often a step is repeated to see whether it races: at most, and at least once it does.
@@ -24,42 +28,69 @@ const MOST_REPEATS: usize = 16;
 const LEAST_RACING_REPEATS: usize = 8;
 const REPEAT_TIME: Duration = Duration::from_secs(2);
 
-const BOTH: [usize; 2] = [REFERENCE, AGAINST];
-
 pub struct Search<'a, 'b, 'c> {
-    pub script: &'a Script,
     pub sides: &'a mut Sides<'b, 'c>,
-    pub report: &'a mut Report,
+    report: &'a mut Report,
+    /// The reference's.
+    work: Rc<dyn Work>,
     /// The objects that the user has declared free.
     pub free: Vec<Free>,
     pub may_jitter: bool,
-    pub wants_reproducer: bool,
-    /// The other side has been started again, and needs the reference's inputs.
-    pub needs_inputs: bool,
     /// The first object that has been seen to hold addresses.
     pub with_addresses: Option<String>,
-    pub has_lost_witness: bool,
+    /// The other side has been started again, and needs the reference's inputs.
+    needs_inputs: bool,
+    has_lost_witness: bool,
+    padding: Padding,
+    has_stray_uploads: bool,
 }
 
-impl Search<'_, '_, '_> {
-    pub fn run(mut self) -> Result<Option<Reproducer>, Error> {
+/// An operand on which the sides disagree.
+struct Case {
+    /// Its index on each side.
+    operand: [usize; 2],
+    overlap: Overlap,
+    dispute: Dispute,
+}
+
+impl<'a, 'b, 'c> Search<'a, 'b, 'c> {
+    pub fn new(sides: &'a mut Sides<'b, 'c>, report: &'a mut Report) -> Self {
+        let work = sides.parties[REFERENCE].work.clone();
+        let (free, may_jitter, with_addresses, needs_inputs, has_lost_witness) = Default::default();
+        Search {
+            sides,
+            report,
+            work,
+            free,
+            may_jitter,
+            with_addresses,
+            needs_inputs,
+            has_lost_witness,
+            padding: Padding::default(),
+            has_stray_uploads: false,
+        }
+    }
+
+    /// `at_first_fault` gets the step while the sides stand there, and the side that did not finish it.
+    pub fn run(
+        mut self,
+        meetings: impl Iterator<Item = Meeting>,
+        mut at_first_fault: impl FnMut(&mut Self, usize, Option<usize>),
+    ) -> Result<(), Error> {
         // The kernels that the other side cannot run, and those that it is known to get wrong.
-        let (mut broken, mut wrong, mut reproducer) = (HashSet::new(), HashSet::new(), None);
-        for (index, step) in
-            self.script.steps.iter().enumerate().filter(|(_, step)| is_compared(step))
-        {
-            let kernel = step.launch().map(|launch| launch.kernel);
-            (self.sides.call, self.report.launches) =
-                (step.call, self.report.launches + u64::from(kernel.is_some()));
+        let (mut broken, mut wrong) = (HashSet::new(), HashSet::new());
+        for meeting in meetings {
+            let (index, kernel) = (meeting.steps[REFERENCE], meeting.step.launch().map(|it| it.1));
+            self.report.launches += u64::from(kernel.is_some());
             let compared = match broken.contains(&kernel) {
                 true => self.run_alone(REFERENCE, index).map(|()| Vec::new()),
-                false => self.compare(index, wrong.contains(&kernel)),
+                false => self.compare(&meeting, wrong.contains(&kernel)),
             };
             let (findings, mishap) = match compared {
                 Ok(findings) => (findings, None),
-                Err(Mishap { kind: MishapKind::Fatal(error), .. }) => return Err(error),
+                Err(Mishap { kind: inspect::Mishap::Fatal(error), .. }) => return Err(error),
                 Err(Mishap { side, kind }) => (
-                    vec![Finding::new(self.script, step, None, Kind::of_mishap(kind), Some(side))],
+                    vec![self.finding(&meeting, None, Kind::of_mishap(kind), Some(side))],
                     Some(side),
                 ),
             };
@@ -67,18 +98,14 @@ impl Search<'_, '_, '_> {
             if !self.report.add(findings, !wrong.contains(&kernel)) {
                 continue;
             }
-            if self.wants_reproducer && wrong.is_empty() {
-                reproducer = Some(reproducer::cut(
-                    self.script,
-                    self.sides,
-                    index,
-                    mishap,
-                    self.with_addresses.clone(),
-                ));
+            if wrong.is_empty() {
+                at_first_fault(&mut self, index, mishap);
             }
             wrong.insert(kernel);
+            let is_over =
+                mishap == Some(REFERENCE) || mishap.is_some() && self.sides.has_two_tapes();
             if !self.report.is_exhaustive
-                || mishap == Some(REFERENCE)
+                || is_over
                 || mishap.is_some() && self.sides.start(AGAINST).is_err()
             {
                 break;
@@ -86,182 +113,226 @@ impl Search<'_, '_, '_> {
             broken.extend(mishap.map(|_| kernel));
             self.needs_inputs |= mishap.is_some();
         }
-        Ok(reproducer)
+        Ok(())
+    }
+
+    fn finding(
+        &self,
+        meeting: &Meeting,
+        operand: Option<usize>,
+        kind: Kind,
+        side: Option<usize>,
+    ) -> Finding {
+        let mut finding =
+            Finding::new(Place::of(&*self.work, meeting.steps[REFERENCE], operand), kind, side);
+        if self.sides.has_two_tapes() {
+            let other = &*self.sides.parties[AGAINST].work;
+            finding.against_launch = Place::of(other, meeting.steps[AGAINST], None).launch;
+        }
+        finding
+    }
+
+    /// A side leaves out the steps that it is not asked to run, unless some of them meet no other.
+    fn advance(&self, side: usize, index: usize) -> Question {
+        match side == WITNESS || self.sides.has_two_tapes() {
+            true => Question::Reach(index),
+            false => Question::Prepare(index),
+        }
     }
 
     fn run_alone(&mut self, side: usize, index: usize) -> Result<(), Mishap> {
-        self.sides.ask(
-            side,
-            if side == WITNESS { Request::Reach(index) } else { Request::Prepare(index) },
-        )?;
-        self.sides.ask(side, Request::Run).map(drop)
-    }
-
-    fn bytes(&mut self, side: usize, used: usize, when: When) -> Result<Vec<u8>, Mishap> {
-        self.sides.ask(side, Request::Fetch(used, when)).map(|reply| reply.bytes)
+        self.sides.ask(side, self.advance(side, index))?;
+        self.sides.ask(side, Question::Run).map(drop)
     }
 
     /// `is_known` says that the kernel has been wrong before, so that one repeat is enough.
-    fn compare(&mut self, index: usize, is_known: bool) -> Result<Vec<Finding>, Mishap> {
-        let (script, step) = (self.script, &self.script.steps[index]);
-        let (uses, is_read) = (step.uses(), matches!(step.action, Action::Read(_)));
+    fn compare(&mut self, meeting: &Meeting, is_known: bool) -> Result<Vec<Finding>, Mishap> {
+        let (index, is_read) =
+            (meeting.steps[REFERENCE], matches!(meeting.step.action, Action::Read { .. }));
         if is_read && self.needs_inputs {
             // The other side lacks what its broken kernels would have written.
             return self.run_alone(REFERENCE, index).map(|()| Vec::new());
         }
-        let unlike = |[one, other]: &[Reply; 2]| -> Vec<usize> {
-            (0..uses.len()).filter(|&used| one.hashes.get(used) != other.hashes.get(used)).collect()
-        };
-        let inputs = match self.sides.ask_all(BOTH, Request::Prepare(index)) {
-            // The side that can run it still must, for the reproducer and for the steps after it.
-            [Ok(_), Err(mishap)] => {
-                return self.sides.ask(REFERENCE, Request::Run).and(Err(mishap));
-            }
-            [Err(mishap), Ok(_)] => return self.sides.ask(AGAINST, Request::Run).and(Err(mishap)),
-            replies => agree(replies)?,
-        };
-        for used in unlike(&inputs).into_iter().filter(|_| self.needs_inputs).collect::<Vec<_>>() {
-            let bytes = self.bytes(REFERENCE, used, When::Now)?;
-            self.sides.ask(AGAINST, Request::Store(used, bytes))?;
-        }
-        let outputs = agree(self.sides.ask_all(BOTH, Request::Run))?;
+        let inputs = self.prepare(meeting)?;
+        let outputs = agree(self.sides.ask_both(|_| Question::Run))?;
         let printed = BOTH.map(|side| self.sides.printed(side));
-        let mut changed = unlike(&outputs);
-        // Memory that a step left as it was on both sides has been judged before.
-        let is_untouched = |used: usize| {
-            !is_read
-                && BOTH.iter().all(|&side| inputs[side].hashes[used] == outputs[side].hashes[used])
-        };
-        changed
-            .retain(|&used| (is_read || uses[used].access != Access::Reads) && !is_untouched(used));
-        // Where one object is both an input and an output, the output is the one to name.
-        changed.sort_by_key(|&used| uses[used].access != Access::Writes);
-        let (mut disputes, mut seen) = (Vec::new(), HashSet::new());
-        for used in changed.into_iter().filter(|&used| seen.insert(uses[used].memory)) {
-            let first =
-                [self.bytes(REFERENCE, used, When::Now)?, self.bytes(AGAINST, used, When::Now)?];
-            let mut dispute = Dispute::new(
-                used,
-                subject(script, step, &uses[used]),
-                self.sides.jobs[0].tolerance,
-                first,
-            );
-            dispute.may_jitter = self.may_jitter;
-            let name = Free::Object(script[uses[used].memory].name.to_string());
-            if self.free.contains(&name) || self.free.contains(&Free::Call(step.call)) {
-                dispute.gap.count = 0;
-            }
-            disputes.push(dispute);
+        let mut cases = self.cases(meeting, &inputs, &outputs)?;
+        if meeting.is_accounted
+            && cases.iter().all(|case| self.padding.explains(&*self.work, index, &case.dispute))
+            && !std::mem::take(&mut cases).is_empty()
+            && !std::mem::replace(&mut self.has_stray_uploads, true)
+        {
+            let place = Place::of(&*self.work, index, Some(0));
+            self.report.remarks.push(format!("the programs uploaded different bytes that look like padding, and read them back untouched, first at {place}"));
         }
 
-        let prints_differ = lines(&printed[0]) != lines(&printed[1]);
-        let mut prints_vary = false;
-        if prints_differ || disputes.iter().any(Dispute::needs_evidence) {
+        let (prints_differ, mut prints_vary) = (lines(&printed[0]) != lines(&printed[1]), false);
+        if prints_differ || cases.iter().any(|case| case.dispute.needs_evidence()) {
             // A second run of a program with variables would not start from the same state.
             if !is_read && !self.sides.has_variables {
-                prints_vary = self.repeat(&mut disputes, &outputs, &printed[0], is_known)?;
+                prints_vary = self.repeat(&mut cases, &outputs, &printed[0], is_known)?;
             }
-            prints_vary |= self
-                .hear_witness(index, &mut disputes)
-                .is_some_and(|seen| lines(&seen) != lines(&printed[0]));
+            let seen = self.hear_witness(index, &mut cases);
+            prints_vary |= seen.is_some_and(|seen| lines(&seen) != lines(&printed[0]));
         }
-        let mut findings = Vec::new();
-        for dispute in &disputes {
-            let kind = self.rule(dispute, place_of(script, step, &uses[dispute.used]).size());
-            let side = dispute.racing_side().filter(|_| !matches!(kind, Some(Kind::Differs(_))));
+        let has_same_inputs = !is_read
+            && !self.sides.has_variables
+            && meeting.operands.iter().all(|at| !are_unlike(&inputs, *at));
+        let (is_same, mut findings) =
+            (meeting.is_same || meeting.is_alike && has_same_inputs, Vec::new());
+        for case in &cases {
+            findings.extend(self.rule(&case.dispute, is_same).map(|kind| {
+                let side = case.dispute.racing_side().filter(|_| !matches!(kind, Kind::Differs(_)));
+                self.finding(meeting, Some(case.operand[REFERENCE]), kind, side)
+            }));
+        }
+        if self.sides.has_two_tapes() && is_read && findings.is_empty() {
+            let unlike = self.sides.hold_to_recordings(meeting, &outputs)?;
             findings.extend(
-                kind.map(|kind| Finding::new(script, step, Some(uses[dispute.used]), kind, side)),
+                unlike.map(|(kind, side)| self.finding(meeting, Some(0), kind, Some(side))),
             );
-            if dispute.has_addresses() {
-                self.with_addresses
-                    .get_or_insert_with(|| script[uses[dispute.used].memory].name.to_string());
-            }
-            self.sides.ask(
-                AGAINST,
-                Request::Store(dispute.used, dispute.settled(&dispute.runs[1][0], false)),
-            )?;
-            if let Some(own) = &dispute.witness {
-                self.has_lost_witness |= self
-                    .sides
-                    .ask(WITNESS, Request::Store(dispute.used, dispute.settled(own, true)))
-                    .is_err();
-            }
+        } else if self.sides.has_two_tapes()
+            && !is_read
+            && findings.iter().any(|it| matches!(it.kind, Kind::Differs(_)))
+        {
+            let parted = self.sides.parted_inputs(meeting, [&inputs, &outputs])?;
+            findings
+                .iter_mut()
+                .filter(|it| matches!(it.kind, Kind::Differs(_)))
+                .for_each(|it| it.had_parted(&parted));
         }
-        if prints_differ {
-            let items = step.launch().map_or(1, |launch| {
-                launch.global[..launch.dimensions]
-                    .iter()
-                    .fold(1, |all: u64, &side| all.saturating_mul(side))
-            });
-            let sorted = |text: &[u8]| {
-                let mut bytes = text.to_vec();
-                bytes.sort_unstable();
-                bytes
-            };
-            // Work-items print in any order, and a line may be made of several calls.
-            let is_reordered = items > 1
-                && sorted(&printed[0]) == sorted(&printed[1])
-                && lines(&printed[0]).len() < items as usize;
-            let kind = match () {
-                _ if prints_vary => Kind::doubt(Doubt::Race),
-                _ if is_reordered
-                    || step.launch().is_some_and(|launch| script.order_matters(launch)) =>
-                {
-                    Kind::doubt(Doubt::Order)
-                }
-                _ => Kind::of_prints(printed.each_ref().map(|text| lines(text))),
-            };
-            findings.push(Finding::new(script, step, None, kind, None));
+        cases.iter().try_for_each(|case| self.settle(meeting, case))?;
+        if prints_differ && !is_same {
+            let kind = prints::rule(&*self.work, index, &printed, prints_vary);
+            findings.push(self.finding(meeting, None, kind, None));
         }
         Ok(findings)
     }
 
-    fn rule(&self, dispute: &Dispute, size: u64) -> Option<Kind> {
+    /// Brings both sides to just before their steps.
+    fn prepare(&mut self, meeting: &Meeting) -> Result<[Answer; 2], Mishap> {
+        let questions = BOTH.map(|side| self.advance(side, meeting.steps[side]));
+        let inputs = match self.sides.ask_both(|side| questions[side].clone()) {
+            // The side that can run it still must, for the reproducer and for the steps after it.
+            [Ok(_), Err(mishap)] => {
+                return self.sides.ask(REFERENCE, Question::Run).and(Err(mishap));
+            }
+            [Err(mishap), Ok(_)] => return self.sides.ask(AGAINST, Question::Run).and(Err(mishap)),
+            answers => agree(answers)?,
+        };
+        for &operand in meeting.operands.iter().filter(|_| self.needs_inputs) {
+            if are_unlike(&inputs, operand) {
+                let bytes = self.sides.fetch(REFERENCE, operand[REFERENCE], When::After)?;
+                self.sides.ask(AGAINST, Question::Store(operand[AGAINST], bytes))?;
+            }
+        }
+        Ok(inputs)
+    }
+
+    /// The operands that the step has left with other bytes on the two sides.
+    fn cases(
+        &mut self,
+        meeting: &Meeting,
+        inputs: &[Answer; 2],
+        outputs: &[Answer; 2],
+    ) -> Result<Vec<Case>, Mishap> {
+        let (Meeting { step, .. }, mut cases, mut seen) = (meeting, Vec::new(), HashSet::new());
+        let is_read = matches!(step.action, Action::Read { .. });
+        // Memory that a step left as it was on both sides has been judged before.
+        let is_touched = |at: &[usize; 2]| {
+            BOTH.iter().any(|&side| inputs[side].hashes[at[side]] != outputs[side].hashes[at[side]])
+        };
+        let mut changed = meeting.operands.clone();
+        changed.retain(|at| are_unlike(outputs, *at) && (is_read || is_touched(at)));
+        // Where one object is both an input and an output, the output is the one to name.
+        changed.sort_by_key(|at| step.operands[at[REFERENCE]].access != Access::Writes);
+        changed.retain(|at| seen.insert(step.operands[at[REFERENCE]].object));
+        for operand in changed {
+            let subject = self.work.subject(meeting.steps[REFERENCE], operand[REFERENCE]);
+            let had_parted = self.sides.has_two_tapes() && !is_read && are_unlike(inputs, operand);
+            let overlap = self.sides.overlap(operand, had_parted, &subject)?;
+            if had_parted {
+                let own = &step.operands[operand[REFERENCE]];
+                self.padding.see(&*self.work, meeting.steps[REFERENCE], own, &overlap);
+            }
+            let first = overlap.first_runs();
+            let subject = Subject { size: first[REFERENCE].len() as u64, ..subject };
+            let mut dispute = Dispute::new(subject, self.sides.job().tolerance, first);
+            dispute.may_jitter = self.may_jitter;
+            let name = self.work.object_name(step.operands[operand[REFERENCE]].object);
+            if self.free.contains(&Free::Object(name)) || self.free.contains(&Free::Call(step.call))
+            {
+                dispute.gap.count = 0;
+            }
+            cases.push(Case { operand, overlap, dispute });
+        }
+        Ok(cases)
+    }
+
+    /// `is_same` says that only chance can make the sides differ.
+    fn rule(&self, dispute: &Dispute, is_same: bool) -> Option<Kind> {
         // One device under one driver orders atomics alike on both sides, unless it is seen to race.
         let [reference, against] = self.sides.devices.each_ref().map(title);
-        let knows_order = self.sides.tape.has_baseline() || reference == against;
+        let knows_order = self.sides.parties[REFERENCE].tape.has_baseline() || reference == against;
+        let (size, tolerance) = (dispute.runs[0][0].len() as u64, self.sides.job().tolerance);
         let ruling = match dispute.gap.count {
             0 => return None,
+            _ if is_same => Ruling::Matches,
             _ if dispute.needs_evidence() => dispute.rule(knows_order),
             _ => Ruling::Differs(dispute.gap.clone()),
         };
         Some(match ruling {
-            Ruling::Differs(gap) => Kind::of_gap(gap, size, self.sides.jobs[0].tolerance),
-            Ruling::Doubt(doubt) => {
-                match Kind::of_gap(dispute.gap.clone(), size, self.sides.jobs[0].tolerance) {
-                    rounding @ Kind::Rounding(_) => rounding,
-                    _ => Kind::doubt(doubt),
-                }
-            }
-            _ => Kind::Race(super::report::Values::new(dispute.gap.clone(), size)),
+            Ruling::Differs(gap) => Kind::of_gap(gap, size, tolerance),
+            Ruling::Doubt(doubt) => match Kind::of_gap(dispute.gap.clone(), size, tolerance) {
+                rounding @ Kind::Rounding(_) => rounding,
+                _ => Kind::doubt(doubt),
+            },
+            _ => Kind::Race(Values::new(dispute.gap.clone(), size)),
         })
+    }
+
+    /// Makes the other side and the witness go on from the reference's bytes.
+    fn settle(&mut self, meeting: &Meeting, case: &Case) -> Result<(), Mishap> {
+        let Case { operand, overlap, dispute } = case;
+        if dispute.has_addresses() {
+            let object = meeting.step.operands[operand[REFERENCE]].object;
+            self.with_addresses.get_or_insert_with(|| self.work.object_name(object));
+        }
+        let bytes = overlap.widen(dispute.settled(&dispute.runs[AGAINST][0], false));
+        self.sides.ask(AGAINST, Question::Store(operand[AGAINST], bytes))?;
+        if let Some(own) = dispute.witness.as_ref().filter(|_| overlap.is_all_of_reference()) {
+            let store = Question::Store(operand[REFERENCE], dispute.settled(own, true));
+            self.has_lost_witness |= self.sides.ask(WITNESS, store).is_err();
+        }
+        Ok(())
     }
 
     /// Runs the step again on both sides. Returns whether the reference then printed something else.
     fn repeat(
         &mut self,
-        disputes: &mut [Dispute],
-        first: &[Reply; 2],
+        cases: &mut [Case],
+        first: &[Answer; 2],
         printed: &[u8],
         is_known: bool,
     ) -> Result<bool, Mishap> {
         let (start, mut prints_vary) = (Instant::now(), false);
         for done in 0..MOST_REPEATS {
-            let is_racing = disputes.iter().any(|dispute| dispute.racing_side().is_some());
+            let is_racing = cases.iter().any(|case| case.dispute.racing_side().is_some());
             let has_enough = done >= if is_racing { LEAST_RACING_REPEATS } else { 1 };
             if has_enough && (start.elapsed() > REPEAT_TIME || is_known && !is_racing) {
                 break;
             }
-            let again = agree(self.sides.ask_all(BOTH, Request::Again))?;
+            let again = agree(self.sides.ask_both(|_| Question::Again))?;
             prints_vary |= lines(&self.sides.printed(REFERENCE)) != lines(printed);
-            for dispute in disputes.iter_mut().filter(|dispute| dispute.needs_evidence()) {
-                for side in BOTH {
-                    let bytes = match again[side].hashes[dispute.used]
-                        == first[side].hashes[dispute.used]
-                    {
+            for Case { operand, overlap, dispute } in cases.iter_mut() {
+                for side in
+                    BOTH.into_iter().filter(|_| dispute.needs_evidence()).collect::<Vec<_>>()
+                {
+                    let at = operand[side];
+                    let bytes = match again[side].hashes[at] == first[side].hashes[at] {
                         true if dispute.runs[side].len() > 1 && done > 1 => continue,
                         true => dispute.runs[side][0].clone(),
-                        false => self.bytes(side, dispute.used, When::Again)?.into(),
+                        false => overlap.narrow(self.sides.fetch(side, at, When::Again)?).into(),
                     };
                     dispute.runs[side].push(bytes);
                 }
@@ -271,70 +342,54 @@ impl Search<'_, '_, '_> {
     }
 
     /// Brings the witness through the step, and returns what it printed there. One that fails shows nothing.
-    fn hear_witness(&mut self, index: usize, disputes: &mut [Dispute]) -> Option<Vec<u8>> {
+    fn hear_witness(&mut self, index: usize, cases: &mut [Case]) -> Option<Vec<u8>> {
         if self.has_lost_witness {
             return None;
         }
-        let mut hear = || -> Result<_, Mishap> {
+        let mut hear = || {
             if !self.sides.has(WITNESS) {
-                self.sides.start(WITNESS)?;
+                self.sides.start(WITNESS).ok()?;
             }
-            self.run_alone(WITNESS, index)?;
+            self.run_alone(WITNESS, index).ok()?;
             let printed = self.sides.printed(WITNESS);
-            for dispute in disputes.iter_mut() {
-                dispute.witness = Some(self.bytes(WITNESS, dispute.used, When::Now)?);
+            for Case { operand, overlap, dispute } in cases.iter_mut() {
+                let bytes = self.sides.fetch(WITNESS, operand[REFERENCE], When::After).ok()?;
+                dispute.witness = Some(overlap.narrow(bytes));
             }
-            Ok(printed)
+            Some(printed)
         };
-        let printed = hear().ok();
+        let printed = hear();
         self.has_lost_witness = printed.is_none();
         printed
     }
 }
 
-/// What the judge is told of one of a step's uses. Both sides had the same inputs, so only the step itself counts.
-fn subject(script: &Script, step: &Step, used: &Use) -> Subject {
-    let size = place_of(script, step, used).size();
-    let Some(launch) = step.launch() else {
-        let history = step
-            .subject
-            .as_ref()
-            .map(|subject| History { unwritten: Vec::new(), ..subject.history.clone() });
-        return Subject { size, history: history.unwrap_or_default(), ..Subject::default() };
-    };
-    let parameter =
-        used.argument.and_then(|index| script.kernels[launch.kernel].parameters.get(index));
-    let recipe = &script.programs[script.kernels[launch.kernel].program].recipe;
-    let is_buffer = !matches!(script[used.memory].kind, script::Kind::Image(..));
-    let pads = parameter.filter(|_| is_buffer).and_then(|it| recipe.pads(it.pointee()));
-    let history = History {
-        element: element_of(&script[used.memory], used.element),
-        padded_from: (pads == Some(true)).then_some(0),
-        maybe_padded_from: (pads == Some(false)).then_some(0),
-        order_matters: script.order_matters(launch),
-        ..History::default()
-    };
-    Subject { size, history, ..Subject::default() }
+/// Whether the two sides' answers have different hashes for an operand.
+pub fn are_unlike(answers: &[Answer; 2], operand: [usize; 2]) -> bool {
+    answers[0].hashes.get(operand[0]) != answers[1].hashes.get(operand[1])
 }
 
-/// The lines of some output, in no work-item's order.
-fn lines(text: &[u8]) -> Vec<&[u8]> {
-    let mut lines: Vec<_> = text.split_inclusive(|&byte| byte == b'\n').collect();
-    lines.sort_unstable();
-    lines
-}
+impl Sides<'_, '_> {
+    pub fn fetch(&mut self, side: usize, operand: usize, when: When) -> Result<Vec<u8>, Mishap> {
+        self.ask(side, Question::Fetch(operand, when)).map(|answer| answer.bytes)
+    }
 
-/// Both sides' replies. A call that fails on both is no disagreement, and stops the search.
-fn agree(replies: [Result<Reply, Mishap>; 2]) -> Result<[Reply; 2], Mishap> {
-    match replies {
-        [
-            Err(Mishap { kind: MishapKind::Failed(cause), side }),
-            Err(Mishap { kind: MishapKind::Failed(_), .. }),
-        ] if !cause.starts_with("Oclgrind") => Err(Mishap {
-            side,
-            kind: MishapKind::Fatal(Error::Refused(format!("on both sides, {cause}"))),
-        }),
-        [_, Err(mishap @ Mishap { kind: MishapKind::Fatal(_), .. })] => Err(mishap),
-        [first, second] => Ok([first?, second?]),
+    /// What a step has left in an operand. `had_parted` says that the sides had other bytes there before it.
+    pub fn overlap(
+        &mut self,
+        operand: [usize; 2],
+        had_parted: bool,
+        subject: &Subject,
+    ) -> Result<Overlap, Mishap> {
+        let mut fetch = |when| {
+            let answers = agree(self.ask_both(|side| Question::Fetch(operand[side], when)))?;
+            Ok(answers.map(|answer| answer.bytes))
+        };
+        let (after, before) = (fetch(When::After)?, had_parted.then(|| fetch(When::Before)));
+        Ok(Overlap::new(
+            after,
+            before.transpose()?,
+            subject.history.element.map_or(4, |it| it.size),
+        ))
     }
 }

@@ -9,15 +9,15 @@ use gputape_tape::{Ending, Tape, text};
 use serde_json::{Value, json};
 
 use super::{Info, Unfinished, options};
-use crate::lines;
 use crate::ports::{Port, Ports};
+use crate::{lines, model};
 
 impl Info {
     pub fn to_json(&self, tape: &Tape, ports: &Ports) -> Value {
         let (facts, opencl) = (&tape.facts, &self.opencl);
         let words = |command| text::words(command).map(String::from_utf8_lossy).collect::<Vec<_>>();
         let memory = &opencl.memory;
-        json!({
+        let mut json = json!({
             "calls": self.calls,
             "launches": opencl.launches,
             "submissions": self.drivers.submissions,
@@ -57,7 +57,14 @@ impl Info {
             "failed_builds": list(&opencl.failed_builds, |(call, log)| json!({ "call": call, "log": String::from_utf8_lossy(log) })),
             "leaks": list(&self.leaks, |leak| json!({ "object": leak.object.to_json(), "references": leak.references, "call": leak.call })),
             "queries": list(opencl.queries.iter().flatten(), query),
-        })
+        });
+        if let Ok(Some(manifest)) = model::manifest_of(tape) {
+            json["model"] = model::to_json(&manifest);
+            ["inputs", "outputs"]
+                .into_iter()
+                .for_each(|key| json[key] = json["model"][key].clone());
+        }
+        json
     }
 }
 

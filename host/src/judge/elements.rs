@@ -101,12 +101,12 @@ fn behaviour(
     if all().all(|(_, value)| is_wrong(value) && ruler.is_steady(right, first, value)) {
         return Behaviour::Steady;
     }
-    // Passes with the same fill must agree, and some must have shown that.
+    // Passes with the same fill must agree, and some must have shown that for a wrong value.
     let mut is_repeated = false;
     for (index, (one, value)) in all().enumerate().filter(|(_, (it, _))| it.fill.is_some()) {
         match all().take(index).find(|(other, _)| one.fill == other.fill) {
             Some((_, earlier)) if earlier != value => return Behaviour::Varies,
-            earlier => is_repeated |= earlier.is_some(),
+            earlier => is_repeated |= earlier.is_some() && is_wrong(value),
         }
     }
     // A driver that is sometimes wrong gives one wrong value, where two fills give two.

@@ -18,6 +18,20 @@ pub fn float(bytes: &[u8]) -> Option<f64> {
     }
 }
 
+/// The value of any element. A 64-bit integer may be rounded.
+#[inline]
+pub fn value(element: Element, bytes: &[u8]) -> f64 {
+    match (element.format, bytes) {
+        (Format::Float, &[a, b, c, d]) => f32::from_le_bytes([a, b, c, d]).into(),
+        (Format::Float, _) => float(bytes).unwrap_or(f64::NAN),
+        (Format::Signed, _) => {
+            let unused = 64 - 8 * bytes.len();
+            ((bits(bytes) << unused) as i64 >> unused) as f64
+        }
+        _ => bits(bytes) as f64,
+    }
+}
+
 /// As signed magnitudes, neighbouring numbers differ by one, across zero too.
 pub fn ulps_between(one: &[u8], other: &[u8]) -> u64 {
     let sign = 1 << (one.len() * 8 - 1);

@@ -23,6 +23,8 @@ enum Word {
     Random,
     /// It is one or the other, by chance.
     Either(u32, u32),
+    /// It is this, or by chance anything.
+    Sometimes(u32),
     /// A float that moves in its last bits.
     Near(f32),
 }
@@ -56,6 +58,7 @@ fn run(device: &Device, fresh: u8, rng: &mut Rng) -> Vec<u8> {
         FromFill(more) => fresh.wrapping_add(more),
         Random => rng.u32(..),
         Either(one, other) => [one, other][rng.usize(..2)],
+        Sometimes(value) => [value, rng.u32(..)][rng.usize(..2)],
         Near(value) => value.to_bits() + rng.u32(..64),
     };
     device.iter().map(value).flat_map(u32::to_le_bytes).collect()
@@ -337,10 +340,12 @@ fn a_steadily_wrong_word_differs_whatever_its_neighbours_do_and_gets_no_baseline
 fn a_device_that_was_seen_to_be_wrong_once_never_matches() {
     for_any_case(|mut case, good, steady, _| {
         let (mut faulty, Is(right)) = (good.clone(), good[steady]) else { unreachable!() };
-        faulty[steady] = Either(right, right + 1);
-        let first = run(&faulty, 0, &mut case.rng.clone());
-        if first[4 * steady..][..4] != right.to_le_bytes() {
-            assert_ne!(case.judge(&faulty), Match, "{faulty:?}");
+        for word in [Either(right, right + 1), Sometimes(right)] {
+            faulty[steady] = word;
+            let first = run(&faulty, 0, &mut case.rng.clone());
+            if first[4 * steady..][..4] != right.to_le_bytes() {
+                assert_ne!(case.judge(&faulty), Match, "{faulty:?}");
+            }
         }
     });
 }

@@ -72,7 +72,42 @@ impl FromStr for Tolerance {
     }
 }
 
+/// As `--tolerance` takes it.
+impl std::fmt::Display for Tolerance {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let items = [
+            self.absolute.map(|bound| format!("abs={bound:e}")),
+            self.relative.map(|bound| format!("rel={bound:e}")),
+            self.ulps.map(|bound| format!("ulp={bound}")),
+            self.element.map(|element| format!("type={}", element.name())),
+        ];
+        f.write_str(&Vec::from_iter(items.into_iter().flatten()).join(","))
+    }
+}
+
 impl Tolerance {
+    /// As a baseline stores it.
+    pub(crate) fn to_words(self) -> [Option<u64>; 4] {
+        let [absolute, relative] = [self.absolute, self.relative].map(|it| it.map(f64::to_bits));
+        [absolute, relative, self.ulps, self.element.map(|it| it.size as u64)]
+    }
+
+    /// `None` if it has no bound.
+    pub(crate) fn from_words(
+        [absolute, relative, ulps, size]: [Option<u64>; 4],
+    ) -> Option<Tolerance> {
+        let [absolute, relative] =
+            [absolute, relative].map(|it| it.map(f64::from_bits).filter(|it| *it >= 0.0));
+        let element =
+            size.filter(|it| matches!(it, 2 | 4 | 8)).map(|it| Element::float(it as usize));
+        (absolute.or(relative).is_some() || ulps.is_some()).then_some(Tolerance {
+            absolute,
+            relative,
+            ulps,
+            element,
+        })
+    }
+
     /// Whether its absolute or relative bound lets `value` move by `distance`.
     pub(crate) fn covers(&self, value: f64, distance: f64) -> bool {
         self.absolute.is_some_and(|bound| distance <= bound)

@@ -13,7 +13,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::plot::{Bucket, buckets};
 use crate::Call;
+use crate::diff::Drift;
 
 /// Why the output of another command cannot be attached.
 #[derive(Debug, thiserror::Error)]
@@ -66,6 +68,25 @@ pub struct Differences {
     races: Vec<Map<String, Value>>,
     reference: Value,
     against: Value,
+    #[serde(default)]
+    reason: Option<String>,
+    #[serde(default)]
+    changes: Vec<Map<String, Value>>,
+    #[serde(default, serialize_with = "as_buckets")]
+    errors: Vec<Drift>,
+}
+
+fn as_buckets<S: serde::Serializer>(
+    errors: &[Drift],
+    serializer: S,
+) -> std::result::Result<S::Ok, S::Error> {
+    let bucket = |it: &Drift| Bucket {
+        launch: it.launch,
+        nan: it.not_finite,
+        error: it.relative,
+        ..Bucket::default()
+    };
+    buckets(errors, bucket).serialize(serializer)
 }
 
 fn read<T: DeserializeOwned>(path: &Path, command: &'static str) -> Result<T> {
@@ -131,9 +152,16 @@ impl Differences {
         read(path, "diff")
     }
 
+    /// The launches that it names.
+    pub fn launches(&self) -> impl Iterator<Item = u64> {
+        self.findings.iter().filter_map(|finding| finding.get("launch")?.as_u64())
+    }
+
+    /// The calls that it takes for launches. A read names the launch that wrote it, and no program.
     pub fn launch_calls(&self) -> impl Iterator<Item = u64> {
         let launches =
             self.findings.iter().filter(|it| it.get("launch").is_some_and(Value::is_u64));
-        launches.filter_map(|finding| finding.get("call")?.as_u64())
+        let own = launches.filter(|it| it.get("program") != Some(&Value::Null));
+        own.filter_map(|finding| finding.get("call")?.as_u64())
     }
 }

@@ -10,6 +10,7 @@ use gputape_tape::{Shown, text};
 use serde::Serialize;
 
 use super::Table;
+use crate::inspect::printable;
 use crate::paint::Paint;
 use crate::readers::Readers;
 use crate::trace::Queue;
@@ -18,15 +19,23 @@ use crate::{Call, Event, Walk, lines};
 /// How many submissions are disassembled, and how many lines of each are kept.
 const MAX_DISASSEMBLED: u64 = 500;
 const MAX_LINES: usize = 300;
+/// Once arguments come to about this many bytes, a launch with new ones is listed without them.
+const MAX_ARGUMENT_BYTES: usize = 1 << 20;
 
 /// A name, a type and a value.
 type Argument = [String; 3];
 
 #[derive(Default, Serialize)]
 pub struct Launches {
+    #[serde(serialize_with = "as_columns")]
     list: Vec<Launch>,
-    names: Table<String>,
-    arguments: Table<Vec<Argument>>,
+    /// Each name with the index of its source.
+    names: Table<(String, usize)>,
+    /// Each list has indices into `values`. The first stands for arguments that were left out.
+    arguments: Table<Option<Vec<usize>>>,
+    values: Table<Argument>,
+    #[serde(skip)]
+    argument_bytes: usize,
     /// Each with a title.
     sources: Table<[String; 2]>,
     /// The arguments that are set on each kernel object, by its serial.
@@ -52,15 +61,54 @@ struct Launch {
     kernel: Option<usize>,
 }
 
-/// As an array, because a page can have a million of them.
-impl Serialize for Launch {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.number, self.call, self.name, self.arguments, self.source, self.time)
-            .serialize(serializer)
-    }
+/// A page can have a million launches, so numbers and calls are given by their differences.
+fn as_columns<S: serde::Serializer>(list: &[Launch], serializer: S) -> Result<S::Ok, S::Error> {
+    let column = |of: fn(&Launch) -> u64| Vec::from_iter(list.iter().map(of));
+    let steps = |of: fn(&Launch) -> u64| {
+        let mut last = 0;
+        Vec::from_iter(
+            list.iter().map(|it| of(it).wrapping_sub(std::mem::replace(&mut last, of(it))) as i64),
+        )
+    };
+    let has_times = list.iter().any(|it| it.time.is_some());
+    let times = Vec::from_iter(list.iter().map(|it| it.time).filter(|_| has_times));
+    (
+        steps(|it| it.number),
+        steps(|it| it.call),
+        column(|it| it.name as u64),
+        column(|it| it.arguments as u64),
+        times,
+    )
+        .serialize(serializer)
 }
 
 impl Launches {
+    pub fn new() -> Launches {
+        let mut launches = Launches::default();
+        launches.arguments.index(None);
+        launches
+    }
+
+    fn list_of(&mut self, arguments: impl Iterator<Item = Argument>) -> usize {
+        let has_room = self.argument_bytes < MAX_ARGUMENT_BYTES;
+        let index = |argument: Argument| match self.values.indices.get(&argument) {
+            Some(&index) => Some(index),
+            None => has_room.then(|| {
+                self.argument_bytes += argument.iter().map(|it| it.len() + 4).sum::<usize>();
+                self.values.index(argument)
+            }),
+        };
+        let list = arguments.map(index).collect::<Option<Vec<_>>>();
+        match self.arguments.indices.get(&list) {
+            Some(&index) => index,
+            None if has_room => {
+                self.argument_bytes += 5 * list.iter().flatten().count();
+                self.arguments.index(list)
+            }
+            None => 0,
+        }
+    }
+
     pub fn see(&mut self, walk: &Walk, event: &Event, readers: &mut Readers) {
         match event {
             Event::Enter(call @ Call { opencl: Some(opencl), .. }) => {
@@ -90,17 +138,16 @@ impl Launches {
             });
         }
         if count == 0 || count > MAX_LINES {
-            text += &format!(
-                "`gputape dump --disasm --range {index}..{}` has all its commands.",
-                index + 1
-            );
+            text += "`gputape dump --disasm` has all its commands.";
         }
+        let (source, arguments) =
+            (self.sources.index(["Commands".into(), text]), self.list_of([].into_iter()));
         self.list.push(Launch {
             number: call.launches.start,
             call: index,
-            name: self.names.index(call.name().into()),
-            arguments: self.arguments.index(Vec::new()),
-            source: self.sources.index(["Commands".into(), text]),
+            name: self.names.index((call.name().into(), source)),
+            arguments,
+            source,
             time: None,
             kernel: None,
         });
@@ -128,21 +175,24 @@ impl Launches {
         for (number, object) in call.launches.clone().zip(opencl.launched()) {
             // A command buffer took its arguments when it was recorded, and they may have been set since.
             let set = self.set.get(&object.serial).filter(|_| opencl.launch.is_some());
-            let set = set.into_iter().flat_map(BTreeMap::values).cloned();
-            let arguments = self.arguments.index(set.chain(sizes(walk, call)).collect());
+            let set = Vec::from_iter(set.into_iter().flat_map(BTreeMap::values).cloned());
+            let arguments = self.list_of(set.into_iter().chain(sizes(walk, call)));
             let kernel = self.kernels.index(&object);
             let source = *self.source_of.entry(kernel).or_insert_with(|| {
                 self.sources.index(match kernel.map(|index| &self.kernels.list[index]) {
                     Some(kernels::Identity { program, recipe, .. }) => {
                         let options = text::escape(&recipe.options);
-                        [format!("Source of program#{program} {options}"), source(recipe)]
+                        [
+                            format!("Source of program#{program} {options}"),
+                            source(&recipe.original()),
+                        ]
                     }
                     None => ["Source".into(), "The tape does not have it.".into()],
                 })
             });
             // A kernel of a known program gets its name at the end, when all its namesakes are known.
             let name = match (kernel, object.kernel()) {
-                (None, Some(own)) => self.names.index(own.name().to_string()),
+                (None, Some(own)) => self.names.index((own.name().to_string(), source)),
                 _ => 0,
             };
             self.list.push(Launch {
@@ -164,9 +214,9 @@ impl Launches {
     /// Gives the launches their kernels' names and their device times.
     pub fn finish(&mut self, queues: &[Queue]) {
         let labels = kernels::labels(&self.kernels.list);
-        let names = Vec::from_iter(labels.into_iter().map(|label| self.names.index(label)));
         for launch in &mut self.list {
-            launch.name = launch.kernel.map_or(launch.name, |kernel| names[kernel]);
+            let name = |kernel: usize| self.names.index((labels[kernel].clone(), launch.source));
+            launch.name = launch.kernel.map_or(launch.name, name);
         }
         for command in queues.iter().flat_map(|queue| &queue.commands) {
             let at = self.list.partition_point(|launch| launch.call < command.call);
@@ -190,13 +240,7 @@ fn sizes(walk: &Walk, call: &Call) -> impl Iterator<Item = Argument> {
 
 fn source(recipe: &Recipe) -> String {
     match &*recipe.code {
-        Code::Source(source) => {
-            let lines = source.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_end);
-            let escaped = |line: &[u8]| {
-                line.split(|&byte| byte == b'\t').map(text::escape).collect::<Vec<_>>().join("\t")
-            };
-            lines.map(escaped).collect::<Vec<_>>().join("\n")
-        }
+        Code::Source(source) => printable(source),
         Code::Linked(parts) => {
             parts.iter().map(|part| source(&part.original())).collect::<Vec<_>>().join("\n")
         }

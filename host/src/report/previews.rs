@@ -2,33 +2,32 @@
 
 use std::collections::{HashMap, HashSet};
 
-use gputape_backend_opencl::api::ask;
-use gputape_backend_opencl::api::schema::ImageFormat;
-use gputape_backend_opencl::model::Element;
 use gputape_backend_opencl::script::ports::{Port, Ports};
-use gputape_backend_opencl::script::{Action, Blob, Kind, Script, Shape};
+use gputape_backend_opencl::script::{Action, Script, Shape};
+use gputape_engine::work::{Image, Launch, Operand};
+use gputape_engine::{Element, Work};
 use gputape_ioctl::host::{self, Scene};
 use gputape_ioctl::{By, ObjectId};
-use gputape_tape::{Shown, text};
+use gputape_tape::text;
 use serde::Serialize;
-use serde_json::Value;
 
+use super::card::Card;
 use crate::Event;
+use crate::inspect::Array;
 
 /// Of inputs, and of outputs.
 const MAX_PREVIEWS: usize = 24;
-const MAX_ELEMENTS: usize = 256;
+/// How much is read of an upload or a result, and of a kernel driver's object, which may change often.
+const MAX_BYTES: u64 = 32 << 20;
+const MAX_OBJECT_BYTES: u64 = 1024;
 /// The longer side of a picture, in pixels.
-const MAX_SIDE: u64 = 160;
+const MAX_SIDE: usize = 128;
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub struct Preview {
     title: String,
     about: String,
-    /// The first elements.
-    values: Vec<Value>,
-    /// A picture's width, and its RGBA bytes in hex.
-    picture: Option<(u64, String)>,
+    card: Card,
 }
 
 #[derive(Default)]
@@ -44,23 +43,23 @@ impl Previews {
         let Event::Note(note) = event else { return };
         let Some((id, by)) = host::memory(&note.record) else { return };
         let (Some(object), key) = (scene.objects.get(&id), (id, by == By::Gpu)) else { return };
-        if !self.objects.contains_key(&key) && self.list.len() < 2 * MAX_PREVIEWS {
-            self.objects.insert(key, self.list.len());
-            self.list.push(Preview::default());
+        let index = self.objects.get(&key).copied().unwrap_or(self.list.len());
+        if index == 2 * MAX_PREVIEWS {
+            return;
         }
-        let Some(&index) = self.objects.get(&key) else { return };
-        let pieces = object.image.pieces(0..object.size.min(4 * MAX_ELEMENTS as u64));
-        let bytes: Vec<u8> = pieces.flat_map(|(_, bytes)| bytes).copied().collect();
-        self.list[index] = Preview {
+        let pieces = object.image.pieces(0..object.size.min(MAX_OBJECT_BYTES));
+        let bytes = Vec::from_iter(pieces.flat_map(|(_, bytes)| bytes).copied());
+        let writer = if key.1 { "GPU" } else { "CPU" };
+        let preview = Preview {
             title: object.to_string(),
             about: format!(
-                "{}, after the {}'s last write",
-                text::size(object.size),
-                if key.1 { "GPU" } else { "CPU" }
+                "the start of {}, after the {writer}'s last write",
+                text::size(object.size)
             ),
-            values: values(&bytes, None),
-            picture: None,
+            card: Card::of(&Array::flat(bytes, Element::WORD), 0),
         };
+        self.objects.insert(key, index);
+        self.list.splice(index..self.list.len().min(index + 1), [preview]);
     }
 
     /// With a script, it shows the OpenCL inputs and outputs in place of the objects.
@@ -83,71 +82,39 @@ fn of_port(script: &Script, port: &Port) -> Option<Preview> {
         Action::Read(read) => (read.expected.as_ref()?, "read back"),
         _ => return None,
     };
-    let part = |start: u64, len: u64| {
-        let end = start.saturating_add(len).min(blob.size());
-        Blob::part(blob, start.min(end)..end).read(script.tape.contents()).ok()
+    let size = Some(blob.size().min(MAX_BYTES)).filter(|_| blob.has_bytes())?;
+    let bytes = blob.part(0..size).read(script.tape.contents()).ok()?;
+    // A buffer has the type and the shape that the nearest launch gives it.
+    let takes = |index: usize| {
+        let uses = &script.steps[index].launch()?.uses;
+        let at = uses.iter().position(|it| script[it.memory].root == memory.root)?;
+        Some((script.step(index).operands.swap_remove(at), Work::launch(script, index)?))
+    };
+    let nearest = match step.action {
+        Action::Read(_) => (0..port.step).rev().find_map(takes),
+        _ => (port.step..script.steps.len()).find_map(takes),
+    };
+    let own = script.step(port.step).operands.swap_remove(0);
+    let none = Launch { offset: None, global: Vec::new(), local: None, arguments: Vec::new() };
+    let (operand, launch) =
+        nearest.filter(|it| own.image.is_none() && it.0.image.is_none()).unwrap_or((own, none));
+    let image = match port.place.shape {
+        Shape::Image { region, .. } if size == port.place.size() => {
+            operand.image.map(|it| Image { extent: region, ..it })
+        }
+        _ => None,
     };
     let kernel = port
         .kernel
         .as_ref()
         .map_or(String::new(), |(kernel, name)| format!(": {name} of {kernel}"));
-    let mut preview = Preview { title: format!("{}{kernel}", memory.name), ..Preview::default() };
-    let what = match (memory.kind, port.place.shape) {
-        _ if !blob.has_bytes() => return None,
-        (
-            Kind::Image(_, format, _),
-            Shape::Image { region: [width @ (1..), height @ (1..), _], pixel: pixel @ 1.., .. },
-        ) => {
-            let (stride, mut hex) = (width.max(height).div_ceil(MAX_SIDE) as usize, String::new());
-            for y in (0..height).step_by(stride) {
-                let row =
-                    part(y.checked_mul(width)?.checked_mul(pixel)?, width.checked_mul(pixel)?)?;
-                let colours =
-                    row.chunks_exact(pixel as usize).step_by(stride).map(|it| colour(it, format));
-                hex.extend(colours.map(|rgba| format!("{:08x}", u32::from_be_bytes(rgba))));
-            }
-            preview.picture = Some((width.div_ceil(stride as u64), hex));
-            format!("{width} x {height} pixels")
-        }
-        _ => {
-            let size = port.element.map_or(4, |element| element.size);
-            preview.values = values(&part(0, (size * MAX_ELEMENTS) as u64)?, port.element);
-            format!("{} of {}", text::size(blob.size()), port.element.map_or("word", Element::name))
-        }
-    };
-    Some(Preview { about: format!("{what}, {verb} by call {}", step.call), ..preview })
-}
-
-fn values(bytes: &[u8], element: Option<Element>) -> Vec<Value> {
-    let show = |bytes| {
-        element.map_or(Shown::symbol(format!("{:#010x}", ask::number(bytes))), |it| {
-            it.show(ask::number(bytes))
-        })
-    };
-    bytes.chunks(element.map_or(4, |it| it.size)).map(|bytes| show(bytes).to_json()).collect()
-}
-
-/// One channel shows as grey. Alpha is left out, because a kernel may keep anything there.
-fn colour(pixel: &[u8], ImageFormat { order, data_type }: ImageFormat) -> [u8; 4] {
-    const BGRA: u32 = 0x10b6;
-    const ARGB: u32 = 0x10b7;
-    let (size, is_float) = match data_type {
-        0x10d1 | 0x10d3 | 0x10d8 | 0x10db => (2, false), // 16-bit integers
-        0x10d9 | 0x10dc => (4, false),                   // 32-bit integers
-        0x10dd => (2, true),                             // CL_HALF_FLOAT
-        0x10de => (4, true),                             // CL_FLOAT
-        _ => (1, false),
-    };
-    let level = |channel: &[u8]| match Element::float(size).show(ask::number(channel)) {
-        Shown::Float(value) if is_float => (value * 255.0) as u8,
-        _ if size == 4 => ask::number(channel).min(255) as u8,
-        _ => channel[channel.len() - 1],
-    };
-    match (&pixel.chunks(size).map(level).collect::<Vec<_>>()[..], order) {
-        (&[blue, green, red, _], BGRA)
-        | (&[_, red, green, blue], ARGB)
-        | (&[red, green, blue, ..], _) => [red, green, blue, 255],
-        (&[red, green], _) => [red, green, 0, 255],
-        (others, _) => [others[0], others[0], others[0], 255],
-    }
+    let part = if size < blob.size() { "the start of " } else { "" };
+    Some(Preview {
+        title: format!("{}{kernel}", memory.name),
+        about: format!("{part}{}, {verb} by call {}", text::size(blob.size()), step.call),
+        card: Card::of(
+            &Array::of(bytes, &Operand { start: 0, image, ..operand }, &launch),
+            MAX_SIDE,
+        ),
+    })
 }

@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
-use std::process::Command;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -11,7 +10,8 @@ use gputape_tape::Tape;
 
 use super::Job;
 use super::service::{Request, serve};
-use crate::worker::{Position, Worker, map_elsewhere};
+use crate::remote::{self, Machine, Manner};
+use crate::worker::{Position, Worker};
 
 /// Hears how work is going. `()` ignores it all.
 pub trait Audience {
@@ -44,6 +44,8 @@ impl Audience for Quiet<'_> {
 pub struct Court<'a> {
     /// A `gputape` to run with the argument `worker`. Without one, every worker is a fork.
     pub program: Option<PathBuf>,
+    /// If that is an interpreter, the arguments that make it run a worker.
+    pub script: Vec<OsString>,
     /// Variables for the workers alone.
     pub environment: Vec<(OsString, OsString)>,
     pub audience: &'a mut dyn Audience,
@@ -59,30 +61,48 @@ pub(crate) enum Start {
     Elsewhere,
 }
 
-impl Court<'_> {
+impl<'a> Court<'a> {
+    pub fn new(program: Option<PathBuf>, audience: &'a mut dyn Audience) -> Court<'a> {
+        Court { program, script: Vec::new(), environment: Vec::new(), audience }
+    }
+
     /// The same with another audience.
-    pub(crate) fn before<'a>(&self, audience: &'a mut dyn Audience) -> Court<'a> {
-        Court { program: self.program.clone(), environment: self.environment.clone(), audience }
+    pub(crate) fn before<'b>(&self, audience: &'b mut dyn Audience) -> Court<'b> {
+        let (program, script) = (self.program.clone(), self.script.clone());
+        Court { program, script, environment: self.environment.clone(), audience }
     }
 
     /// Starts a worker, and asks it to open a job.
     pub(crate) fn start(&self, tape: &Rc<Tape>, job: &Job, start: Start) -> io::Result<Worker> {
+        self.start_with(&[], tape, job, start)
+    }
+
+    /// The same, with `arguments` for a worker that is not a fork.
+    pub(crate) fn start_with(
+        &self,
+        arguments: &[&str],
+        tape: &Rc<Tape>,
+        job: &Job,
+        start: Start,
+    ) -> io::Result<Worker> {
         let mut job = Box::new(job.clone());
-        let mut worker = match self
-            .program
-            .as_ref()
-            .filter(|_| start != Start::Fork || !self.environment.is_empty())
-        {
-            None => Worker::fork(|channel| serve(Some(tape.clone()), channel))?,
-            Some(program) => {
-                let mut command = Command::new(program);
-                command.arg("worker").envs(self.environment.iter().cloned());
-                if start == Start::Elsewhere {
-                    map_elsewhere(&mut command);
-                }
+        let manner = Manner {
+            arguments: arguments.iter().map(ToString::to_string).collect(),
+            environment: self.environment.clone(),
+            is_elsewhere: start == Start::Elsewhere,
+        };
+        let program =
+            self.program.as_ref().filter(|_| start != Start::Fork || !self.environment.is_empty());
+        let mut worker = match (Machine::named_by(job.device.as_deref()), program) {
+            (Some((machine, device)), _) => {
+                job.device = device;
+                remote::start(&machine, tape, &mut job, manner)?
+            }
+            (None, None) => Worker::fork(|channel| serve(Some(tape.clone()), channel))?,
+            (None, Some(program)) => {
                 // A name such as /dev/stdin means something else to the worker.
                 job.file = std::fs::canonicalize(&job.file)?.into();
-                Worker::spawn(command)?
+                Worker::spawn(manner.command(program, &self.script))?
             }
         };
         worker.send(&Request::Open(job));

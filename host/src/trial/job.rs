@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Level;
 use crate::judge::Tolerance;
+use crate::remote::Machine;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
@@ -116,6 +117,11 @@ impl Job {
             independent,
             trim,
         }
+    }
+
+    /// The other machine that it runs on, if its device names one.
+    pub fn machine(&self) -> Option<Machine> {
+        Machine::named_by(self.device.as_deref()).map(|(machine, _)| machine)
     }
 
     pub fn has_ports(&self) -> bool {

@@ -22,7 +22,7 @@ pub(crate) use self::court::{Quiet, Start, take_lines};
 pub use self::hearing::Hearing;
 pub(crate) use self::hearing::lost_records;
 pub use self::job::{BadFree, Checking, Cut, Form, Free, Job};
-pub use self::measured::Measured;
+pub use self::measured::{Measured, serve_measured};
 use self::service::{Done, Reply, Request, WAIT_LIMIT};
 pub use self::service::{script_for, serve};
 use crate::Level;
@@ -77,9 +77,14 @@ impl From<io::Error> for Error {
 
 /// Runs a job, and judges it.
 pub fn replay(tape: &Rc<Tape>, job: &Job, court: &mut Court) -> Result<Findings, Error> {
+    let (given, job) = (job.tolerance, &job.with_kept_tolerance(tape));
     let hearing = Trial::new(tape, job, court).hear()?;
     let is_own = hearing.devices.are_recorded;
-    edits::hold_to_original(tape, job, court, hearing.findings(tape, job), is_own)
+    let mut findings =
+        edits::hold_to_original(tape, job, court, hearing.findings(tape, job), is_own)?;
+    let kept = job.tolerance.filter(|_| given.is_none() && findings.within_tolerance != 0);
+    findings.remarks.extend(kept.map(|it| format!("its baseline keeps the tolerance {it}")));
+    Ok(findings)
 }
 
 pub struct Trial<'a, 'b> {
@@ -194,6 +199,9 @@ impl<'a, 'b> Trial<'a, 'b> {
             .map_err(|error| Failure::Error(error.into()))?;
         if let Reply::Opened(devices, _) = self.reply(&mut worker, hearing, None)? {
             hearing.devices = devices;
+            if let Some(machine) = self.job.machine() {
+                hearing.devices.titles.iter_mut().for_each(|it| *it += &format!(" on {machine}"));
+            }
         }
         Ok(worker)
     }
@@ -249,6 +257,9 @@ impl<'a, 'b> Trial<'a, 'b> {
                     }
                     Err(failure) => return Err(failure),
                 };
+                if done.trimmed.is_some() {
+                    crate::remote::fetch_cut(self.job).map_err(|it| Failure::Error(it.into()))?;
+                }
                 if runs_done != 0 {
                     all.tally.remarks.insert("each run had a new process and waited after each submission, because the tape reuses addresses or leaves work running".into());
                 }
@@ -313,7 +324,11 @@ impl<'a, 'b> Trial<'a, 'b> {
             if audience.is_interrupted() {
                 return Err(Failure::Error(Error::Interrupted));
             }
-            match heard.map_err(|trouble| Failure::Trouble(trouble, worker.position.clone()))? {
+            let failure = |trouble| match trouble {
+                Trouble::Lost(error) => Failure::Error(error.into()),
+                trouble => Failure::Trouble(trouble, worker.position.clone()),
+            };
+            match heard.map_err(failure)? {
                 Some(Reply::Evidence(Evidence::Sighting(sighting))) => hearing.judge.see(*sighting),
                 Some(Reply::Evidence(Evidence::Block(block))) => self
                     .keep
@@ -345,9 +360,6 @@ impl<'a, 'b> Trial<'a, 'b> {
         position: Position,
         first: &Hearing,
     ) -> Result<Stopped, Error> {
-        if let Trouble::Lost(error) = trouble {
-            return Err(error.into());
-        }
         let job = Job {
             checking: Checking::Off,
             runs: None,

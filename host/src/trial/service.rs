@@ -6,17 +6,21 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use gputape_backend_opencl::replay as opencl;
-use gputape_backend_opencl::script::play::{Player, set_conditions};
+use gputape_backend_opencl::script::play::Player;
 use gputape_backend_opencl::script::runner::{Runner, Setup};
 use gputape_backend_opencl::script::trim::{Trimmed, trim};
-use gputape_backend_opencl::script::{self, Script, lockstep, lower};
-use gputape_engine::{Conditions, Devices, Engine, Observer, Pass, Stop, Tally};
+use gputape_backend_opencl::script::{self, Script, Stepping, lower};
+use gputape_engine::{Devices, Engine, Observer, Pass, Setting, Stepper, Stop, Tally};
+use gputape_ioctl::host::recorded::{self, Recorded};
 use gputape_ioctl::host::replay as ioctl;
 use gputape_tape::Tape;
 use serde::{Deserialize, Serialize};
 
 use super::checker::{Brief, Checker, Counts, Evidence};
 use super::{Form, Job};
+use crate::check::probe::{self, Probe};
+use crate::inspect::side::{Answer, Question, Side};
+use crate::reduce::serve::{Attempt, attempt};
 use crate::worker::Channel;
 use crate::{BACKENDS, Level};
 
@@ -27,10 +31,15 @@ pub(super) const WAIT_LIMIT: Duration = Duration::from_secs(10);
 pub enum Request {
     /// Always the first.
     Open(Box<Job>),
-    /// Either of these is the second.
+    /// One of these three is the second.
     Pass(Pass, Brief),
-    Lockstep(Conditions),
-    Step(lockstep::Request),
+    Lockstep(Setting),
+    Check(probe::Orders),
+    /// Any number of these follow the last two.
+    Step(Question),
+    Probe(probe::Question),
+    /// Or else there are only these.
+    Attempt(Box<Attempt>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,7 +49,9 @@ pub enum Reply {
     /// Any number of these come before a pass is done.
     Evidence(Evidence),
     Done(Box<Done>),
-    Step(lockstep::Reply),
+    Step(Answer),
+    Probe(probe::Answer),
+    Attempt(script::variant::Outputs),
     Stopped(Stop),
 }
 
@@ -58,6 +69,21 @@ enum Opened {
     Calls(opencl::Replay),
     Script(Box<Player>, Vec<u8>),
     Ioctls(ioctl::Replay),
+}
+
+impl Opened {
+    fn stepper(&mut self, tape: &Rc<Tape>, setting: Setting) -> Result<Box<dyn Stepper>, Stop> {
+        match self {
+            Opened::Script(player, _) => {
+                Ok(Box::new(Stepping::new(player.take_runner(), setting)?))
+            }
+            Opened::Ioctls(_) => Ok(Box::new(recorded::Stepper::new(
+                Recorded::of(tape, BACKENDS)?.into(),
+                tape.clone(),
+            ))),
+            Opened::Calls(_) => Err(refused("only a script can be stepped through")),
+        }
+    }
 }
 
 fn refused(cause: impl ToString) -> Stop {
@@ -110,18 +136,25 @@ fn serve_job(tape: &Rc<Tape>, job: &Job, channel: &mut Channel) -> Result<(), St
             channel
                 .send(&Reply::Done(Done { tally, counts, trimmed, problems, is_damaged }.into()));
         }
-        (Some(Request::Lockstep(conditions)), Opened::Script(player, _)) => {
-            let mut runner = player.take_runner();
-            set_conditions(&mut runner, conditions);
-            let side = Box::leak(lockstep::Side::new(runner).into());
-            while let Some(Request::Step(request)) = channel.receive() {
-                channel.send(&match side.serve(request) {
-                    Ok(reply) => Reply::Step(reply),
-                    Err(error @ script::Error::Status { .. }) => {
-                        Reply::Stopped(Stop::Failed(error.to_string()))
-                    }
-                    Err(error) => Reply::Stopped(refused(error)),
-                });
+        (Some(Request::Lockstep(setting)), opened) => {
+            let side = Box::leak(Side::new(opened.stepper(tape, setting)?, channel.beacon).into());
+            while let Some(Request::Step(question)) = channel.receive() {
+                channel.send(&side.answer(question).map_or_else(Reply::Stopped, Reply::Step));
+            }
+        }
+        (Some(Request::Check(orders)), opened) => {
+            let stepper = opened.stepper(tape, orders.setting())?;
+            let probe = Box::leak(Probe::new(stepper, orders, channel.beacon)?.into());
+            while let Some(Request::Probe(question)) = channel.receive() {
+                channel.send(&probe.answer(question).map_or_else(Reply::Stopped, Reply::Probe));
+            }
+        }
+        (mut request @ Some(Request::Attempt(_)), Opened::Script(player, _)) => {
+            let (runner, base) = (player.take_runner(), lower::lower(tape).map_err(refused)?);
+            while let Some(Request::Attempt(next)) = request {
+                let outputs = attempt(&runner, &base, &job.edits, &next);
+                channel.send(&outputs.map_or_else(Reply::Stopped, Reply::Attempt));
+                request = channel.receive();
             }
         }
         _ => {}

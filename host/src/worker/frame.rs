@@ -5,6 +5,7 @@
 use std::io::{self, Read, Write};
 
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 /// A request or a reply.
 pub const MESSAGE: u8 = 0;
@@ -26,6 +27,11 @@ pub fn write(to: &mut impl Write, kind: u8, payload: &[u8]) -> io::Result<()> {
 
 pub fn send(to: &mut impl Write, kind: u8, value: &impl Serialize) -> io::Result<()> {
     write(to, kind, &postcard::to_stdvec(value).map_err(io::Error::other)?)
+}
+
+/// Reads a frame that must be a message.
+pub fn receive<T: DeserializeOwned>(from: &mut impl Read) -> io::Result<T> {
+    postcard::from_bytes(&read(from)?.1).map_err(io::Error::other)
 }
 
 pub fn read(from: &mut impl Read) -> io::Result<(u8, Vec<u8>)> {

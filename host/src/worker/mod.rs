@@ -2,11 +2,11 @@
 //!
 //! All that passes between the two is one [byte stream](frame) each way.
 
-mod frame;
+pub(crate) mod frame;
+mod link;
 mod monitor;
 mod position;
 
-use std::fs::File;
 use std::io::{self, BufReader};
 use std::os::fd::OwnedFd;
 use std::process::Command;
@@ -17,8 +17,10 @@ use rustix::process::{Pid, WaitOptions, waitpid};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::link::Link;
 pub use self::monitor::{Channel, map_elsewhere, serve_stdio};
 pub use self::position::{Beacon, Position};
+use crate::remote::Connection;
 
 /// Why a worker gave no reply. Each message follows a noun such as "the replay".
 #[derive(Debug, thiserror::Error)]
@@ -35,15 +37,36 @@ pub enum Trouble {
 
 /// Dropping it ends the work.
 pub struct Worker {
-    /// `None` only while it is dropped.
-    stream: Option<(File, BufReader<File>)>,
-    pid: Pid,
+    stream: Stream,
     pub position: Position,
     /// When it was last asked for something, or last took a step.
     since: Instant,
     /// What it has written to standard output and to standard error, until the caller takes that.
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
+}
+
+enum Stream {
+    Local((Link, BufReader<Link>), #[expect(dead_code, reason = "it is only dropped")] Child),
+    Remote(Connection),
+}
+
+/// Dropped after its stream. The monitor sees that close, and ends the work.
+struct Child(Pid);
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        let _ = waitpid(Some(self.0), WaitOptions::empty());
+    }
+}
+
+impl Stream {
+    fn links(&mut self) -> &mut (Link, BufReader<Link>) {
+        match self {
+            Stream::Local(links, _) => links,
+            Stream::Remote(connection) => connection.links(),
+        }
+    }
 }
 
 impl Worker {
@@ -65,32 +88,33 @@ impl Worker {
         Ok(Worker::new(pid, (requests.into(), replies.into())))
     }
 
+    /// A worker on another machine.
+    pub(crate) fn over(connection: Connection) -> Worker {
+        Worker::with(Stream::Remote(connection))
+    }
+
     fn new(pid: Pid, (requests, replies): (OwnedFd, OwnedFd)) -> Worker {
-        let (stream, since) =
-            (Some((requests.into(), BufReader::new(replies.into()))), Instant::now());
-        Worker {
-            stream,
-            pid,
-            position: Position::default(),
-            since,
-            stdout: Vec::new(),
-            stderr: Vec::new(),
-        }
+        let links = (Link::new(requests), BufReader::new(Link::new(replies)));
+        Worker::with(Stream::Local(links, Child(pid)))
+    }
+
+    fn with(stream: Stream) -> Worker {
+        let (position, stdout, stderr) = Default::default();
+        Worker { stream, position, since: Instant::now(), stdout, stderr }
     }
 
     /// If the worker has died, the wait for its reply says how.
     pub fn send(&mut self, request: &impl Serialize) {
-        let _ = self
-            .stream
-            .as_mut()
-            .map(|(requests, _)| frame::send(requests, frame::MESSAGE, request));
+        let _ = frame::send(&mut self.stream.links().0, frame::MESSAGE, request);
         self.since = Instant::now();
     }
 
     /// Waits for a reply, but returns `None` after any other news, which comes many times a second.
     pub fn poll<R: DeserializeOwned>(&mut self) -> Result<Option<R>, Trouble> {
-        let (_, replies) = self.stream.as_mut().expect("it has not been dropped");
-        let (kind, payload) = frame::read(replies)?;
+        let (kind, payload) = match (frame::read(&mut self.stream.links().1), &mut self.stream) {
+            (Err(_), Stream::Remote(connection)) => Err(connection.lost(Some(&self.position))),
+            (frame, _) => frame,
+        }?;
         match (kind, &payload[..]) {
             (frame::MESSAGE, reply) => {
                 return Ok(Some(postcard::from_bytes(reply).map_err(io::Error::other)?));
@@ -113,13 +137,5 @@ impl Worker {
     /// How long it has been at its present step.
     pub fn waited(&self) -> Duration {
         self.since.elapsed()
-    }
-}
-
-impl Drop for Worker {
-    fn drop(&mut self) {
-        // The monitor sees the stream close, and ends the work.
-        self.stream = None;
-        let _ = waitpid(Some(self.pid), WaitOptions::empty());
     }
 }

@@ -37,7 +37,7 @@ pub struct Channel {
 impl Channel {
     /// `None` once the starter has no more to ask.
     pub fn receive<T: DeserializeOwned>(&mut self) -> Option<T> {
-        postcard::from_bytes(&frame::read(&mut self.requests).ok()?.1).ok()
+        frame::receive(&mut self.requests).ok()
     }
 
     /// All that the driver has printed so far arrives before it.
@@ -138,7 +138,7 @@ struct Monitor {
 impl Monitor {
     /// Returns once the inner process has ended. Fails if the starter goes first.
     fn relay(&mut self) -> io::Result<()> {
-        let mut last_beat = Instant::now();
+        let (mut last_beat, mut steps) = (Instant::now(), 0);
         loop {
             let nap = if self.from_work.is_some() { HEARTBEAT } else { Duration::from_millis(1) };
             let pipes = self.from_work.iter().chain(self.outputs.iter().map(|(_, pipe)| pipe));
@@ -151,7 +151,14 @@ impl Monitor {
             let has_reply = self.from_work.is_some() && !watched[1].revents().is_empty();
             self.relay_output()?;
             match self.from_work.as_mut().filter(|_| has_reply).map(frame::read) {
-                Some(Ok((kind, reply))) => frame::write(&mut self.output, kind, &reply)?,
+                Some(Ok((kind, reply))) => {
+                    // If the next request takes the machine down, the starter knows where that was.
+                    let position = self.shared.position();
+                    if std::mem::replace(&mut steps, position.steps) != steps {
+                        frame::send(&mut self.output, frame::POSITION, &position)?;
+                    }
+                    frame::write(&mut self.output, kind, &reply)?
+                }
                 Some(Err(_)) => self.from_work = None,
                 None => {}
             }

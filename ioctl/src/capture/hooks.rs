@@ -14,7 +14,7 @@ use gputape_runtime::sys::Errno;
 use gputape_runtime::{Running, Thread, level};
 
 use super::files::{self, State};
-use super::{Device, Driver, Ioctl, addresses, lock, memory};
+use super::{Device, Driver, Ioctl, Turn, addresses, lock, memory};
 use crate::{Request, kinds};
 
 /// A function of the C library. On every supported machine, any of them can be called this way.
@@ -252,6 +252,7 @@ pub unsafe fn close(call: Call) -> usize {
             State::Followed => call.intercept(|thread, errno| {
                 (!lock::is_borrowing_memory()).then_some(())?;
                 files::confirm(thread, call.fd())?;
+                Turn::settle(thread);
                 // Once it is closed, another thread can be given the same number.
                 let file = files::take(call.fd())?;
                 let outcome =
@@ -348,6 +349,7 @@ pub unsafe fn munmap(call: Call) -> usize {
             return call.pass();
         }
         call.intercept(|thread, errno| {
+            memory::mapping_at(address).inspect(|_| Turn::settle(thread));
             let file = memory::unmapping(thread, &call.pages())?;
             Some(call.record(thread, errno, &kinds::MUNMAP, &[file.0, address as u64, len as u64]))
         })

@@ -24,7 +24,7 @@ pub use self::files::File;
 pub use self::ioctl::{Device, Ioctl};
 pub use self::lock::Guarded;
 pub use self::tracking::tracks_writes;
-pub use self::turn::{Scope, Turn, Work};
+pub use self::turn::{Gate, Scope, Turn, Work};
 use crate::ObjectId;
 
 /// The object that a mapping shows, and from which offset.

@@ -11,6 +11,7 @@ use gputape_core::record::Data;
 use gputape_runtime::{Thread, clock};
 use zerocopy::IntoBytes;
 
+use super::hooks::Real;
 use super::lock::Latch;
 use super::memory::{TRACKER, Tracker};
 use super::{Device, Ioctl, files, keeps_contents};
@@ -27,6 +28,7 @@ const TURN_LIMIT: u64 = 5000 * MILLISECOND;
 
 static TURN: Latch = Latch::new();
 static HAS_FLIGHTS: AtomicBool = AtomicBool::new(false);
+static WATCHES_EXIT: AtomicBool = AtomicBool::new(false);
 
 static IS_IN_WINDOW: AtomicBool = AtomicBool::new(false);
 
@@ -53,6 +55,24 @@ pub struct Work {
     pub token: [u64; 2],
     /// Whether it is known to wait for something that has not happened, so that waiting is useless.
     pub blocked: bool,
+    /// Set if all that it waits for is a store by the program.
+    pub gate: Option<Gate>,
+}
+
+/// A word of the program's memory, and what it held when work began to wait for it to change.
+#[derive(Clone, Copy)]
+pub struct Gate {
+    pub address: usize,
+    pub closed: u32,
+}
+
+impl Gate {
+    /// The caller holds the tracker, which holds up any call that would unmap the word.
+    fn is_open(self) -> bool {
+        gputape_runtime::is_readable(self.address)
+            // SAFETY: it is aligned, as it was when `closed` was read, and readable.
+            && unsafe { (self.address as *const u32).read_volatile() } != self.closed
+    }
 }
 
 /// A submission that may be running.
@@ -61,6 +81,7 @@ pub(super) struct Flight {
     /// Tells the flights apart.
     number: u64,
     file: FileId,
+    real: Real,
     /// `None` until the driver has accepted it.
     work: Option<Work>,
     /// In order. `None` stands for all.
@@ -103,11 +124,12 @@ impl Turn {
         let flight = Flight {
             number: NUMBERS.fetch_add(1, Relaxed),
             file: call.file.id,
+            real: call.device.real,
             work: None,
             objects,
         };
         let number = flight.number;
-        scan_inputs(call, Some(flight));
+        scan_inputs(call.thread, &released(call.thread), Some(flight));
         Turn { flight: Some(number), has_latch, is_active: true }
     }
 
@@ -118,9 +140,23 @@ impl Turn {
             return Turn::IDLE;
         }
         let has_latch = take_turn();
-        scan_inputs(call, None);
+        scan_inputs(call.thread, &released(call.thread), None);
         has_latch.then(|| TURN.release());
         Turn { is_active: true, ..Turn::IDLE }
+    }
+
+    /// Stores the results of work that has ended with no call to tell of it, as when the program polls
+    /// memory. Call it before memory, a device or the process goes away.
+    pub fn settle(thread: &Thread) {
+        if !HAS_FLIGHTS.load(Relaxed) {
+            return;
+        }
+        let has_latch = take_turn();
+        let finished = released(thread);
+        if !finished.is_empty() {
+            scan_inputs(thread, &finished, None);
+        }
+        has_latch.then(|| TURN.release());
     }
 
     /// Waits for the GPU, and stores what it has written. `work` is what the call submitted.
@@ -147,7 +183,7 @@ impl Turn {
             });
             tracker.flights.len() == 1
         });
-        let finished = finished(call, |flight, work| match self.flight {
+        let finished = finished(call.thread, |flight, work| match self.flight {
             _ if Some(flight.number) == self.flight && work.blocked => 0,
             Some(own) if own == flight.number && is_alone => PATIENCE.load(Relaxed),
             _ => GLANCE,
@@ -159,8 +195,18 @@ impl Turn {
             tracker.scan_results(call, &finished);
             tracker.land(&finished);
         });
+        if HAS_FLIGHTS.load(Relaxed) && !WATCHES_EXIT.swap(true, Relaxed) {
+            gputape_runtime::sys::at_exit(exiting);
+        }
         has_latch.then(|| TURN.release());
     }
+}
+
+extern "C" fn exiting() {
+    super::hooks::recording(|thread| {
+        Turn::settle(thread);
+        Some(())
+    });
 }
 
 fn take_turn() -> bool {
@@ -180,38 +226,46 @@ fn sorted(objects: impl Iterator<Item = ObjectId>) -> Vec<ObjectId> {
 
 /// The flights that end within the time that `patience` gives each, newest first, each with its note.
 /// Once one has used up its time, the older ones get none.
-fn finished(call: &Ioctl, patience: impl Fn(&Flight, &Work) -> u64) -> Vec<Flight> {
+fn finished(thread: &Thread, patience: impl Fn(&Flight, &Work) -> u64) -> Vec<Flight> {
     let mut flights = TRACKER.with(|tracker| tracker.flights.clone());
     flights.reverse();
     let mut has_waited = false;
     flights.retain(|flight| {
         let Some(work) = &flight.work else { return false };
         let limit = if has_waited { 0 } else { patience(flight, work) };
-        let fd = if flight.file == call.file.id {
-            Some(call.device.fd)
-        } else {
-            files::descriptor(flight.file)
-        };
-        let is_done = fd
-            .and_then(|fd| Some((fd, files::find(fd)?)))
-            .is_none_or(|(fd, file)| (file.driver.wait)(Device { fd, ..call.device }, work, limit));
+        let is_done =
+            files::descriptor(flight.file).and_then(|fd| Some((fd, files::find(fd)?))).is_none_or(
+                |(fd, file)| (file.driver.wait)(Device { fd, real: flight.real }, work, limit),
+            );
         has_waited |= !is_done;
         if is_done {
-            call.thread.note(kinds::DONE.id, &[flight.file.0.into(), work.call.into()]);
+            thread.note(kinds::DONE.id, &[flight.file.0.into(), work.call.into()]);
         }
         is_done
     });
     flights
 }
 
+/// The flights that have ended. One that the program has let go is waited for, so that no scan meets half of its results.
+fn released(thread: &Thread) -> Vec<Flight> {
+    let released = TRACKER.with(|tracker| {
+        let mut newest_first = tracker.flights.iter_mut().rev();
+        newest_first
+            .find_map(|it| it.work.as_mut()?.gate.take_if(|gate| gate.is_open()).map(|_| it.number))
+    });
+    let patience = |flight: &Flight, _: &Work| {
+        if Some(flight.number) == released { PATIENCE.load(Relaxed) } else { 0 }
+    };
+    finished(thread, patience)
+}
+
 /// Stores what has changed while the program ran, and then counts `next` as running.
-fn scan_inputs(call: &Ioctl, next: Option<Flight>) {
-    let finished = finished(call, |_, _| 0);
+fn scan_inputs(thread: &Thread, finished: &[Flight], next: Option<Flight>) {
     TRACKER.with(|tracker| {
         for id in tracker.reached_by(tracker.flights.iter().chain(&next)) {
-            tracker.scan_inputs(call.thread, id);
+            tracker.scan_inputs(thread, id);
         }
-        tracker.land(&finished);
+        tracker.land(finished);
         for id in tracker.reached_by(next.iter()) {
             tracker.objects.modify(id, |object| match is_shut() {
                 // To the window, what earlier work wrote is an input.
@@ -222,7 +276,7 @@ fn scan_inputs(call: &Ioctl, next: Option<Flight>) {
         for id in tracker.reached_by(next.iter().filter(|_| super::tracks_writes())) {
             let by = tracker.objects.get(&id).map(|object| tracker.writer(object));
             if let Some((object, by)) = tracker.objects.get_mut(&id).zip(by) {
-                object.start_tracking(call.thread, by);
+                object.start_tracking(thread, by);
             }
         }
         tracker.flights.extend(next);

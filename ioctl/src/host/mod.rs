@@ -1,7 +1,9 @@
 //! Reads and replays the tape of any kernel driver. A backend supplies a [`Backend`].
 
+pub mod footprint;
 mod image;
 mod ports;
+pub mod recorded;
 pub mod replay;
 mod scene;
 pub mod trim;
@@ -13,6 +15,7 @@ use std::rc::Rc;
 use gputape_core::schema::Kind;
 use gputape_tape::{Builder, Call, Contents, Record, Shown};
 
+pub use self::footprint::{Authors, Footprint};
 pub use self::image::Image;
 pub use self::ports::{Port, Ports};
 use self::replay::{Player, Stop};
@@ -73,6 +76,19 @@ pub trait Reader {
         contents: Contents,
         out: &mut dyn FnMut(Decoded),
     );
+    /// The memory that the same call touches, if the backend can read that from its commands.
+    fn footprint(
+        &mut self,
+        _call: &Call,
+        _scene: &Scene,
+        _contents: Contents,
+    ) -> Option<Footprint> {
+        None
+    }
+    /// The disassembly of one of a footprint's shaders.
+    fn listing(&self, _code: &[u8]) -> String {
+        String::new()
+    }
     /// The recorded GPU, such as `Adreno 630`, once it is known.
     fn device(&self) -> Option<String>;
 }
@@ -98,6 +114,11 @@ pub fn owner<'a>(backends: &[&'a dyn Backend], call: &Call) -> Option<&'a dyn Ba
 /// How many submissions a call made to any of the backends.
 pub fn submissions(backends: &[&dyn Backend], call: &Call) -> u64 {
     owner(backends, call).map_or(0, |backend| backend.submissions(call))
+}
+
+/// Whether a call has an index in `dump`. A callback of the program's is recorded as a call, and has none.
+pub fn is_counted(kind: &gputape_tape::Kind) -> bool {
+    kind.name != "opencl.callback"
 }
 
 /// Whether a record is of this kind.

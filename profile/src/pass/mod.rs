@@ -20,6 +20,7 @@ use wildmatch::WildMatch;
 
 use self::tap::Tap;
 use crate::error::Cause;
+use crate::remote::Task;
 use crate::sources::{self, Target};
 use crate::{Counter, Dispatch, Options, Reading, Transfer, Value};
 
@@ -99,9 +100,11 @@ impl Work {
         let parts = if let Work::Kernel(work) = self { work.parts().collect() } else { vec![0] };
         let mut all = Pass::default();
         for part in parts {
-            let pass = trial.run(number, |conditions, observer| {
-                self.run_part(job, part, conditions, observer)
-            })?;
+            let pass = trial.run(
+                number,
+                &(job.options, Task::Run(job.counters.into(), part)),
+                |conditions, observer| self.run_part(job, part, conditions, observer),
+            )?;
             let Some(pass) = pass else { return Ok(None) };
             all.dispatches.extend(pass.dispatches);
             all.transfers.extend(pass.transfers);

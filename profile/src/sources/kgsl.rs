@@ -25,14 +25,15 @@ fn list(target: &Target, wanted: &[String]) -> Vec<Counter> {
     let device = if let Target::Kgsl(device) = target { Ok(device) } else { Err(NOT_KGSL) };
     let free = |group| -> Result<usize> { Ok(device.clone()?.free_registers(group)?) };
     let mut counters = Vec::new();
-    for (name, group) in GROUPS {
+    let has_it = |group| device.as_ref().is_ok_and(|it| it.countables(group) != Some(0));
+    for (name, group, _) in GROUPS.into_iter().filter(|it| has_it(it.1)) {
         let registers = free(group);
         let about =
             format!("countable N of the group; {} at a time", registers.clone().unwrap_or(0));
         let family = Counter::new(format!("kgsl.{name}.<N>"), "events", about);
         let readable = registers
             .and_then(|_| Ok(device.clone()?.read_counters(&[Countable { group, index: 0 }])?));
-        counters.extend(device.is_ok().then(|| family.unless(readable.err())));
+        counters.push(family.unless(readable.err()));
     }
     if let Err(why) = &device {
         counters.push(

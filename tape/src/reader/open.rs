@@ -36,7 +36,15 @@ impl Tape {
             true => Some(path.into()),
             false => recover::folder_beside(path, &tape.facts.parts),
         };
-        Tape::load(source, header, folder)
+        let tape = Tape::load(source, header, folder)?;
+        // Where a recorder cannot link its tape to the final name, it puts a copy of the start there.
+        let len = |file: &Path| file.metadata().map_or(0, |found| found.len());
+        let is_longer = |folder: &PathBuf| len(&folder.join(shared::TAPE)) > len(path);
+        let is_unfinished = !is_folder && (tape.recovered || tape.flight.is_some());
+        match folder(&tape).filter(|folder| is_unfinished && is_longer(folder)) {
+            Some(folder) => Tape::open(&folder),
+            None => Ok(tape),
+        }
     }
 
     /// Opens a tape that has no name, such as one that a [`Builder`](crate::Builder) has just made.

@@ -9,7 +9,7 @@ use super::Work;
 use super::measure::Rig;
 use super::table::{Way, compare, ratio, target};
 use crate::setup::{self, Tools};
-use crate::{programs, workspace};
+use crate::{kgsl, programs};
 
 /// `LD_PRELOAD` cannot hold a path with a space, so libraries are found through `LD_LIBRARY_PATH`.
 const TRACER: &str = "libgem_exec_tracer.so";
@@ -37,16 +37,9 @@ fn on_simulator(rig: &Rig, driver: &str, work: impl FnOnce(&Path) -> Result<()>)
     let packages = ["gcc", "libc6-dev", "libdrm-dev"];
     let program =
         programs::compile(sh, &[&source], rig.scratch.join(driver), "a GPU client", &packages)?;
-    cmd!(sh, "cargo build --quiet --release --package gputape-sim-{driver}").quiet().run()?;
     setup::intel(sh, &tools)?;
-    let folders = [
-        workspace::target(sh)?.join("release"),
-        tools.path("intel/usr/libexec/igt-gpu-tools/benchmarks"),
-    ];
-    let _variables = [
-        sh.push_env("LD_LIBRARY_PATH", std::env::join_paths(folders)?),
-        sh.push_env("LD_PRELOAD", format!("libgputape_sim_{driver}.so")),
-    ];
+    let tracers = tools.path("intel/usr/libexec/igt-gpu-tools/benchmarks");
+    let _variables = kgsl::simulate(sh, driver, &[&tracers])?;
     work(&program)
 }
 

@@ -4,6 +4,7 @@ mod flight;
 mod frames;
 mod kernel;
 mod measure;
+mod models;
 mod opencl;
 mod programs;
 mod table;
@@ -32,9 +33,13 @@ pub struct Options {
     /// Use this binary instead of building one.
     #[arg(long, value_name = "PATH")]
     gputape: Option<PathBuf>,
-    /// For the camera pipeline, use this Python, which has OpenCV, instead of installing one.
+    /// Use this Python instead of installing one. It needs OpenCV for the camera pipeline, and tinygrad and
+    /// ./python for models.
     #[arg(long, value_name = "PATH")]
     python: Option<PathBuf>,
+    /// Use this model.safetensors of timm's resnet18.a1_in1k instead of downloading it.
+    #[arg(long, value_name = "FILE")]
+    resnet_weights: Option<PathBuf>,
     /// The size of the long tape, in MB.
     #[arg(long, value_name = "MB", default_value = "1000")]
     long_tape: u64,
@@ -68,6 +73,8 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     frames::run(&rig, options.python.as_deref())?;
     kernel::run(&rig)?;
     programs::run(&rig)?;
+    models::run(&rig, options.python.as_deref(), options.resnet_weights.as_deref())?;
+    models::on_kgsl(&rig, options.resnet_weights.as_deref())?;
     flight::run(&rig, options.long_flight)?;
     tapes::run(&rig, options.long_tape)
 }

@@ -10,6 +10,7 @@ use tempfile::TempDir;
 
 use super::FOLDER;
 use super::adb::{Adb, quote};
+use crate::dist::BINARY;
 
 /// Pushes those of `files` that differ from their namesakes in [`FOLDER`], and returns their names.
 pub fn update(adb: &Adb, files: &[PathBuf]) -> Result<Vec<String>> {
@@ -38,8 +39,9 @@ pub fn push(adb: &Adb, from: &Path, to: &Path) -> Result<()> {
     pushed.map(drop).with_context(|| format!("cannot push {} to the device", from.display()))
 }
 
-/// Copies what the folder `from` holds into the folder `to`, and returns the new paths.
-pub fn pull(adb: &Adb, from: &str, to: &Path) -> Result<Vec<PathBuf>> {
+/// Copies what the folder `from` holds into the folder `to`, and returns the new paths. With
+/// `is_recording`, a tape with no work on it replaces no file.
+pub fn pull(adb: &Adb, from: &str, to: &Path, is_recording: bool) -> Result<Vec<PathBuf>> {
     let draft = TempDir::with_prefix_in(".pulling-", to)
         .map_err(|error| std::io::Error::from(error.kind()))
         .with_context(|| format!("cannot write in {}", to.display()))?;
@@ -59,7 +61,16 @@ pub fn pull(adb: &Adb, from: &str, to: &Path) -> Result<Vec<PathBuf>> {
     );
     let place = |entry: std::io::Result<fs::DirEntry>| {
         let entry = entry?;
-        let path = to.join(entry.file_name());
+        let mut path = to.join(entry.file_name());
+        if is_recording
+            && path.is_file()
+            && !has_work(adb, &Path::new(from).join(entry.file_name()))
+        {
+            let kept = path;
+            let mut names = (1..).map(|number| kept.with_extension(format!("new{number}.tape")));
+            path = names.find(|name| !name.exists()).unwrap_or_default();
+            eprintln!("{} is left as it was, because this run launched nothing", kept.display());
+        }
         // The original is about to be deleted.
         File::open(entry.path())?.sync_all()?;
         fs::rename(entry.path(), &path)
@@ -67,6 +78,14 @@ pub fn pull(adb: &Adb, from: &str, to: &Path) -> Result<Vec<PathBuf>> {
         Ok(path)
     };
     Vec::from_iter(copy.read_dir()?).into_iter().map(place).collect()
+}
+
+/// Whether a tape on the device has a launch or a submission.
+fn has_work(adb: &Adb, tape: &Path) -> bool {
+    let info =
+        adb.shell(&format!("{FOLDER}/{BINARY} info --json {}", quote(tape))).unwrap_or_default();
+    let info: serde_json::Value = serde_json::from_str(&info).unwrap_or_default();
+    ["launches", "submissions"].iter().any(|key| info[key].as_u64() > Some(0))
 }
 
 fn checksum(file: &Path) -> Result<String> {

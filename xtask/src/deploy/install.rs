@@ -12,7 +12,7 @@ use crate::dist::{self, Target};
 pub struct Device {
     machine: String,
     /// Android's API level, or 0.
-    api: u32,
+    pub api: u32,
     linkers: Vec<String>,
 }
 

@@ -25,9 +25,12 @@ impl Job {
         self.prepare(adb, plan).inspect_err(|_| drop(self.remove(adb)))?;
         let words = Vec::from_iter(plan.words.iter().map(quote)).join(" ");
         let script = format!("cd {FOLDER} && {variables}./{BINARY} {words}");
+        let is_recording =
+            plan.words.first().is_some_and(|verb| verb == "record" || verb == "pack");
         let status = remote::run(adb, &self.folder, &script).and_then(|status| {
             for (there, here) in &plan.outputs {
-                let pulled = files::pull(adb, there, here).context("the pull failed")?;
+                let pulled =
+                    files::pull(adb, there, here, is_recording).context("the pull failed")?;
                 pulled.iter().for_each(|path| {
                     eprintln!("Pulled {}", path.strip_prefix(".").unwrap_or(path).display())
                 });

@@ -28,7 +28,7 @@ Examples:
   cargo xtask deploy
   cargo xtask deploy --push model -- record -o run.tape -- ./model
   cargo xtask deploy -- replay run.tape
-  cargo xtask deploy --app com.example.camera -o camera.tape")]
+  cargo xtask deploy --app com.example.camera --last 10 -o camera.tape")]
 pub struct Options {
     /// The device, as `adb devices` lists it [default: $ANDROID_SERIAL, or the only one]
     #[arg(short, long)]
@@ -53,6 +53,8 @@ pub struct Options {
     /// A gputape command. Files that it reads are pushed, and those that it writes are pulled.
     #[arg(last = true, conflicts_with = "app")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    settings: app::Settings,
 }
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {
@@ -91,7 +93,7 @@ fn deploy(sh: &Shell, options: &Options) -> Result<u8> {
     let has_both = target == Target::Static && device.is_android();
     let library = if has_both { dist::BIONIC_LIBRARY } else { dist::LIBRARY };
     match options.app.package() {
-        Some(package) => app::record(&adb, package, &options.app, library, &variables, &job, &plan)
+        Some(package) => app::record((&adb, &device), package, options, library, (&job, &plan))
             .with_context(|| format!("cannot record {package}")),
         None => job.run(&adb, &plan, &variables),
     }

@@ -10,7 +10,13 @@ use crate::workspace;
 
 const PAPERS: [&str; 3] = ["README.md", "LICENSE-APACHE", "LICENSE-MIT"];
 
-pub fn make(sh: &Shell, folder: &Path, triple: &str, files: &[&str]) -> Result<PathBuf> {
+pub fn make(
+    sh: &Shell,
+    folder: &Path,
+    triple: &str,
+    files: &[&str],
+    quick: bool,
+) -> Result<PathBuf> {
     let name = format!("gputape-{}-{triple}", env!("CARGO_PKG_VERSION"));
     let archive = format!("{name}.tar.gz");
     let scratch = TempDir::with_prefix_in(".packing-", folder)?;
@@ -26,7 +32,10 @@ pub fn make(sh: &Shell, folder: &Path, triple: &str, files: &[&str]) -> Result<P
     write_sums(&contents, &[files, &PAPERS].concat())?;
     let scratch = scratch.path();
     let options = ["--sort=name", "--owner=0", "--group=0", "--numeric-owner", "--force-local"];
-    cmd!(sh, "tar -czf {scratch}/{archive} {options...} -C {scratch} {name}").quiet().run()?;
+    let gzip = if quick { "gzip -1" } else { "gzip" };
+    cmd!(sh, "tar -I {gzip} -cf {scratch}/{archive} {options...} -C {scratch} {name}")
+        .quiet()
+        .run()?;
     std::fs::rename(scratch.join(&archive), folder.join(&archive))?;
     write_sums(folder, &[files, &[&archive]].concat())?;
     Ok(folder.join(archive))

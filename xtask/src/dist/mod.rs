@@ -18,6 +18,10 @@ pub const BINARY: &str = "gputape";
 pub const LIBRARY: &str = "libgputape.so";
 /// The static build's second library.
 pub const BIONIC_LIBRARY: &str = "libgputape-bionic.so";
+/// The C library that runs models, which only the static build has as an archive, and its header.
+pub const MODEL_LIBRARY: &str = "libgputape_model.so";
+const MODEL_ARCHIVE: &str = "libgputape_model.a";
+const MODEL_HEADER: &str = "gputape_model.h";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -38,7 +42,8 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
 pub fn package(sh: &Shell, targets: &[Target], quick: bool, host: Option<&Path>) -> Result<()> {
     build(sh, targets, quick, host)?;
     for &target in targets {
-        let archive = archive::make(sh, &folder(sh, target)?, &target.triple(), target.files())?;
+        let files = [target.files(), &[model_library(target), MODEL_HEADER]].concat();
+        let archive = archive::make(sh, &folder(sh, target)?, &target.triple(), &files, quick)?;
         eprintln!("Wrote {}", workspace::relative(&archive).display());
     }
     Ok(())
@@ -67,7 +72,9 @@ pub fn build(sh: &Shell, targets: &[Target], quick: bool, host: Option<&Path>) -
     if !binaries.is_empty() {
         let inject = cargo(sh, "gputape-inject", "inject");
         toolchain.configure(inject, &libraries, true).run()?;
+        // In one command, the two share all that they depend on.
         let cli = cargo(sh, "gputape", profile)
+            .args(["--package", "gputape-model-c"])
             .env("GPUTAPE_INJECT_LIBRARY", &glibc)
             .env("GPUTAPE_INJECT_BIONIC", &bionic);
         toolchain.configure(cli, &binaries, false).run()?;
@@ -79,18 +86,31 @@ pub fn build(sh: &Shell, targets: &[Target], quick: bool, host: Option<&Path>) -
         for (source, name) in sources.into_iter().zip(target.files()) {
             replace(sh, source, &folder.join(name))?;
         }
+        add_model_library(sh, target, &binary)?;
     }
     if among(&[Target::Host]) {
         let (folder, binary) = (folder(sh, Target::Host)?, workspace::gputape(sh, host)?);
         replace(sh, &binary, &folder.join(BINARY))?;
+        add_model_library(sh, Target::Host, &binary)?;
         cmd!(sh, "{binary} library -o {folder}/{LIBRARY}").quiet().run()?;
     }
     Ok(())
 }
 
-/// A cargo command that can link for aarch64 with glibc.
-pub fn for_gnu<'a>(sh: &'a Shell, cargo: Cmd<'a>) -> Result<Cmd<'a>> {
-    Ok(Toolchain::find(sh, &[Target::Gnu])?.configure(cargo, &[Target::Gnu], false))
+fn model_library(target: Target) -> &'static str {
+    if target == Target::Static { MODEL_ARCHIVE } else { MODEL_LIBRARY }
+}
+
+/// Cargo has built it with `binary`.
+fn add_model_library(sh: &Shell, target: Target, binary: &Path) -> Result<()> {
+    let (folder, name) = (folder(sh, target)?, model_library(target));
+    replace(sh, &binary.with_file_name("deps").join(name), &folder.join(name))?;
+    replace(sh, &Path::new("run/c/include").join(MODEL_HEADER), &folder.join(MODEL_HEADER))
+}
+
+/// A cargo command that can link for a target.
+pub fn linking_for<'a>(sh: &'a Shell, target: Target, cargo: Cmd<'a>) -> Result<Cmd<'a>> {
+    Ok(Toolchain::find(sh, &[target])?.configure(cargo, &[target], false))
 }
 
 fn cargo<'a>(sh: &'a Shell, package: &str, profile: &str) -> Cmd<'a> {

@@ -5,19 +5,21 @@
 //!
 //! | path | holds |
 //! |---|---|
-//! | `venv/bin/python` | pyopencl, tinygrad with tinymesa, OpenCV and Playwright |
-//! | `linters/bin/` | ruff and deno |
+//! | `venv/bin/python` | pyopencl, tinygrad with tinymesa, OpenCV, maturin and Playwright |
+//! | `linters/bin/` | ruff, mypy and deno |
 //! | `icd/{pocl-3,pocl-7,oclgrind,rusticl}/` | one driver each, for `OCL_ICD_VENDORS` |
 //! | `bin/clang`, `bin/llvm-spirv` | a matching pair, for making SPIR-V |
 //! | `piglit/` | piglit's OpenCL part |
 //! | `intel/` | iris, crocus, ANV, NEO and IGT, with the variables that select them in `env` |
-//! | `emulators/` | adbd and qemu-system-arm, for `cargo xtask cross` |
+//! | `turnip/icd.json` | Turnip for KGSL, only after `setup --turnip` |
+//! | `emulators/` | adbd, sshd and qemu-system-arm, for `cargo xtask cross` |
 
 mod cache;
 mod drivers;
 mod emulators;
 mod intel;
 mod programs;
+mod turnip;
 
 use std::collections::BTreeSet;
 
@@ -27,7 +29,8 @@ use xshell::Shell;
 pub use cache::Tools;
 pub use drivers::system_pocl;
 pub use intel::drivers as intel;
-pub use programs::piglit;
+pub use programs::{piglit, resnet_weights, tinygrad};
+pub use turnip::build as turnip;
 
 use crate::apt;
 use crate::test::Part;
@@ -48,8 +51,9 @@ fn packages(part: Part) -> &'static [&'static str] {
             &[OPENCL, "clblast-tests clfft-client clinfo clpeak ffmpeg hashcat make python3-venv"]
         }
         Part::Cross => &[
-            "adb gcc gcc-aarch64-linux-gnu iproute2 libc6-dev libc6-dev-arm64-cross",
-            "linux-libc-dev opencl-c-headers qemu-user-static",
+            OPENCL,
+            "adb gcc-aarch64-linux-gnu iproute2 libc6-dev-arm64-cross linux-libc-dev",
+            "opencl-c-headers openssh-client procps qemu-user-static",
         ],
     }
 }

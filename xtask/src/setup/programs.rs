@@ -9,10 +9,11 @@ use xshell::{Shell, cmd};
 use super::cache::{Tool, Tools};
 use crate::apt;
 
-const LINTERS: &[&str] = &["deno==2.9.8", "ruff==0.17.8"];
+const LINTERS: &[&str] = &["deno==2.9.8", "mypy==2.5.0", "numpy==2.4.6", "ruff==0.17.8"];
 
 const PYTHON_PACKAGES: &[&str] = &[
     "mako==1.4.3",
+    "maturin==1.17.2",
     "numpy==2.4.6",
     "opencv-python-headless==5.1.0.95",
     "perfetto==0.59.1",
@@ -36,11 +37,42 @@ pub fn python(sh: &Shell, tools: &Tools) -> Result<()> {
     environment(sh, tools, "venv", PYTHON_PACKAGES)
 }
 
+/// Returns a Python with only what tinygrad needs on KGSL.
+pub fn tinygrad(sh: &Shell) -> Result<PathBuf> {
+    let (tools, mut packages) = (Tools::open(sh)?, PYTHON_PACKAGES.to_vec());
+    packages.retain(|it| it.starts_with("tiny") || it.starts_with("numpy"));
+    if cmd!(sh, "python3 -c 'import ensurepip'").quiet().ignore_stderr().run().is_err() {
+        apt::install(sh, "tinygrad", &["python3-venv"])?;
+    }
+    environment(sh, &tools, "tinygrad", &packages)?;
+    Ok(tools.path("tinygrad/bin/python"))
+}
+
 pub fn linters(sh: &Shell, tools: &Tools) -> Result<()> {
     environment(sh, tools, "linters", LINTERS)
 }
 
-fn environment(sh: &Shell, tools: &Tools, name: &str, packages: &[&str]) -> Result<()> {
+/// Returns the file, which only the benchmark needs.
+pub fn resnet_weights(sh: &Shell) -> Result<PathBuf> {
+    let (tools, key_file) = (Tools::open(sh)?, "resnet/model.safetensors");
+    environment(sh, &tools, "hub", &["huggingface_hub==2.8.0"])?;
+    let (client, folder) = (tools.path("hub/bin/hf"), tools.path("resnet"));
+    let description = "ResNet-18's weights, from Hugging Face";
+    tools.provide(
+        sh,
+        Tool { name: "resnet", description, paths: &["resnet"], key_file },
+        || {
+            Ok(cmd!(
+                sh,
+                "{client} download timm/resnet18.a1_in1k model.safetensors --local-dir {folder}"
+            )
+            .run()?)
+        },
+    )?;
+    Ok(tools.path(key_file))
+}
+
+pub fn environment(sh: &Shell, tools: &Tools, name: &str, packages: &[&str]) -> Result<()> {
     let (description, key_file) =
         (&format!("{} from PyPI", packages.join(" ")), &format!("{name}/bin/python"));
     tools.provide(sh, Tool { name, description, paths: &[name], key_file }, || {

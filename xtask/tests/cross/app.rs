@@ -10,11 +10,17 @@ const DEPLOY: &str = "--target static --push client --app com.example";
 fn phone(rest: &str) -> Rig {
     let rig = Rig::new();
     rig.kgsl_client();
-    fs::create_dir_all(on_device("data/data/com.example")).unwrap();
-    fs::write(on_device("data/data/wrap.com.example"), "its 'own'").unwrap();
     let start = format!(
         "(export {SIMULATOR}; exec sh -c \"$(getprop wrap.com.example) /data/local/tmp/client\") >/data/data/output; {rest}"
     );
+    play_android(&start);
+    fs::write(on_device("data/data/wrap.com.example"), "its 'own'").unwrap();
+    rig
+}
+
+/// Gives the device Android's commands, and the app com.example, which runs `start`.
+pub fn play_android(start: &str) {
+    fs::create_dir_all(on_device("data/data/com.example")).unwrap();
     script(&on_device("system/bin/zygote"), &format!("{start}\nrm -f /data/data/running"));
     for (name, text) in [
         (
@@ -29,7 +35,6 @@ fn phone(rest: &str) -> Rig {
     ] {
         script(&on_device(&format!("system/bin/{name}")), text);
     }
-    rig
 }
 
 const LINGER: &str = "touch /data/data/idle; while pidof; do sleep 0.1; done";
@@ -52,7 +57,7 @@ fn an_app_is_recorded_until_it_ends_or_ctrl_c() {
             eventually(|| on_device("data/data/idle").exists());
             running.ctrl_c();
         }
-        running.finish().has(0, "Pulled com.example.tape");
+        running.finish().has(0, "Pulled com.example.tape").has(0, "agent needs Android 11");
         assert_eq!(rig.info("com.example.tape")["submissions"], 12);
         assert!(is_undone() && files_of_the_app() == 0 && rig.leftovers().is_empty());
     }
@@ -76,5 +81,28 @@ fn a_failure_is_undone_and_loses_no_recording() {
     assert!(is_undone());
     script(&on_device("system/bin/setprop"), "false");
     rig.deploy(DEPLOY).gives(2, "wrap.sh");
+    assert!(is_undone() && files_of_the_app() == 0 && rig.leftovers().is_empty());
+}
+
+/// The agent itself runs only on a real bionic, in `android.rs`.
+#[test]
+fn a_retail_phone_gets_an_agent_with_the_options_and_loses_it_again() {
+    let rig = phone("");
+    let keep =
+        "cd /data/data/com.example && cp gputape/settings code_cache/startup_agents/* /data/data";
+    play_android(keep);
+    script(&on_device("system/bin/setprop"), "false");
+    fs::write(on_device("data/data/ro.build.version.sdk"), "34").unwrap();
+    let line = format!("{DEPLOY} --seconds 1 --last 2.5 --keep-results --env A=b");
+    rig.deploy(&line).gives(2, "through a start-up agent");
+    let settings = fs::read_to_string(on_device("data/data/settings")).unwrap();
+    let start =
+        "A=b\0GPUTAPE_LAST=2.5\0GPUTAPE_KEEP_RESULTS=1\0GPUTAPE_DIR=/data/data/com.example/";
+    assert!(settings.starts_with(start), "{settings:?}");
+    assert!(on_device("data/data/gputape.so").exists() && files_of_the_app() == 0);
+
+    rig.deploy(&format!("{DEPLOY} --level all")).gives(2, "an agent cannot see");
+    rig.deploy(&format!("{DEPLOY} --last 1 --calls-only")).gives(2, "cannot be used with");
+    rig.deploy("--last 1 -- record -- true").gives(2, "cannot be used with");
     assert!(is_undone() && files_of_the_app() == 0 && rig.leftovers().is_empty());
 }

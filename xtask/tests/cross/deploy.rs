@@ -19,6 +19,9 @@ fn a_kgsl_client_is_recorded_there_read_here_and_replayed_by_the_static_build() 
     let info = rig.info("run.tape");
     assert!(info["submissions"] == 12 && info["complete"] == true, "{info}");
 
+    rig.deploy("--target static -- record -o run.tape -- true").gives(0, "Pulled run.new1.tape");
+    assert_eq!(rig.info("run.tape")["submissions"], 12);
+
     let replay = |more| {
         rig.deploy(&format!("--target static {more} -- replay run.tape --json --junit report.xml"))
     };

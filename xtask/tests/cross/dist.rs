@@ -53,7 +53,7 @@ fn the_android_files_have_bionics_interpreter_alignment_and_names() {
     assert!(readelf(&rig, "-h", ANDROID, "gputape").contains("DYN"), "Android runs only PIEs");
     let known = fs::read_to_string(source("xtask/android/imports.txt")).unwrap();
     let known = Vec::from_iter(known.split_once("\n[").unwrap().1.split(['[', ']', ' ', '\n']));
-    for file in ["gputape", "libgputape.so"] {
+    for file in ["gputape", "libgputape.so", "libgputape_model.so"] {
         assert!(is_aligned(&rig, ANDROID, file, 16 << 10));
         assert!(!readelf(&rig, "-l", ANDROID, file).contains(" TLS "), "ELF TLS needs Android 10");
         assert!(!readelf(&rig, "-d", ANDROID, file).contains("TEXTREL"));
@@ -97,6 +97,31 @@ fn the_static_build_has_no_loader_and_carries_both_libraries() {
             .ok();
         rig.command("cmp").arg("it").arg(built(&format!("dist/{triple}/libgputape.so"))).ok();
     }
+}
+
+#[test]
+fn each_target_has_the_library_for_models() {
+    let rig = Rig::new();
+    for triple in [ANDROID, GNU, HOST] {
+        let read = |option| readelf(&rig, option, triple, "libgputape_model.so");
+        assert!(read("--dyn-syms").contains(" gputape_model_step"));
+        assert!(read("-d").contains("soname: [libgputape_model.so]"));
+    }
+    let archive = built(&format!("dist/{STATIC}/libgputape_model.a"));
+    rig.command("grep").args(["-q", "gputape_model_step"]).arg(archive).ok();
+    let folder = built(&format!("dist/{GNU}")).display().to_string();
+    let flags = [
+        &format!("-I{folder}"),
+        &format!("-L{folder}"),
+        &format!("-Wl,-rpath,{folder}"),
+        "-lgputape_model",
+    ];
+    rig.compile("run/c/examples/run_frames.c", "run_frames").args(flags).ok();
+    let mut program = rig.command("qemu-aarch64-static");
+    program
+        .args(["-L", "/usr/aarch64-linux-gnu", "run_frames"])
+        .arg(source("run/tests/advance.tape"));
+    program.gives(1, "is a recording, not a model");
 }
 
 #[test]

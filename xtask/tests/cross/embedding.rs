@@ -50,6 +50,21 @@ fn the_c_tracer_waits_or_keeps_the_newest() {
 }
 
 #[test]
+fn a_c_tracer_is_small_and_needs_no_c_library() {
+    let rig = Rig::new();
+    let mut compile = rig.compile("capi/tests/bare.c", "bare");
+    compile.args(["-nostdlib", "-static", "-s", "-I"]).arg(source("capi/include"));
+    compile.arg(built(&format!("{GNU}/quick/libgputape_c.a"))).ok();
+    let size = fs::metadata(rig.path("bare")).unwrap().len();
+    assert!(size < 100_000, "it has {size} bytes");
+    rig.sh("./bare >bare.tape").ok();
+    contains(
+        &rig.gputape("dump bare.tape").ok().stdout,
+        &[r#"bare.hello(text="with no C library")"#],
+    );
+}
+
+#[test]
 fn the_firmware_prints_through_defmt_and_leaves_a_tape() {
     let rig = Rig::new();
     let firmware = built("firmware/thumbv7em-none-eabihf/debug/firmware");

@@ -42,6 +42,15 @@ fn both_linux_builds_record_and_replay_with_each_page_size() {
 }
 
 #[test]
+fn the_static_build_runs_a_kgsl_model_as_tinygrad_did() {
+    let rig = Rig::new();
+    let file = |end: &str| source(&format!("cli/tests/tapes/format-1-kgsl.{end}"));
+    let mut run = gputape(&rig, STATIC, "run --output out0 --input");
+    run.args([file("in0"), file("model")]).env("KGSL_SIM", "1").ok();
+    assert_eq!(std::fs::read(rig.path("out0")).unwrap(), std::fs::read(file("out0")).unwrap());
+}
+
+#[test]
 fn the_static_build_needs_no_home_and_no_folder_that_allows_execution() {
     let rig = Rig::new();
     rig.kgsl_client();
@@ -105,6 +114,7 @@ fn a_pixels_library_is_recorded_and_found_for_a_replay() {
     for line in ["./pixel", "./pixel exports"] {
         rig.deploy(&format!("--target static --push pixel -- record -o run.tape -- {line}")).ok();
         let dump = rig.gputape("dump run.tape --json").ok().stdout;
+        std::fs::remove_file(rig.path("run.tape")).unwrap();
         let launch =
             dump.lines().find(|line| line.contains("clEnqueueNDRangeKernel")).expect(&dump);
         let launch: serde_json::Value = serde_json::from_str(launch).unwrap();

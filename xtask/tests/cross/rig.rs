@@ -59,7 +59,7 @@ impl Rig {
         let rig = Rig(TempDir::new().unwrap());
         let device = on_device("");
         rig.sh("adb connect $1 && adb -s $1 wait-for-device").arg(SERIAL).ok();
-        rig.sh("cd $1 && mount -o remount,size=1g data/local/tmp && rm -rf data/local/tmp/* data/data system/bin/*")
+        rig.sh("cd $1 && mount -o remount,size=1g data/local/tmp && rm -rf data/local/tmp/* data/data data/app system/* vendor linkerconfig dev/socket && mkdir system/bin")
             .arg(device)
             .ok();
         rig
@@ -117,6 +117,13 @@ impl Rig {
         for copy in [self.path(name), on_device(&format!("data/local/tmp/{name}"))] {
             fs::copy(built(&format!("{GNU}/quick/{name}")), copy).unwrap();
         }
+    }
+
+    /// Runs a script on the device.
+    pub fn shell(&self, script: &str) -> Command {
+        let mut command = self.command("adb");
+        command.args(["shell", "-n", &format!("cd /data/local/tmp && {script}")]);
+        command
     }
 
     /// The folders that `deploy` has left on the device.
@@ -182,6 +189,15 @@ impl Run for Command {
 }
 
 pub struct Running(Child);
+
+/// A server that ends when this is dropped.
+pub struct Server(pub Child);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
 
 impl Running {
     pub fn line(&mut self) -> String {

@@ -31,7 +31,8 @@ pub fn write(tape: &Tape, out: &mut impl Write) -> io::Result<Exported> {
 
 /// Mesa knows an Adreno 7xx only by its chip id.
 fn identify(out: &mut impl Write, gpu: Gpu) -> io::Result<()> {
-    let by_chip = gpu.chip_id != 0 && gpu.generation() == Some(Generation::new(7));
+    let by_chip = gpu.chip_id != 0
+        && (gpu.generation() >= Some(Generation::new(7)) || gpu.model() == Some(702));
     section(out, GPU_ID, gpu.model().filter(|_| !by_chip).unwrap_or(0).as_bytes())?;
     match gpu.chip_id {
         0 => Ok(()),

@@ -21,7 +21,7 @@ use crate::api::schema::{self, DESCRIPTION, HEADER, INCLUDES};
 use crate::api::{Class, Id, Op, Returns, Role, TABLE};
 use crate::capture::call::Call;
 use crate::capture::route::Route;
-use crate::capture::shadow;
+use crate::capture::{recordings, shadow};
 use crate::source::Unwritten;
 
 /// A program may load binaries that it has only just built, from a program that it has released.
@@ -273,7 +273,8 @@ impl Ledger {
             object.keep(FOR_GOOD, records, 0);
             object.references = 1;
             object.memory = Memory::new(call, &self.objects);
-            object.queue = (op == Op::Queue).then_some((call.api, first));
+            object.queue =
+                (op == Op::Queue && !recordings::is_recordable(call)).then_some((call.api, first));
             object.text = origin.map_or_else(|| memory::source(call), |origin| origin.text.clone());
             if let (Id::clCloneKernel, Some(original)) =
                 (call.signature.id, self.objects.get(&first))

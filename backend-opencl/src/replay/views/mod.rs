@@ -34,8 +34,8 @@ pub(super) struct View {
     window: Window,
     /// Where the program had it.
     recorded: Region,
-    /// Whether this is the device that was recorded.
-    same: bool,
+    /// Whether this is the device that was recorded, and it treats the memory as it did then.
+    pub same: bool,
     /// The tape's last snapshot of it.
     pub base: Data<'static>,
     /// The last one that was taken with no command in flight.

@@ -3,6 +3,7 @@
 //! Nothing from the tape reaches the code but through [`text`], or names a file.
 
 mod data;
+pub mod model;
 mod programs;
 mod results;
 mod steps;
@@ -69,20 +70,7 @@ pub fn export(
     reference: &dyn Reference,
     folder: &Path,
 ) -> Result<(), Error> {
-    let data = Data::create(&folder.join("data.bin")).map_err(cannot_write)?;
-    let needs_svm = script.steps.iter().any(|step| matches!(step.action, Action::Create { memory, .. } if matches!(script[memory].kind, Kind::Svm { .. })));
-    let (kernels, arguments, variables) = Default::default();
-    let mut export = Export {
-        script,
-        reference,
-        folder,
-        data,
-        kernels,
-        arguments,
-        variables,
-        needs_svm,
-        needs_il: false,
-    };
+    let mut export = Export::new(script, reference, folder)?;
     let setup = export.setup()?;
 
     let first =
@@ -119,7 +107,7 @@ pub fn export(
     );
     let needs = format!(
         "/* What this tape needs beyond OpenCL 1.2. */\n#define NEEDS_SVM {}\n#define NEEDS_IL {}\n",
-        u8::from(needs_svm),
+        u8::from(export.needs_svm),
         u8::from(export.needs_il)
     );
     let makefile = include_str!("support/Makefile").replace("@GENERATED@", &sources);
@@ -153,6 +141,7 @@ fn facts(script: &Script, device: &Answers, reference: &dyn Reference) -> String
         ("seconds", format!("{:.3}", facts.duration() as f64 / 1e9)),
         ("has_baseline", u8::from(has_baseline).to_string()),
         ("has_result_bytes", u8::from(has_baseline || facts.keeps_results()).to_string()),
+        ("tolerance", text(reference.tolerance())),
         ("lost", text(reference.lost())),
         ("program_with_variables", text(with_variables.map(|program| program.name.to_string()))),
     ];
@@ -177,7 +166,28 @@ fn frames(mut steps: &[Step]) -> Vec<&[Step]> {
     frames
 }
 
-impl Export<'_> {
+impl<'a> Export<'a> {
+    fn new(
+        script: &'a Script,
+        reference: &'a dyn Reference,
+        folder: &'a Path,
+    ) -> Result<Self, Error> {
+        let data = Data::create(&folder.join("data.bin")).map_err(cannot_write)?;
+        let needs_svm = script.steps.iter().any(|step| matches!(step.action, Action::Create { memory, .. } if matches!(script[memory].kind, Kind::Svm { .. })));
+        let (kernels, arguments, variables) = Default::default();
+        Ok(Export {
+            script,
+            reference,
+            folder,
+            data,
+            kernels,
+            arguments,
+            variables,
+            needs_svm,
+            needs_il: false,
+        })
+    }
+
     fn write(&self, name: impl AsRef<Path>, bytes: &[u8]) -> Result<(), Error> {
         let path = self.folder.join(name);
         path.parent()

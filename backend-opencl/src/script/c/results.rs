@@ -18,6 +18,11 @@ pub trait Reference {
     fn piece(&self, subject: &Subject, piece: Range<u64>) -> (Option<Vec<u8>>, Vec<u8>);
     /// Why the tape is not whole, if it is not.
     fn lost(&self) -> Option<String>;
+
+    /// The one that the tape's baseline keeps, as `--tolerance` takes it.
+    fn tolerance(&self) -> Option<String> {
+        None
+    }
 }
 
 #[derive(Default)]
@@ -28,6 +33,21 @@ pub struct Allowance {
     pub spread: f64,
     /// The sum of its values, if only their order varies.
     pub values: Option<u64>,
+}
+
+/// For code that checks nothing.
+impl Reference for () {
+    fn allowance(&self, _: &Subject) -> Allowance {
+        Allowance::default()
+    }
+
+    fn piece(&self, _: &Subject, _: Range<u64>) -> (Option<Vec<u8>>, Vec<u8>) {
+        Default::default()
+    }
+
+    fn lost(&self) -> Option<String> {
+        None
+    }
 }
 
 impl Export<'_> {

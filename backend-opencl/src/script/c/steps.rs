@@ -70,11 +70,11 @@ impl Export<'_> {
     }
 
     /// Where some bytes are in the data file.
-    fn offset(&mut self, bytes: &Blob) -> Result<u64, Error> {
+    pub(super) fn offset(&mut self, bytes: &Blob) -> Result<u64, Error> {
         self.data.add(&bytes.read(self.script.tape.contents())?).map_err(cannot_write)
     }
 
-    fn place(&self, Place { memory, shape }: Place) -> String {
+    pub(super) fn place(&self, Place { memory, shape }: Place) -> String {
         let name = self.name(memory);
         match (shape, self.script[memory].kind) {
             (Shape::Linear { offset, size }, Kind::Svm { .. }) => {
@@ -94,7 +94,7 @@ impl Export<'_> {
         }
     }
 
-    fn create(&mut self, id: MemoryId) -> String {
+    pub(super) fn create(&mut self, id: MemoryId) -> String {
         let memory = &self.script[id];
         let (name, flags, size) =
             (self.name(id), text::flags("cl_mem_flags", memory.flags), text::unsigned(memory.size));
@@ -169,7 +169,7 @@ impl Export<'_> {
         Ok(())
     }
 
-    fn command(&self, Command { id, operands }: &Command) -> String {
+    pub(super) fn command(&self, Command { id, operands }: &Command) -> String {
         let operand =
             |(operand, param): (&Argument, &crate::api::Param)| match (operand, param.role) {
                 (Argument::Word(_), Role::Blocking) => "CL_FALSE".into(),
@@ -189,7 +189,7 @@ impl Export<'_> {
         format!("CHECK({}(queue, {}, 0, NULL, NULL));", id.signature().name, operands.join(", "))
     }
 
-    fn launch(&mut self, launch: &Launch, lines: &mut Vec<String>) {
+    pub(super) fn launch(&mut self, launch: &Launch, lines: &mut Vec<String>) {
         let (kernel, name) = (&self.script.kernels[launch.kernel], &self.kernels[&launch.kernel]);
         // What the program's pointers stand for changes as allocations come and go.
         let old = self

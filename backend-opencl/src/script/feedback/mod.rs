@@ -14,6 +14,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use self::copies::Piece;
+pub(super) use self::values::covers_target;
 use super::runner::Staged;
 use super::{Access, Action, Error, MemoryId, Script, Step};
 
@@ -286,7 +287,7 @@ fn reaches(script: &Script, step: &Step, has_variables: &[bool]) -> Vec<Reach> {
         Action::Write(place, _) | Action::Forward { place, .. } => (Some(place), true),
         Action::Patch { place, .. } => (Some(place), false),
         Action::Read(read) => (Some(&read.place), false),
-        Action::Command(command) => (None, values::covers_target(script, command)),
+        Action::Command(command) => (None, covers_target(script, command)),
         _ => (None, false),
     };
     let memories = step.uses().into_iter().map(|used| {

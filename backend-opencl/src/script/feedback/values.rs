@@ -256,7 +256,7 @@ fn items(launch: &Launch) -> u64 {
 }
 
 /// Whether a fill or a copy writes all of its target, and reads all of any source.
-pub(super) fn covers_target(script: &Script, command: &Command) -> bool {
+pub fn covers_target(script: &Script, command: &Command) -> bool {
     let params = command.id.signature().params[1..].iter().zip(&command.operands);
     let size = params.clone().find(|(param, _)| matches!(param.name, "size" | "cb"));
     let Some((_, Argument::Word(size))) = size else { return false };

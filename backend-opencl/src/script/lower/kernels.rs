@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
+use gputape_tape::MissingContents;
+
 use super::Lowering;
 use crate::api::ask::{number, words};
 use crate::api::geometry::Arguments;
 use crate::api::info::*;
 use crate::api::names::CL_MEM_READ_ONLY;
 use crate::api::{Class, Id, Op};
-use crate::model::{self, Call, Element, Model, Object, Recipe};
-use crate::script::{Access, Argument, Error, Kernel, Launch, MemoryId, Program, Use};
+use crate::model::{self, Call, Change, Element, Model, Object, Recipe, Update};
+use crate::script::{Access, Action, Argument, Error, Kernel, Launch, MemoryId, Program, Use};
 
 type Launched = (Rc<[Argument]>, Rc<[Use]>);
 
@@ -78,38 +80,86 @@ impl Lowering<'_> {
             self.kernels.of(call, kernel).indirect = Some(indirect);
             return;
         }
-        let memory = |object: &Object| match self.memory(object, call.process()) {
-            Err(Error::NotPlain { what, .. }) => Err(what),
-            found => found.map_err(|_| "has an argument that the tape lacks"),
-        };
-        let argument = match call.argument(model, self.contents) {
-            Some(model::Argument::Value(bytes)) => Ok(Argument::Bytes(bytes.into())),
-            Some(model::Argument::Local(size)) => Ok(Argument::Local(size)),
-            Some(model::Argument::Null) => Ok(Argument::Null),
-            Some(model::Argument::Object(object) | model::Argument::Either(object)) => {
-                match object.class {
-                    Class::Mem => memory(&object).map(Argument::Memory),
-                    _ => self
-                        .objects
-                        .samplers
-                        .get(&object.serial)
-                        .map(|&index| Argument::Sampler(index))
-                        .ok_or("gives a kernel a queue"),
-                }
-            }
-            Some(model::Argument::Svm(object, offset)) => {
-                memory(&object).map(|id| Argument::Pointer(id, offset))
-            }
-            Some(model::Argument::Dangling(_)) => {
-                Err("gives a kernel a pointer to ordinary memory, or a released object")
-            }
-            None => Err("has an argument that the tape lacks"),
-        };
+        let argument = self.argument(call.process(), call.argument(model, self.contents));
         let set = self.kernels.of(call, kernel);
         if let Ok(Argument::Bytes(bytes)) = &argument {
             set.new_values.insert(call.words[1] as usize, (bytes.clone(), call.index));
         }
         set.arguments.insert(call.words[1], argument);
+    }
+
+    /// An argument as a script has it, or why a script cannot.
+    fn argument(
+        &self,
+        process: u32,
+        given: Option<model::Argument>,
+    ) -> Result<Argument, &'static str> {
+        let memory = |object: &Object| match self.memory(object, process) {
+            Err(Error::NotPlain { what, .. }) => Err(what),
+            found => found.map_err(|_| "has an argument that the tape lacks"),
+        };
+        match given.ok_or("has an argument that the tape lacks")? {
+            model::Argument::Value(bytes) => Ok(Argument::Bytes(bytes.into())),
+            model::Argument::Local(size) => Ok(Argument::Local(size)),
+            model::Argument::Null => Ok(Argument::Null),
+            model::Argument::Object(object) | model::Argument::Either(object) => match object.class
+            {
+                Class::Mem => memory(&object).map(Argument::Memory),
+                _ => {
+                    let sampler = self.objects.samplers.get(&object.serial);
+                    sampler.map(|&index| Argument::Sampler(index)).ok_or("gives a kernel a queue")
+                }
+            },
+            model::Argument::Svm(object, offset) => {
+                memory(&object).map(|id| Argument::Pointer(id, offset))
+            }
+            model::Argument::Dangling(_) => {
+                Err("gives a kernel a pointer to ordinary memory, or a released object")
+            }
+        }
+    }
+
+    /// Applies the updates of a `clEnqueueRecordingQCOM` to the launches of its recording, for good.
+    pub(super) fn update_recording(&mut self, call: &Call, model: &Model) -> Result<(), Error> {
+        let serial = call.first(Class::CommandBuffer).map_or(0, |recording| recording.serial);
+        let mut steps = self.buffers.remove(&serial).unwrap_or_default();
+        for Update { place, change, .. } in call.updates(model, self.contents)? {
+            match steps.get_mut(place).map(|step| &mut step.action) {
+                Some(Action::Launch(launch)) => self.update(call, launch, change)?,
+                _ => return Err(MissingContents::Damaged.into()),
+            }
+        }
+        self.buffers.insert(serial, steps);
+        Ok(())
+    }
+
+    fn update(&mut self, call: &Call, launch: &mut Launch, change: Change) -> Result<(), Error> {
+        let indirect = launch.uses.iter().filter(|used| used.argument.is_none());
+        let mut indirect = Vec::from_iter(indirect.map(|used| used.memory));
+        match change {
+            Change::Offset(offset) => launch.offset = Some(offset),
+            Change::Global(global) => launch.global = global,
+            Change::Local(local) => launch.local = local,
+            Change::ExecInfo(_, value) => indirect.extend(self.pointed_to(call.process(), &value)),
+            Change::Argument(index, _, given) => {
+                let argument = self.argument(call.process(), Some(given));
+                let (argument, index) =
+                    (argument.map_err(|what| self.not_plain(what))?, index as usize);
+                if let Argument::Bytes(bytes) = &argument {
+                    let first_set = &mut self.script.kernels[launch.kernel].first_set;
+                    first_set.entry((index, bytes.clone())).or_insert(call.index);
+                }
+                *Rc::make_mut(&mut launch.arguments)
+                    .get_mut(index)
+                    .ok_or(MissingContents::Damaged)? = argument;
+            }
+        }
+        let Kernel { program, name, .. } = &self.script.kernels[launch.kernel];
+        let (_, loaded) = &self.kernels.known[&(*program, name.clone())];
+        let set = Set { indirect: Some(Some(indirect)), ..Set::default() };
+        launch.uses =
+            self.uses(call.process(), launch.kernel, loaded, &launch.arguments, &set).into();
+        Ok(())
     }
 
     fn kernel(&mut self, object: &Object) -> Option<Known> {

@@ -20,7 +20,8 @@ use self::order::Order;
 use self::views::View;
 use super::{Access, Action, Blob, Error, MemoryId, Read, Script, Step};
 use crate::api::geometry::{Arguments, Region};
-use crate::api::{Class, Op, Role, schema};
+use crate::api::info::CL_CONTEXT_PERF_HINT_QCOM;
+use crate::api::{Class, Id, Op, Role, schema};
 use crate::model::{Call, Event, Histories, Model};
 
 /// One of the memory objects that GL or a native kernel had.
@@ -136,6 +137,7 @@ pub fn lower(tape: &Rc<Tape>) -> Result<Script, Error> {
         samplers,
         steps,
         launch_count: 0,
+        hints: Default::default(),
         limits,
         command: tape.facts.command.clone(),
     };
@@ -240,7 +242,13 @@ impl Lowering<'_> {
                     self.buffers.entry(buffer.serial).or_default().extend(steps);
                 }
             }
+            Op::Aside if call.signature.id == Id::clSetPerfHintQCOM => {
+                self.script.hints.insert(CL_CONTEXT_PERF_HINT_QCOM.into(), call.words[1]);
+            }
             _ if call.signature.name.starts_with("clEnqueue") => {
+                if op == Op::Commands {
+                    self.update_recording(call, model)?;
+                }
                 let mut steps = self.command(call)?;
                 steps.retain(|_| self.is_recording(call.process()));
                 if call.with_role(Role::Blocking) != 0 && !matches!(op, Op::Write(_)) {

@@ -12,7 +12,7 @@ use crate::api::geometry::{Arguments, Region};
 use crate::api::info::*;
 use crate::api::names::*;
 use crate::api::schema::ImageDesc;
-use crate::api::{Class, Id, Role};
+use crate::api::{Class, Id, Role, vendors};
 use crate::model::{Call, Object};
 use crate::script::{ALIGNMENT, Action, Blob, Error, Kind, Memory, MemoryId, Place, Sampler};
 
@@ -39,6 +39,9 @@ impl Lowering<'_> {
                 .last()
         };
         self.objects.device = self.objects.device.take().or(devices.filter_map(root).next());
+        let properties = Vec::from_iter(words(&call.bytes("properties", self.contents)));
+        let hints = properties.as_chunks().0.iter().filter(|[key, _]| vendors::is_hint(*key));
+        self.script.hints.extend(hints.map(|&[key, value]| (key, value)));
     }
 
     pub(super) fn sampler(&mut self, call: &Call) {

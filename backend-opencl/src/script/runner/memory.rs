@@ -21,9 +21,9 @@ impl Runner {
     pub(super) fn create(&mut self, id: MemoryId, blank: bool) -> Result<(), Error> {
         let is_new = self.memories[id.0] == 0;
         if is_new {
-            let memory = &self.script[id];
-            let mut host = 0;
-            if let Some(misalignment) = memory.misalignment {
+            let frame = self.make_frame(id)?;
+            let (memory, mut host) = (&self.script[id], 0);
+            if let Some(misalignment) = memory.misalignment.filter(|_| frame.is_none()) {
                 let bytes = self
                     .lent
                     .entry(id)
@@ -37,7 +37,7 @@ impl Runner {
         if let Kind::Svm { address, .. } = self.script[id].kind {
             self.space.add(address, self.memories[id.0], self.script[id].size, id.0 as u64, false);
         }
-        if is_new && blank { self.clear(id) } else { Ok(()) }
+        if is_new && blank && !self.leaves_fresh { self.clear(id) } else { Ok(()) }
     }
 
     /// `host` is 0, or memory of the object's size that stays until it is released.
@@ -45,24 +45,23 @@ impl Runner {
         let (memory, context) = (&self.script[id], self.context);
         let (flags, size) =
             ((memory.flags | if host == 0 { 0 } else { CL_MEM_USE_HOST_PTR }) as u64, memory.size);
-        let parent = memory
-            .parent
-            .map(|(parent, offset)| {
-                Ok::<_, Error>((self.script[parent].kind, self.handle(parent)?, offset))
-            })
-            .transpose()?;
+        // A sub-buffer cannot have another, so all that lies in a frame is made from that.
+        let parent = match (self.frames.get(&memory.root), memory.parent) {
+            (Some(&frame), _) => Some((
+                self.script[memory.root].kind,
+                frame,
+                self.guard_size(memory.root) + memory.span.start,
+            )),
+            (None, Some((parent, offset))) => {
+                Some((self.script[parent].kind, self.handle(parent)?, offset))
+            }
+            (None, None) => None,
+        };
         // SAFETY: the context and the parent are live, and a child lies within its parent.
         unsafe {
             match (memory.kind, parent) {
-                (Kind::Svm { alignment, .. }, _) => {
-                    let address = self.platform.call(
-                        Id::clSVMAlloc,
-                        &[context, CL_MEM_READ_WRITE as u64, size, alignment],
-                    );
-                    address
-                        .filter(|&address| address != 0)
-                        .ok_or_else(|| self.lacks(Id::clSVMAlloc))
-                }
+                (Kind::Svm { .. }, Some((_, frame, offset))) => Ok(frame + offset),
+                (Kind::Svm { alignment, .. }, None) => self.allocate_svm(size, alignment),
                 (Kind::Buffer, None) => {
                     self.make(Id::clCreateBuffer, &[context, flags, size, host])
                 }
@@ -95,6 +94,13 @@ impl Runner {
                 }
             }
         }
+    }
+
+    pub(super) fn allocate_svm(&self, size: u64, alignment: u64) -> Result<u64, Error> {
+        let args = [self.context, CL_MEM_READ_WRITE as u64, size, alignment];
+        // SAFETY: the context is live.
+        let address = unsafe { self.platform.call(Id::clSVMAlloc, &args) };
+        address.filter(|&address| address != 0).ok_or_else(|| self.lacks(Id::clSVMAlloc))
     }
 
     /// Makes an object hold what new memory does.
@@ -140,7 +146,8 @@ impl Runner {
             match kind {
                 Kind::Svm { .. } => {
                     self.finish()?;
-                    self.platform.call(Id::clSVMFree, &[self.context, handle]);
+                    let start = self.frames.remove(&id).unwrap_or(handle);
+                    self.platform.call(Id::clSVMFree, &[self.context, start]);
                 }
                 _ if self.lent.contains_key(&id) => {
                     self.finish()?;
@@ -150,6 +157,7 @@ impl Runner {
                 _ => self.call(Id::clReleaseMemObject, &[handle])?,
             }
         }
+        self.release_frame(id);
         Ok(())
     }
 
@@ -209,8 +217,24 @@ impl Runner {
         blocking: bool,
         event: Option<&mut u64>,
     ) -> Result<(), Error> {
-        let (handle, queue, blocking, event) =
-            (self.handle(place.memory)?, self.queue, blocking.into(), event.map_or(0, output));
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.transfer_with(self.handle(place.memory)?, place, address, way, blocking, event)
+        }
+    }
+
+    /// # Safety
+    /// As for [`Runner::transfer`], and the place lies within `handle`, which is live.
+    pub(super) unsafe fn transfer_with(
+        &self,
+        handle: u64,
+        place: Place,
+        address: u64,
+        way: Way,
+        blocking: bool,
+        event: Option<&mut u64>,
+    ) -> Result<(), Error> {
+        let (queue, blocking, event) = (self.queue, blocking.into(), event.map_or(0, output));
         let either = |read, write| if way == Way::Read { read } else { write };
         // SAFETY: the caller's promise, and lowering has checked that the place is within its object.
         unsafe {
@@ -272,6 +296,8 @@ impl Runner {
 
     /// Queues a copy or a fill. `event` gets its event.
     pub fn command(&self, command: &Command, event: Option<&mut u64>) -> Result<(), Error> {
+        let guarded = (!self.frames.is_empty()).then(|| self.in_frames(command));
+        let (command, frames) = guarded.as_ref().map_or((command, &[][..]), |it| (&it.0, &it.1));
         let (signature, mut args, mut pattern) =
             (command.id.signature(), [0; MAX_PARAMS], [0u64; 16]);
         let mut triples = [[0u64; 3]; 3];
@@ -298,6 +324,7 @@ impl Runner {
                 _ => 0,
             };
         }
+        frames.iter().for_each(|&(index, frame)| args[index + 1] = frame);
         (args[0], args[signature.params.len() - 1]) = (self.queue, event.map_or(0, output));
         // SAFETY: the objects are live, and lowering has checked each array's length and each SVM range.
         unsafe { self.call(command.id, &args) }

@@ -1,17 +1,26 @@
 //! Runs a script's steps on a real device, one at a time.
 
+mod guards;
+mod halved;
 mod kernels;
 mod memory;
 mod pinned;
+mod questions;
+mod staggered;
 mod step;
+mod twisted;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::{Mutex, PoisonError};
+
+use gputape_engine::Twist;
 
 pub use self::memory::{Way, filled_with};
+pub use self::pinned::HostMemory;
 pub use self::step::Staged;
-use super::{Argument, Error, MemoryId, Script};
+use super::{Argument, Error, Kind, MemoryId, Script};
 use crate::api::Id;
 use crate::api::ask::{Api, input, output};
 use crate::api::names::*;
@@ -33,6 +42,12 @@ pub struct Runner {
     pub device: &'static Device,
     /// What new memory holds.
     pub fill: u8,
+    /// Whether new memory is not filled at all.
+    pub leaves_fresh: bool,
+    /// What the [guard zones](guards) of new buffers hold, if they are to have any.
+    pub guard: Option<u8>,
+    /// Makes launches use a [twisted] variant of their program, where they can.
+    pub twist: Option<Twist>,
     /// Whether objects stay when the script releases them, so that another run makes none.
     pub resident: bool,
     platform: &'static Platform,
@@ -41,7 +56,16 @@ pub struct Runner {
     scratch: PathBuf,
     /// The handle or the address of each memory object, or 0.
     memories: Vec<u64>,
+    /// The same for what lies around each guarded object.
+    frames: HashMap<MemoryId, u64>,
+    /// Whether each object is an image, or has one over its bytes.
+    has_image: Vec<bool>,
+    /// The script's programs, and then all of them with each twist. So it is with `kernels`.
     programs: Vec<Option<Built>>,
+    /// Whether each of the script's programs can be twisted, once that is known.
+    can_twist: HashMap<(usize, Twist), bool>,
+    /// The program that finds a buffer's address.
+    locator: Option<Made>,
     /// A program with program-scope variables whose kernels have run since it was built.
     changed_variables: Option<usize>,
     kernels: Vec<Kernel>,
@@ -68,29 +92,40 @@ struct Kernel {
 
 /// The devices of this machine, which stay loaded for the rest of the process.
 fn machine() -> Result<&'static Machine, Error> {
-    thread_local!(static MACHINE: std::cell::OnceCell<&'static Machine> = const { std::cell::OnceCell::new() });
-    if let Some(machine) = MACHINE.with(|machine| machine.get().copied()) {
-        return Ok(machine);
+    static MACHINE: Mutex<Option<&Machine>> = Mutex::new(None);
+    let mut machine = MACHINE.lock().unwrap_or_else(PoisonError::into_inner);
+    match *machine {
+        Some(opened) => Ok(opened),
+        None => Ok(machine.insert(Box::leak(Box::new(Machine::open()?)))),
     }
-    let opened: &Machine = Box::leak(Box::new(Machine::open()?));
-    Ok(MACHINE.with(|machine| *machine.get_or_init(|| opened)))
 }
 
 impl Runner {
     pub fn new(script: Rc<Script>, setup: Setup) -> Result<Runner, Error> {
         let device = machine()?.pick(&script.device, setup.device)?;
+        let mut has_image = vec![false; script.memories.len()];
+        for image in script.memories.iter().filter(|it| matches!(it.kind, Kind::Image(..))) {
+            has_image[image.root.0] = true;
+        }
         let mut runner = Runner {
             device,
             fill: 0,
+            leaves_fresh: false,
+            guard: None,
+            twist: None,
             resident: false,
             platform: device.platform,
             context: 0,
             queue: 0,
             scratch: setup.scratch.into(),
             memories: vec![0; script.memories.len()],
-            programs: script.programs.iter().map(|_| None).collect(),
+            frames: HashMap::new(),
+            has_image,
+            programs: (0..(1 + Twist::COUNT) * script.programs.len()).map(|_| None).collect(),
+            can_twist: HashMap::new(),
+            locator: None,
             changed_variables: None,
-            kernels: vec![Kernel::default(); script.kernels.len()],
+            kernels: vec![Kernel::default(); (1 + Twist::COUNT) * script.kernels.len()],
             samplers: vec![0; script.samplers.len()],
             lent: HashMap::new(),
             pinned: Vec::new(),
@@ -99,10 +134,13 @@ impl Runner {
             script,
         };
         let properties = if setup.profiling { CL_QUEUE_PROFILING_ENABLE as u64 } else { 0 };
+        let hints = runner.script.hints.iter().filter(|(key, _)| device.takes_hint(**key));
+        let hints = Vec::from_iter(hints.flat_map(|(key, value)| [*key, *value]).chain([0]));
+        let hints = if hints.len() == 1 { 0 } else { input(&hints[..]) };
         // SAFETY: the device is live, and so is the context once it is made.
         unsafe {
             runner.context =
-                runner.make(Id::clCreateContext, &[0, 1, input(&device.handle), 0, 0])?;
+                runner.make(Id::clCreateContext, &[hints, 1, input(&device.handle), 0, 0])?;
             runner.queue = runner
                 .make(Id::clCreateCommandQueue, &[runner.context, device.handle, properties])?;
         }
@@ -161,6 +199,11 @@ impl Runner {
         }
     }
 
+    pub fn flush(&self) -> Result<(), Error> {
+        // SAFETY: the queue is live.
+        unsafe { self.call(Id::clFlush, &[self.queue]) }
+    }
+
     pub fn finish(&self) -> Result<(), Error> {
         // SAFETY: the queue is live.
         unsafe { self.call(Id::clFinish, &[self.queue]) }
@@ -175,6 +218,7 @@ impl Drop for Runner {
             self.unpin_all();
         }
         self.programs.clear();
+        self.locator = None;
         let kernels = self.kernels.iter().map(|kernel| (Id::clReleaseKernel, kernel.handle));
         let samplers = self.samplers.iter().map(|&sampler| (Id::clReleaseSampler, sampler));
         let all = kernels

@@ -1,6 +1,7 @@
 //! Writes a script's steps as a tape of ordinary OpenCL calls, making each object when it is first needed.
 
 mod memory;
+mod model;
 mod programs;
 mod window;
 
@@ -10,6 +11,7 @@ use std::rc::Rc;
 
 use gputape_core::builtin;
 use gputape_core::record::{Data, Phase, Value};
+use gputape_core::schema::Kind;
 use gputape_tape::{Builder, text};
 use zerocopy::IntoBytes;
 
@@ -55,18 +57,25 @@ pub fn write(script: &Script, device: &Answers, file: File) -> Result<u64, Error
 
 impl<'a> TapeWriter<'a> {
     pub fn new(file: File, script: &'a Script, device: &Answers) -> Result<TapeWriter<'a>, Error> {
+        TapeWriter::start(file, script, device, "trimmed", &[])
+    }
+
+    /// `what` says what kind of tape it is, and `more` are its kinds of record besides OpenCL's.
+    fn start(
+        file: File,
+        script: &'a Script,
+        device: &Answers,
+        what: &str,
+        more: &[Kind],
+    ) -> Result<TapeWriter<'a>, Error> {
         let (maker, command) =
-            (concat!("gputape ", env!("CARGO_PKG_VERSION"), ", trimmed"), &script.command);
+            (format!("gputape {}, {what}", env!("CARGO_PKG_VERSION")), &script.command);
+        let kinds = schema::text() + &String::from_iter(more.iter().map(Kind::to_string));
         // A flight recorder's window has its results as they were recorded.
         let kept = if script.tape.flight.is_some() { script.tape.facts.options } else { u64::MAX };
-        let builder = Builder::new(
-            file,
-            schema::text().as_bytes(),
-            builtin::KEEP_RESULTS & kept,
-            maker,
-            command,
-        )
-        .map_err(cannot_write)?;
+        let builder =
+            Builder::new(file, kinds.as_bytes(), builtin::KEEP_RESULTS & kept, &maker, command)
+                .map_err(cannot_write)?;
         let (memories, programs, kernels, samplers, slots) = Default::default();
         // Both lie above any address that a program can have had, so no SVM pointer is taken for one.
         let (last_handle, host) = (0x0100_0000_0000_0000, 0x0200_0000_0000_0000);

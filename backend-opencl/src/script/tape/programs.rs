@@ -44,7 +44,18 @@ impl TapeWriter<'_> {
         )
     }
 
-    fn program(&mut self, recipe: &Recipe) -> Result<u64, Error> {
+    pub(super) fn binary_program(&mut self, binary: &[u8]) -> Result<u64, Error> {
+        self.make(
+            Id::clCreateProgramWithBinary,
+            &[
+                ("device_list", self.device.to_le_bytes()[..].into()),
+                ("lengths", (binary.len() as u64).as_bytes().into()),
+                ("binaries", binary.into()),
+            ],
+        )
+    }
+
+    pub(super) fn program(&mut self, recipe: &Recipe) -> Result<u64, Error> {
         let (options, device) =
             (("options", Value::from(&recipe.options[..])), self.device.to_le_bytes());
         let devices = ("device_list", Value::from(&device[..]));
@@ -56,18 +67,8 @@ impl TapeWriter<'_> {
                 &[devices, ("kernel_names", names[..].into())],
             )?,
             Code::Binaries(binaries, _) => {
-                let binary = binaries
-                    .iter()
-                    .find(|binary| !binary.is_empty())
-                    .map_or(&[][..], Vec::as_slice);
-                self.make(
-                    Id::clCreateProgramWithBinary,
-                    &[
-                        devices,
-                        ("lengths", (binary.len() as u64).as_bytes().into()),
-                        ("binaries", binary.into()),
-                    ],
-                )?
+                let binary = binaries.iter().find(|binary| !binary.is_empty());
+                self.binary_program(binary.map_or(&[], Vec::as_slice))?
             }
             Code::Linked(parts) => {
                 let parts = parts

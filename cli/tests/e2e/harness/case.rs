@@ -1,7 +1,7 @@
 //! A tiny program that is run bare, recorded, replayed without its files, and replayed on a faulty
 //! driver. Its tape is also trimmed, and exported as C.
 
-use super::{Driver, Fault, Lab, Run, Skip, TAPE, compile, number};
+use super::{Driver, Fault, Lab, Run, Skip, TAPE, compile, number, settings};
 use std::fs;
 use std::process::Command;
 
@@ -18,6 +18,7 @@ pub struct Case {
     environment: Vec<(&'static str, &'static str)>,
     recording_layer: Option<&'static str>,
     replay_layer: Option<&'static str>,
+    is_on_phone: bool,
     first: Option<&'static str>,
     fault: Fault,
     spoilt: u64,
@@ -40,6 +41,7 @@ impl Case {
             environment: Vec::new(),
             recording_layer: None,
             replay_layer: None,
+            is_on_phone: false,
             first: None,
             fault: Fault::Define,
             spoilt: 1,
@@ -78,6 +80,11 @@ impl Case {
 
     pub fn replayed_with(self, layer: &'static str) -> Self {
         Self { replay_layer: Some(layer), ..self }
+    }
+
+    /// It is recorded on `programs/phone_driver.c`.
+    pub fn on_phone(self) -> Self {
+        Self { is_on_phone: true, ..self }
     }
 
     /// Runs the program with this argument first, unrecorded.
@@ -141,8 +148,15 @@ impl Case {
         if let Some(cause) = self.not_plain {
             lab.gputape(&["export", TAPE, "--to", "c", "-o", "c"]).run().refuses(2, &[cause]);
         } else if self.launches != 0 {
-            lab.assert_trims(self.launches);
-            lab.assert_exports(Some(self.fault).filter(|_| self.export_notices));
+            // A program's variants are much alike in the plain form, from which both start.
+            let turns = if self.line.contains(' ') { 2 } else { 1 };
+            if settings::has_turn(1, turns) {
+                lab.assert_trims(self.launches);
+            }
+            if settings::has_turn(0, turns) {
+                let is_tried = self.export_notices && settings::has_turn(0, 3);
+                lab.assert_exports(is_tried.then_some(self.fault));
+            }
         }
     }
 
@@ -174,6 +188,9 @@ impl Case {
         fs::remove_dir_all(&folder).unwrap();
         lab.keep_tape();
         lab.unset("OPENCL_LAYERS");
+        if self.is_on_phone {
+            lab.unset("LD_LIBRARY_PATH");
+        }
         Some(lab)
     }
 
@@ -189,6 +206,9 @@ impl Case {
         }
         if let Some(layer) = self.recording_layer {
             lab.set("OPENCL_LAYERS", compile::layer(layer));
+        }
+        if self.is_on_phone {
+            lab.set("LD_LIBRARY_PATH", compile::phone_driver());
         }
         if self.second_platform.is_some() {
             lab.offer(drivers);

@@ -58,13 +58,23 @@ pub fn renamed_loader() -> PathBuf {
 
 /// A folder for `LD_LIBRARY_PATH` in which `libOpenCL.so.1` is `faulty_loader.c`.
 pub fn faulty_loader() -> PathBuf {
-    // The real loader's SONAME is the faulty one's file name, so the link is made against a stub
+    over_loader("faulty", "faulty_loader")
+}
+
+/// The same for `phone_driver.c`, which also has Android's name for it.
+pub fn phone_driver() -> PathBuf {
+    once("phone-driver/libOpenCL.so", |path| symlink("libOpenCL.so.1", path).unwrap());
+    over_loader("phone-driver", "phone_driver")
+}
+
+fn over_loader(folder: &str, source: &str) -> PathBuf {
+    // The real loader's SONAME is this one's file name, so the link is made against a stub
     // with another, whose place a symbolic link to the real loader takes at run time.
     let stub =
         library("libstub.so", "next_library", &["-DLINK=0", "-Wl,-soname,libreal-loader.so"]);
     let flags = ["-Wl,--no-as-needed", stub.to_str().unwrap()];
-    let loader = library("faulty/libOpenCL.so.1", "faulty_loader", &flags);
-    once("faulty/libreal-loader.so", |path| symlink(system_loader(), path).unwrap());
+    let loader = library(&format!("{folder}/libOpenCL.so.1"), source, &flags);
+    once(&format!("{folder}/libreal-loader.so"), |path| symlink(system_loader(), path).unwrap());
     loader.parent().unwrap().into()
 }
 

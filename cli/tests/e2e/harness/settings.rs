@@ -8,6 +8,7 @@
 //! | `GPUTAPE_TEST_TOOLS` | what `cargo xtask test` installs |
 //! | `GPUTAPE_TEST_ICD` | a folder of `.icd` files: a driver to use in place of PoCL 3.1 |
 //! | `GPUTAPE_TEST_KEEP` | a folder that gets a copy of each case's tape |
+//! | `GPUTAPE_TEST_THOROUGH` | anything, to take every [turn](has_turn) |
 //! | `GPUTAPE_SKIP` | what this machine lacks: `pocl-7`, `oclgrind`, `rusticl`, `layers` |
 //! | `CC`, `CFLAGS`, `LDFLAGS` | how to compile the programs |
 
@@ -59,6 +60,13 @@ pub fn other_driver() -> Option<PathBuf> {
 
 pub fn keep_folder() -> Option<PathBuf> {
     path_from("GPUTAPE_TEST_KEEP")
+}
+
+/// Shares costly checks that every case of a table repeats among those cases: it is true for one in `of`
+/// values of `check`, and the test's name says for which.
+pub fn has_turn(check: usize, of: usize) -> bool {
+    let start: usize = test_name().bytes().map(usize::from).sum();
+    env::var_os("GPUTAPE_TEST_THOROUGH").is_some() || (start + check).is_multiple_of(of)
 }
 
 pub fn test_name() -> String {

@@ -13,7 +13,7 @@ fn commands(lab: &Lab, file: &str) -> Vec<Vec<Value>> {
     calls.iter().filter_map(|call| Some(call.get("commands")?.as_array()?.clone())).collect()
 }
 
-fn section(id: u32, words: &[u32]) -> Vec<u8> {
+pub fn section(id: u32, words: &[u32]) -> Vec<u8> {
     [id, 4 * words.len() as u32].iter().chain(words).flat_map(|word| word.to_le_bytes()).collect()
 }
 
@@ -121,7 +121,7 @@ fn a_damaged_rd_file_is_read_as_far_as_it_goes() {
 }
 
 /// The folder of Mesa's captures and of what its cffdump prints for them, if this machine has it.
-fn captures() -> Option<PathBuf> {
+pub fn captures() -> Option<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data/adreno");
     if !folder.is_dir() {
         Skip::OutsideFiles.because("there is no ../shared/data/adreno");

@@ -1,21 +1,31 @@
 //! KGSL, on the simulated device. The clients are in `tests/programs/kgsl`.
 
 mod capture;
+mod driver;
 mod formats;
 mod inputs;
+mod models;
+mod networks;
 mod replay;
+mod shaders;
 mod tracking;
 mod trim;
+mod turnip;
 
 use crate::harness::{Lab, Run, compile, settings};
 use serde_json::Value;
 use std::process::Command;
 use std::{env, fs};
 
-/// A lab whose commands all have the simulated device. Cargo builds that beside the tests.
+/// Cargo builds it beside the tests.
+fn simulator() -> std::path::PathBuf {
+    env::current_exe().unwrap().with_file_name("libgputape_sim_kgsl.so")
+}
+
+/// A lab whose commands all have the simulated device.
 pub fn lab() -> Lab {
     let mut lab = Lab::new();
-    lab.set("LD_PRELOAD", env::current_exe().unwrap().with_file_name("libgputape_sim_kgsl.so"));
+    lab.set("LD_PRELOAD", simulator());
     lab
 }
 
@@ -29,10 +39,17 @@ pub fn client(lab: &Lab, line: &str) -> Command {
     command
 }
 
-pub fn tinygrad(lab: &Lab) -> Command {
+/// One of the scripts in `tests/programs/python`.
+fn python(lab: &Lab, script: &str) -> Command {
     let mut command = lab.command(settings::tool("venv/bin/python"));
-    command.arg("-B").arg(settings::programs().join("python/with_tinygrad_qcom.py"));
-    command.env("XDG_CACHE_HOME", lab.path("cache"));
+    command.arg("-B").arg(settings::programs().join("python").join(script));
+    // Kernels are compiled once for all the tests, and in the one process.
+    command.env("XDG_CACHE_HOME", settings::shared_folder("tinygrad")).env("PARALLEL", "0");
+    command
+}
+
+pub fn tinygrad(lab: &Lab) -> Command {
+    let mut command = python(lab, "with_tinygrad_qcom.py");
     command.env("DEV", "QCOM:IR3");
     command
 }

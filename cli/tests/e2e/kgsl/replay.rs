@@ -1,6 +1,6 @@
 //! Replays: what the device sees, loops, faults and refusals.
 
-use super::{client, lab, recorded, recorded_log, replayed, tinygrad};
+use super::{client, lab, recorded, recorded_log, replayed};
 use crate::harness::{Lab, Run, Skip, TAPE, assert_contains, list, number};
 use std::process::Command;
 
@@ -45,41 +45,6 @@ cases! {
 /// Words that the CPU and the GPU both wrote are in doubt until there is a baseline.
 fn settle(lab: &Lab) {
     lab.gputape(&["baseline", TAPE]).run().ok();
-}
-
-fn check_tinygrad(settings: &[(&str, &str)]) -> Lab {
-    let lab = lab();
-    let mut program = tinygrad(&lab);
-    program.envs(settings.iter().copied()).env("KGSL_SIM_LOG", "recorded.log");
-    lab.record(&[], &program).run().ok();
-    lab.assert_complete(0);
-    settle(&lab);
-    let (report, log) = replayed(&lab, &[]);
-    assert_eq!(log, recorded_log(&lab));
-    assert!(
-        number(&report["submissions"]) >= 10 && number(&report["checks"]["match"]) >= 8,
-        "{report}"
-    );
-    lab
-}
-
-fn disassembly(lab: &Lab) -> String {
-    let text = lab.gputape(&["dump", TAPE, "--disasm"]).run().ok().stdout;
-    assert!(!text.contains("!!"), "{text}");
-    text
-}
-
-#[test]
-fn tinygrad_with_buffers() {
-    let text = disassembly(&check_tinygrad(&[]));
-    assert_contains(&text, &["CP_EXEC_CS", "launch: groups", "CS constants", "SP_CS_OBJ_START"]);
-    assert!(!text.contains("texture 0"));
-}
-
-#[test]
-fn tinygrad_with_textures() {
-    let text = disassembly(&check_tinygrad(&[("IMAGE", "1"), ("FLOAT16", "1")]));
-    assert_contains(&text, &["texture 0: 2D", "sampler 0: filter nearest", "image 0: 2D"]);
 }
 
 #[test]

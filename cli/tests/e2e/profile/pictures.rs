@@ -94,8 +94,10 @@ fn the_report_works_in_chromium() {
     fs::write(lab.path("other.json"), profile(&adreno, &[]).to_string()).unwrap();
 
     lab.record(&["--device-times"], &lab.program("traffic")).run().ok();
-    let diff =
-        lab.gputape(&["diff", TAPE, "--json", "--against-build-options=-DFAULT=1"]).run().exits(1);
+    let diff = lab
+        .gputape(&["diff", TAPE, "--json", "--errors", "--against-build-options=-DFAULT=1"])
+        .run()
+        .exits(1);
     fs::write(lab.path("diff.json"), diff.stdout).unwrap();
     lab.driver = Driver::Oclgrind;
     fs::write(
@@ -113,12 +115,20 @@ fn the_report_works_in_chromium() {
     let export = ["export", TAPE, "--to", "perfetto", "-o", "trace", "--profile", "other.json"];
     lab.gputape(&export).run().refuses(2, &["another tape"]);
     report(&["--profile", "diff.json"]).refuses(2, &["diff.json", "gputape profile --json"]);
-    python(&lab, "drive_report.py").args(["small", "kgsl"]).run().ok();
+
+    let nan = Lab::with_tape("inside nan");
+    let checked = |more: &[&str]| {
+        nan.gputape(&["report", TAPE, "-o"]).arg(lab.path("checked.html")).args(more).run()
+    };
+    checked(&["--launch", "3"]).refuses(2, &["0 to 2"]);
+    checked(&["--check"]).ok();
+    python(&lab, "drive_report.py").args(["small", "checked", "kgsl"]).run().ok();
 }
 
 #[test]
 fn the_report_holds_a_million_calls() {
     let lab = Lab::with_tape("traffic million");
     lab.gputape(&["report", TAPE, "-o", "million.html"]).run().ok();
+    assert!(lab.path("million.html").metadata().unwrap().len() < 4 << 20);
     python(&lab, "drive_report.py").arg("million").run().ok();
 }

@@ -97,8 +97,7 @@ fn ten_adreno_counters_take_three_passes() {
 fn a_submission_with_no_profiling_buffer_is_timed() {
     let lab = kgsl::lab();
     lab.record(&[], &kgsl::tinygrad(&lab)).run().ok();
-    // tinygrad writes memory while the device runs, so only a baseline could settle its results.
-    let found = profile(&lab, &["--counters", "kgsl.CP.0,device_time", "--no-check"]);
+    let found = profile(&lab, &["--counters", "kgsl.CP.0,device_time"]);
     for launch in list(&found["launches"]) {
         assert!(number(&launch["counters"]["device_time"]) > 0, "{launch}");
     }

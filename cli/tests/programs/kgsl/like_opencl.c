@@ -1,8 +1,7 @@
-/* Runs a "model" of three launches four times, with a new input each time. On hardware, say `real`. */
+/* Runs a "model" of three launches four times, with a new input each time. */
 #include "like_opencl.h"
 
-int main(int count, char **arguments) {
-    driver.is_real = count == 2 && !strcmp(arguments[1], "real");
+int main(void) {
     start_driver();
     u32 total = 0;
     for (u32 index = 0; index < 12; index++) {

@@ -5,8 +5,6 @@
 
 static struct {
     u32 context, timestamp;
-    /* A real GPU cannot launch, because there is no shader. */
-    int is_real;
     struct memory profile, data, state;
     struct stream ring, preamble;
     struct entry buffers[2];
@@ -40,11 +38,9 @@ static inline void launch(u32 index) {
         ring->start = ring->end = 0;
     u64 data = driver.data.gpu, total = data + TOTAL * 4;
     driver.state.cpu[0] = 0x3f800000 + index;
-    if (!driver.is_real) {
-        PACKET(ring, 0x34, 1 << 22 | 13 << 18 | 2 << 16 | 1 << 14, SPLIT(driver.state.gpu));
-        REGISTERS(ring, 0xb990, 3 | 63 << 2, 64 * (index + 1), 0, 1, 0, 1, 0);
-        PACKET(ring, 0x33, 0, index + 1, 1, 1);
-    }
+    PACKET(ring, 0x34, 1 << 22 | 13 << 18 | 2 << 16 | 1 << 14, SPLIT(driver.state.gpu));
+    REGISTERS(ring, 0xb990, 3 | 63 << 2, 64 * (index + 1), 0, 1, 0, 1, 0);
+    PACKET(ring, 0x33, 0, index + 1, 1, 1);
     ADD(ring, total, total, data + INPUT * 4);
     PACKET(ring, 0x73, AFTER_WRITES, SPLIT(data + (OUTPUTS + index) * 4), SPLIT(total));
     STORE(ring, driver.profile.gpu + 64, index + 1);

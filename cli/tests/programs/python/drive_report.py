@@ -1,5 +1,7 @@
-"""Drives reports in headless Chromium: one of `traffic` with a diff and a profile, one of a million calls, one of KGSL."""
+"""Drives reports in headless Chromium: one of `traffic` with a diff and a profile, one of a checked
+program with NaNs, one of a million calls, and one of KGSL."""
 
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -12,8 +14,13 @@ FRAME = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(d
 
 def small(page):
     problems = page.locator("#problems")
-    for part in ["clSetKernelArg = CL_INVALID_ARG_INDEX", "Leaks", "Results that differ", "add, sum"]:
+    for part in ["clSetKernelArg = CL_INVALID_ARG_INDEX", "Results that differ", "add, sum"]:
         expect(problems).to_contain_text(part)
+
+    expect(page.locator("main > :last-child")).to_contain_text("left at exit")
+    expect(page.locator("#share-keys")).to_contain_text("builds")
+    expect(page.locator("#build-table")).to_contain_text("gather")
+    expect(page.locator("#plots")).to_contain_text("Relative error")
 
     launch = page.locator("#launch")
     expect(launch).to_contain_text("</script><img src=x onerror=")
@@ -44,10 +51,7 @@ def small(page):
     changes_view(page, lambda: page.mouse.move(box["x"] + 700, box["y"] + 30))
     page.mouse.up()
 
-    pixels = page.get_by_role("img", name="The image").first.evaluate(
-        "it => [...it.getContext('2d').getImageData(0, 0, 2, 1).data]"
-    )
-    assert pixels == [255, 0, 0, 255, 0, 255, 0, 255], pixels
+    assert pixels(page.locator("#cards"), 0, 2) == [255, 0, 0, 255, 0, 255, 0, 255]
     expect(page.locator("#cards")).to_contain_text("0 1 2 3 4 5")
 
     body = page.locator("body")
@@ -56,6 +60,32 @@ def small(page):
     expect(body).not_to_have_css("background-color", "rgb(255, 255, 255)")
     page.locator("#theme").press("Enter")
     expect(body).to_have_css("background-color", "rgb(255, 255, 255)")
+
+
+def pixels(place, left, count):
+    picture = place.get_by_role("img", name="The image").first
+    expect(picture).to_have_attribute("width", re.compile("."))
+    return picture.evaluate(f"it => [...it.getContext('2d').getImageData({left}, 0, {count}, 1).data]")
+
+
+def checked(page):
+    first = page.locator("#problems > :first-child")
+    expect(first).to_contain_text("launch 1, NaN in map, y")
+    launch = page.locator("#launch")
+    for part in ["Launch 1: map", "5 NaN", "2.4495", "kernel void map("]:
+        expect(launch).to_contain_text(part)
+    assert pixels(launch, 4, 2) == [255, 0, 255, 255, 0, 0, 0, 255]
+    expect(launch.get_by_role("img", name="Histogram").first).to_be_visible()
+
+    plot = page.get_by_role("img", name="NaN (magenta)")
+    for key in ["ArrowRight"] * 3 + ["Enter"]:
+        plot.press(key)
+    expect(page.locator("#plots")).to_contain_text("launch 2, scale: 5 NaN")
+    expect(launch).to_contain_text("Launch 2: scale")
+    first.get_by_role("button").click()
+    expect(launch).to_contain_text("Launch 1: map")
+    page.set_viewport_size({"width": 360, "height": 640})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
 def changes_view(page, action):
@@ -69,6 +99,7 @@ def million(page):
     """A frame's work, and the page's elements, do not grow with the calls."""
     expect(page.locator("#facts")).to_contain_text("1,000,0")
     assert page.locator("*").count() < 1000
+    page.locator("#canvas").press("ArrowRight")
     page.evaluate("() => { window.drawn = 0; CanvasRenderingContext2D.prototype.fillRect = () => window.drawn++; }")
     changes_view(page, page.locator("#zoom-in").click)
     assert 0 < page.evaluate("drawn") < 5000
@@ -89,5 +120,5 @@ with sync_playwright() as playwright:
         page.on("pageerror", lambda error, seen=seen: seen.append(error))
         page.on("console", lambda message, seen=seen: message.type == "error" and seen.append(message.text))
         page.goto(address, timeout=120_000)
-        {"small": small, "million": million, "kgsl": kgsl}[name](page)
+        {"small": small, "checked": checked, "million": million, "kgsl": kgsl}[name](page)
         assert seen == [address], seen

@@ -1,15 +1,14 @@
 """A small convolutional network in tinygrad.
 
-Its arguments are a seed for the input, and the files that get the input and the output. With a fourth,
-it runs that many times under tinygrad's JIT.
+Its arguments are a seed for the input, and the files that get the input and the output.
 """
 
 import sys
 
 import numpy as np
-from tinygrad import Tensor, TinyJit
+from tinygrad import Tensor
 
-seed, input_file, output_file, *timed_runs = sys.argv[1:]
+seed, input_file, output_file = sys.argv[1:]
 made = np.random.default_rng(0)
 shapes = [(8, 1, 3, 3), (16, 8, 3, 3), (400, 64), (64, 10)]
 weights = [Tensor(made.normal(0, 0.2, shape).astype(np.float32)).realize() for shape in shapes]
@@ -24,7 +23,3 @@ def network(x):
 
 np.save(input_file, image)
 np.save(output_file, network(Tensor(image)).numpy().ravel())
-for runs in map(int, timed_runs):
-    jitted = TinyJit(network)
-    for _ in range(-3, runs):
-        jitted(Tensor(image).realize()).numpy()

@@ -55,9 +55,9 @@ function theme(name) {
  * A sortable table, a page at a time. Returns a function that gives it new items.
  * @template T
  * @param {HTMLElement} place @param {Column<T>[]} columns @param {number} sortedBy @param {boolean} descends
+ * @param {number} rows how many a page has
  */
-function table(place, columns, sortedBy, descends) {
-  const PAGE = 20;
+function table(place, columns, sortedBy, descends, rows) {
   /** @type {T[]} */
   let items = [];
   let first = 0;
@@ -73,19 +73,19 @@ function table(place, columns, sortedBy, descends) {
   });
   /** @param {number} by */
   const turn = (by) => {
-    first = Math.max(0, Math.min(first + by, Math.floor((items.length - 1) / PAGE) * PAGE));
+    first = Math.max(0, Math.min(first + by, Math.floor((items.length - 1) / rows) * rows));
     draw();
   };
   const [body, count] = [element("tbody", ""), element("small", "")];
-  const pager = element("p", "controls", button("Previous", () => turn(-PAGE), ""), " ", button("Next", () => turn(PAGE), ""), " ", count);
+  const pager = element("p", "controls", button("Previous", () => turn(-rows), ""), " ", button("Next", () => turn(rows), ""), " ", count);
   place.append(element("div", "scroll", element("table", "", element("thead", "", element("tr", "", ...headings)), body)), pager);
 
   function draw() {
     /** @param {T} item @param {Column<T>} column */
     const cell = (item, column) => element("td", classOf(column), column.show?.(item) ?? figure(column.key(item)) ?? "–");
-    body.replaceChildren(...items.slice(first, first + PAGE).map((item) => element("tr", "", ...columns.map((it) => cell(item, it)))));
-    count.textContent = `${first + 1} to ${Math.min(first + PAGE, items.length)} of ${items.length.toLocaleString("en")}`;
-    pager.hidden = items.length <= PAGE;
+    body.replaceChildren(...items.slice(first, first + rows).map((item) => element("tr", "", ...columns.map((it) => cell(item, it)))));
+    count.textContent = `${first + 1} to ${Math.min(first + rows, items.length)} of ${items.length.toLocaleString("en")}`;
+    pager.hidden = items.length <= rows;
   }
 
   /** @param {T[]} all */

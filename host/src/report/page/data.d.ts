@@ -4,10 +4,27 @@ interface Data {
   file: string;
   info: Info;
   timeline: { rows: PackedRow[]; labels: [name: string, line: string, failed: boolean][] };
-  launches: { list: Launch[]; names: string[]; arguments: string[][][]; sources: [title: string, text: string][] };
-  previews: Preview[];
+  launches: {
+    list: [numbers: number[], calls: number[], names: number[], args: number[], times: (number | null)[]];
+    names: [name: string, source: number][];
+    arguments: (number[] | null)[];
+    values: string[][];
+    sources: [title: string, text: string][];
+  };
+  previews: { title: string; about: string; card: Card }[];
+  host: {
+    functions: Record<string, { calls: number; total_ns: number; longest_ns: number }>;
+    builds: { call: number; program: string; kernels: string[]; time_ns: number }[];
+  };
+  leak_count: number;
+  inside: null | {
+    check: { verdict: string | null; reason: string | null; findings: Finding[]; launches: number; device: string; remarks: string[] };
+    values: Bucket[];
+    launches: { launch: number; args: ArgumentView[]; cards: number[][] }[];
+    cards: Card[];
+  };
   profile: null | { device: string; passes: number; consistent: boolean; counters: { name: string; unit: string }[]; launches: Measured[] };
-  diff: null | { findings: Finding[]; races: Finding[]; reference: string; against: string };
+  diff: null | { findings: Finding[]; races: Finding[]; reference: string; against: string; reason: string | null; changes: Change[]; errors: Bucket[] };
 }
 
 /** The part of `gputape info --json` that the page shows. */
@@ -33,9 +50,32 @@ interface Info {
 
 interface PackedRow { name: string; is_device: boolean; start: number[]; call: number[]; length: number[]; label: number[] }
 interface Row { name: string; isDevice: boolean; start: Float64Array; end: Float64Array; call: Float64Array; length: number[]; label: number[] }
-type Launch = [number: number, call: number, name: number, args: number, source: number, time: number | null];
+type Launch = [number: number, call: number, name: number, args: number, time: number | null];
 interface Measured { launch: number; call: number; time_ns: number | null; counters: Record<string, number | null>; unavailable: Record<string, string> }
-interface Preview { title: string; about: string; values: (number | string)[]; picture: null | [width: number, hex: string] }
+interface Bucket { launch: number; range: number[] | null; nan: number; inf: number; error: number }
+interface ArgumentView { index: number; name: string; object: string | null; bytes: number | null; changed: number | null }
+
+interface Card {
+  type: string;
+  shape: number[];
+  summary: { nan: number; inf: number; min: unknown; max: unknown; mean: number | null };
+  histogram: number[];
+  start: number;
+  values: (number | string)[];
+  picture: string | null;
+}
+
+interface Change {
+  kind: string;
+  kernel: string;
+  launch: number | null;
+  against_launch: number | null;
+  arg: number | null;
+  parameter: string | null;
+  reference: unknown;
+  against: unknown;
+  diff: string | null;
+}
 
 interface Finding {
   launch: number | null;
@@ -47,6 +87,10 @@ interface Finding {
   object: string | null;
   kind: string;
   reason?: string;
+  element?: number | null;
+  lines?: { file: string; line: number; text: string }[];
+  result?: { call: number; object: string } | null;
+  inputs?: string[];
   count?: number;
   total?: number;
   max_abs?: number | null;

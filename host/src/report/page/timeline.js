@@ -8,6 +8,8 @@ let showCall;
   const canvas = /** @type {HTMLCanvasElement} */ (find("canvas"));
   const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
   const { labels } = data.timeline;
+  /** The label of a slice that several short calls share. */
+  const SHARED = 0;
 
   /** @param {number[]} differences */
   const sums = (differences) => {
@@ -46,7 +48,10 @@ let showCall;
       const index = it.isDevice === isDevice && call >= 0 ? it.call.indexOf(call) : -1;
       if (index >= 0) return { row, index };
     }
-    return null;
+    // The shared slice that starts last before it.
+    const near = rows.map((it, row) => ({ row, index: it.isDevice === isDevice && call >= 0 ? search(it.call, call) - 1 : -1 }));
+    const shared = near.filter((it) => rows[it.row].label[it.index] === SHARED);
+    return shared.sort((one, other) => rows[other.row].call[other.index] - rows[one.row].call[one.index])[0] ?? null;
   };
 
   /** @param {Row} row @param {number} top @param {Record<string, string>} colours */
@@ -127,7 +132,8 @@ let showCall;
     picked = place;
     const [row, { index }] = [rows[place.row], place];
     const [start, end, call] = [row.start[index], row.end[index], row.call[index]];
-    const [name, line] = labels[row.label[index]];
+    const [name, own] = labels[row.label[index]];
+    const line = row.label[index] === SHARED ? `this and some calls after it, which gputape dump --range ${call}.. lists` : own;
     const took = row.length[index] < 0 ? "never returned" : duration(row.length[index]);
     find("picked").textContent = `${call < 0 ? "" : `call ${call}, `}${row.name}, at ${duration(start, 9)}, ${took}: ${line || name}`;
     if (fits) look(start - (end - start), 3 * (end - start));

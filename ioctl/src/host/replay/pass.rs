@@ -13,9 +13,8 @@ use gputape_tape::{Call, Origin, Record, Step};
 
 use super::check::{Check, Place};
 use super::plan::Plan;
-use super::survey::is_counted;
 use super::{Direction, Part, Player, Stage, Stop, bytes};
-use crate::host::{self, Backend, is, memory, words};
+use crate::host::{self, Authors, Backend, Reader, is, is_counted, memory, words};
 use crate::{By, ObjectId, kinds};
 
 struct Pass<'a, 'b> {
@@ -24,6 +23,8 @@ struct Pass<'a, 'b> {
     stage: &'a mut Stage<'b>,
     observer: &'a mut dyn Observer,
     plan: Option<Plan>,
+    reader: Box<dyn Reader>,
+    authors: Authors,
     /// The submissions that have not been waited for, by ticket, and when each was made.
     running: HashMap<u64, (Place, Instant)>,
     /// The ticket and the place of the one that finished last.
@@ -60,6 +61,8 @@ pub(super) fn run(
         stage,
         observer,
         plan,
+        reader: backends[part.backend].reader(),
+        authors: Authors::default(),
         running,
         latest,
         checks,
@@ -126,7 +129,12 @@ impl Pass<'_, '_> {
         self.stage.tally.calls += 1;
         self.stage.tally.submissions += submissions;
         self.flush_written()?;
+        self.authors.scanned();
         if submissions != 0 {
+            let Stage { scene, contents, .. } = &*self.stage;
+            let footprint =
+                self.part.overlaps.then(|| self.reader.footprint(call, scene, *contents));
+            self.authors.submitted(call.ticket(), footprint.flatten().as_ref());
             if let Some(plan) = &mut self.plan {
                 plan.submit(call.ticket(), &place, submissions);
                 plan.commands.extend(self.stage.commands.drain());
@@ -163,11 +171,13 @@ impl Pass<'_, '_> {
         if is(note, &kinds::SCANNED) {
             self.scanned(note)
         } else {
+            self.reader.note(note, &self.stage.scene, self.stage.contents);
             self.player.note(note, self.stage)
         }
     }
 
     fn done(&mut self, ticket: u64) -> Result<(), Stop> {
+        self.authors.done(ticket);
         if let Some(overdue) = &mut self.overdue {
             overdue.tickets.push(ticket);
         } else if let Err(stop) = self.wait(ticket) {
@@ -208,22 +218,32 @@ impl Pass<'_, '_> {
         }
         let (name, memory) = (object.to_string(), bytes(self.player, object)?);
         let mut check = (by != By::Cpu).then(|| self.checks.entry(id).or_default());
-        let mut repairs = Vec::new();
-        let applied = scene.write(note, *contents, |offset, old, new| {
-            let here = &mut memory[offset as usize..][..new.len()];
-            let Some(check) = &mut check else {
-                here.copy_from_slice(new);
-                if let Some(plan) = &mut self.plan {
-                    plan.write(id, offset, old, new);
-                }
-                return;
+        let (mut repairs, mut is_written) = (Vec::new(), false);
+        let applied = scene.write(note, *contents, |start, old, new| {
+            let runs = match by {
+                By::Either => self.authors.split(id, start, new.len()),
+                _ => vec![(0..new.len(), by == By::Gpu)],
             };
-            let first = repairs.len();
-            check.compare(offset, [old, new, here], ignored.get(&id), |at, bytes| {
-                repairs.push((at, bytes.to_vec()))
-            });
-            if let Some(plan) = &mut self.plan {
-                plan.result(id, offset, new, &repairs[first..], ignored.get(&id));
+            for (run, may_be_gpu) in runs {
+                let (offset, old, new) = (start + run.start as u64, &old[run.clone()], &new[run]);
+                let here = &mut memory[offset as usize..][..new.len()];
+                // What the GPU has written here is a result, wherever the commands seemed to write.
+                let is_result = may_be_gpu || (here != old && here != new);
+                let Some(check) = check.as_mut().filter(|_| is_result) else {
+                    here.copy_from_slice(new);
+                    is_written = true;
+                    if let Some(plan) = &mut self.plan {
+                        plan.write(id, offset, old, new);
+                    }
+                    continue;
+                };
+                let first = repairs.len();
+                check.compare(offset, [old, new, here], ignored.get(&id), |at, bytes| {
+                    repairs.push((at, bytes.to_vec()))
+                });
+                if let Some(plan) = &mut self.plan {
+                    plan.result(id, offset, new, &repairs[first..], ignored.get(&id));
+                }
             }
         });
         applied
@@ -231,7 +251,7 @@ impl Pass<'_, '_> {
         for (at, bytes) in &repairs {
             memory[*at as usize..][..bytes.len()].copy_from_slice(bytes);
         }
-        if by == By::Cpu || !repairs.is_empty() {
+        if by == By::Cpu || is_written || !repairs.is_empty() {
             self.written.insert(id);
         }
         if by == By::Either {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::RangeInclusive;
 
-use gputape_tape::{Kind, Limit, Step, Tape};
+use gputape_tape::{Limit, Step, Tape};
 
 use crate::host::{Backend, File, Scene, is, memory};
 use crate::{By, kinds};
@@ -18,6 +18,8 @@ pub struct Part {
     /// Whether each submission finished before the program went on, so that the work can be repeated
     /// with no other call.
     pub can_loop: bool,
+    /// Whether memory changed while the program and the GPU both ran.
+    pub(super) overlaps: bool,
     /// The tickets of each thread's first and last call.
     threads: HashMap<(u32, u32), RangeInclusive<u64>>,
     running: HashSet<u64>,
@@ -39,11 +41,6 @@ pub struct Survey {
     /// Whether a process went on using a device after its ioctls were no longer recorded.
     pub has_left: bool,
     pub limits: BTreeSet<Limit>,
-}
-
-/// Whether a call has an index in `dump`. A callback of the program's is recorded as a call, and has none.
-pub(super) fn is_counted(kind: &Kind) -> bool {
-    kind.name != "opencl.callback"
 }
 
 impl Survey {
@@ -80,7 +77,8 @@ impl Survey {
                     } else if is(&note, &kinds::DONE) {
                         part.running.remove(&note.word(1));
                     }
-                    part.can_loop &= memory(&note).is_none_or(|(_, by)| by != By::Either);
+                    part.overlaps |= memory(&note).is_some_and(|(_, by)| by == By::Either);
+                    part.can_loop &= !part.overlaps;
                 }
                 Step::Exit(_) | Step::Gap => {}
             }
@@ -98,6 +96,7 @@ impl Survey {
                 process: file.process,
                 submissions: 0,
                 can_loop: true,
+                overlaps: false,
                 threads,
                 running,
             });

@@ -60,9 +60,9 @@ impl Device {
         let memory = Memory::new(&settings)?;
         let status = sys::status(memory.file.0).ok_or(ENODEV)?;
         let state = State {
+            counters: Counters::new(settings.counters_taken),
             settings,
             memory,
-            counters: Counters::default(),
             contexts: BTreeMap::new(),
             timelines: BTreeMap::new(),
             deferred: Vec::new(),
@@ -218,8 +218,8 @@ impl State {
         match number {
             0x02 => self.get_property(argument),
             0x13 => self.create_context(argument),
-            0x14 => self.contexts.remove(&argument.u32(0)).map(drop).ok_or(EINVAL),
-            0x15 => self.map_user_memory(argument),
+            0x14 => self.destroy_context(argument.u32(0)),
+            0x15 | 0x20 => self.map_user_memory(argument),
             0x16 => self.read_timestamp(argument),
             0x21 => self.memory.free(self.memory.id_at(argument.u64(0))?),
             0x32 => self.set_property(argument),
@@ -251,6 +251,7 @@ impl State {
             0x5b => self.signal_timelines(argument),
             0x5c => self.timeline_fence(argument),
             0x5d => self.timelines.remove(&argument.u32(0)).map(drop).ok_or(ENODEV),
+            0x5f => self.recurring_command(argument),
             _ => Err(ENOTTY),
         }
     }

@@ -1,24 +1,33 @@
-//! The command processor. It runs no shader. It follows indirect buffers, waits on memory, and
-//! performs the packets that write or copy memory.
+//! The command processor. It follows indirect buffers, waits on memory, performs the packets that
+//! write or copy memory, and starts compute launches.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 
 use libc::EFAULT;
 
-use crate::counters::Work;
+use crate::counters::{Counters, Work};
 use crate::memory::Memory;
-use crate::settings::Fault;
+use crate::settings::{Fault, Settings};
+use crate::shader::{Failure, Processor};
 use crate::submit::Buffer;
 use crate::sys::{self, Result, require};
 
 const DEEPEST: usize = 4;
 /// Packets in one turn, so that an endless chain leaves the device usable.
-const TURN: usize = 4096;
+const TURN: usize = 1 << 16;
 const ALWAYS_ON_COUNTERS: [u32; 2] = [0x04d2, 0x0980];
 
 /// The 19.2 MHz clock.
 pub fn ticks() -> u64 {
     sys::monotonic_ns() / 625 * 12
+}
+
+/// What commands run on.
+pub struct Gpu<'a> {
+    pub memory: &'a Memory,
+    pub settings: &'a Settings,
+    pub counters: &'a Counters,
+    pub processor: &'a mut Processor,
 }
 
 /// The commands of one submission, on their way through the processor.
@@ -30,7 +39,6 @@ pub struct Run {
     buffers: VecDeque<Buffer>,
     /// The words left in each open buffer, outermost first.
     stack: Vec<VecDeque<u32>>,
-    registers: HashMap<u32, u32>,
     waiting: Option<Poll>,
 }
 
@@ -67,6 +75,23 @@ fn load(memory: &Memory, address: u64, count: u32) -> Result<Vec<u32>> {
     Ok(bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect())
 }
 
+/// CP_LOAD_STATE6, where it is for a compute shader's constants.
+fn load_constants(gpu: &mut Gpu, control: u32, address: u64, inline: &[u32]) -> Result {
+    let (first, count) = ((control & 0x3fff) as usize * 4, (control >> 22) * 4);
+    match (control >> 14 & 3, control >> 18 & 15, control >> 16 & 3) {
+        (1, 13, 0) => gpu.processor.set_constants(first, inline),
+        (1, 13, 2) => {
+            // tinygrad asks for more than a shader has, which can reach past the end of an object.
+            let object = gpu.memory.id_at(address).and_then(|id| gpu.memory.get(id))?;
+            let room = (object.address + object.size - address) / 4;
+            let words = load(gpu.memory, address, room.min(count.into()) as u32)?;
+            gpu.processor.set_constants(first, &words);
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
 fn join(low: u32, high: u32) -> u64 {
     u64::from(high) << 32 | u64::from(low)
 }
@@ -83,7 +108,6 @@ impl Run {
             started: 0,
             buffers: buffers.into(),
             stack: Vec::new(),
-            registers: HashMap::new(),
             waiting: None,
         }
     }
@@ -97,7 +121,7 @@ impl Run {
         polling || self.fault == Some(Fault::Hang)
     }
 
-    pub fn resume(&mut self, memory: &Memory, generation: u32, switched: bool) -> Progress {
+    pub fn resume(&mut self, gpu: &mut Gpu, switched: bool) -> Progress {
         if matches!(self.fault, Some(Fault::Lost | Fault::Recover)) {
             return Progress::Faulted;
         }
@@ -106,11 +130,11 @@ impl Run {
             self.buffers.retain(|buffer| switched || !buffer.skippable);
         }
         for _ in 0..TURN {
-            if self.is_stuck(memory) {
+            if self.is_stuck(gpu.memory) {
                 break;
             }
             self.waiting = None;
-            match self.step(memory, generation) {
+            match self.step(gpu) {
                 Ok(true) => {}
                 Ok(false) => return Progress::Finished,
                 Err(_) => return Progress::Faulted,
@@ -120,7 +144,8 @@ impl Run {
     }
 
     /// Returns whether there was anything left to do.
-    fn step(&mut self, memory: &Memory, generation: u32) -> Result<bool> {
+    fn step(&mut self, gpu: &mut Gpu) -> Result<bool> {
+        let (memory, generation) = (gpu.memory, gpu.settings.generation());
         let Some(words) = self.stack.last_mut() else {
             let Some(buffer) = self.buffers.pop_front() else { return Ok(false) };
             return self.call(memory, buffer.address, (buffer.len / 4) as u32).and(Ok(true));
@@ -148,11 +173,9 @@ impl Run {
         match (register, opcode) {
             (Some(first), _) => {
                 self.work.registers += u64::from(count);
-                self.registers.extend((first..).zip(payload));
+                gpu.processor.registers.extend((first..).zip(payload));
             }
-            (_, Some(opcode)) if generation >= 5 => {
-                self.perform(memory, generation, opcode, &payload)?
-            }
+            (_, Some(opcode)) if generation >= 5 => self.perform(gpu, opcode, &payload)?,
             (_, Some(opcode)) => self.perform_old(memory, opcode, &payload)?,
             _ => {}
         }
@@ -189,7 +212,8 @@ impl Run {
         }
     }
 
-    fn perform(&mut self, memory: &Memory, generation: u32, opcode: u32, words: &[u32]) -> Result {
+    fn perform(&mut self, gpu: &mut Gpu, opcode: u32, words: &[u32]) -> Result {
+        let (memory, generation) = (gpu.memory, gpu.settings.generation());
         match (opcode, words) {
             (0x3f | 0x57, &[low, high, count]) => {
                 if opcode == 0x57 {
@@ -212,7 +236,7 @@ impl Run {
             (0x3e, &[control, low, high]) => {
                 let (first, count) = (control & 0x3_ffff, (control >> 18 & 0xfff).max(1));
                 let mut data: Vec<u32> = (first..first + count)
-                    .map(|register| self.registers.get(&register).copied().unwrap_or(0))
+                    .map(|it| gpu.counters.register(it).unwrap_or(gpu.processor.get(it)))
                     .collect();
                 if ALWAYS_ON_COUNTERS.contains(&first) {
                     let now = ticks();
@@ -226,13 +250,41 @@ impl Run {
             }
             (0x33, &[_, x, y, z]) => {
                 let groups = join(x, 0).wrapping_mul(y.into()).wrapping_mul(z.into());
-                self.work.launches += 1;
                 self.work.groups += groups & 0xffff_ffff;
+                self.launch(gpu, Some([x, y, z]))?;
             }
-            (0x31 | 0x41, _) => self.work.launches += 1,
+            (0x31 | 0x41, _) => self.launch(gpu, None)?,
+            (0x32 | 0x34 | 0x36, [control, low, high, inline @ ..])
+                if gpu.settings.runs_shaders =>
+            {
+                load_constants(gpu, *control, join(*low, *high), inline)?;
+            }
             _ => {}
         }
         Ok(())
+    }
+
+    /// `groups` is `None` if the packet does not give them.
+    fn launch(&mut self, gpu: &mut Gpu, groups: Option<[u32; 3]>) -> Result {
+        self.work.launches += 1;
+        if !gpu.settings.runs_shaders || !gpu.processor.has_shader() {
+            return Ok(());
+        }
+        let ran: std::result::Result<(), Failure> = match (gpu.settings.generation(), groups) {
+            (6, Some(groups)) => {
+                gpu.processor.launch(gpu.memory, groups, self.fault == Some(Fault::Wrong))
+            }
+            (6, None) => Err("only CP_EXEC_CS is simulated".into()),
+            _ => Err("only the shaders of Adreno 6xx are simulated".into()),
+        };
+        ran.map_err(|why| {
+            let launch = self.work.launches - 1;
+            eprintln!("simulated KGSL: GPU fault in launch {launch} of a submission: {why}");
+            if why.ends_with(" simulated") {
+                eprintln!("simulated KGSL: with KGSL_SIM_SHADERS=0, no shader is run");
+            }
+            EFAULT
+        })
     }
 
     /// CP_MEM_TO_MEM: the sum of up to three values, each of which may be negated.

@@ -1,13 +1,14 @@
 //! A simulated `/dev/kgsl-3d0`, loaded with `LD_PRELOAD`. `docs/kgsl.md` lists its settings.
 //! Internal: it may change at any time.
 //!
-//! It shares no code with the KGSL backend, and reads arguments by offset, so that a mistake in
-//! the backend's structs or decoder cannot hide behind the same mistake here.
+//! It shares only the shader instructions' decoder with the KGSL backend, which Mesa's checks. It reads
+//! arguments by offset, so that a mistake in the backend's structs cannot hide behind the same one here.
 //!
 //! The device is one sparse memfd, and an object's id is its page offset there. So a program that
 //! finds `mmap` with `dlsym`, past this library, still maps the right memory.
 
 mod argument;
+mod cache;
 mod counters;
 mod device;
 mod gpu;
@@ -17,6 +18,7 @@ mod objects;
 mod properties;
 mod queue;
 mod settings;
+mod shader;
 mod submit;
 mod sync;
 mod sys;

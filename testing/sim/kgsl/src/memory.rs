@@ -1,11 +1,14 @@
 //! The GPU's address space: which objects there are, and where their bytes live.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use libc::{EBUSY, EFAULT, EINVAL, ENOMEM, EPERM, ERANGE};
 
+use crate::cache::{self, Cache, Key, Page};
 use crate::settings::Settings;
 use crate::sys::{self, File, Map, Program, Result, require};
 
@@ -21,9 +24,14 @@ pub const MEMSTORE: u64 = 0xfc00_0000;
 pub const MEMSTORE_LEN: u64 = 0x1_0000;
 const FILE_LEN: u64 = 1 << 38;
 
+/// The libc crate lacks it for Android.
+const MAP_FIXED_NOREPLACE: i32 = 0x10_0000;
+
 pub const SECURE: u64 = 1 << 3;
 pub const GPU_READ_ONLY: u64 = 1 << 24;
 pub const USE_CPU_MAP: u64 = 1 << 28;
+pub const CACHE_MODE: u64 = 3 << 26;
+const IO_COHERENT: u64 = 1 << 31;
 const FORCE_32BIT: u64 = 1 << 32;
 const GUARD_PAGE: u64 = 1 << 33;
 pub const VBO: u64 = 1 << 34;
@@ -38,6 +46,11 @@ pub struct Memory {
     inode: u64,
     first_id: u32,
     base: u64,
+    /// `None` if memory is coherent.
+    cache: Option<RefCell<Cache>>,
+    late_free: Duration,
+    /// The addresses of freed objects that the driver has yet to let go of, and when it will.
+    held: Vec<(Range<u64>, Instant)>,
 }
 
 pub struct Object {
@@ -68,6 +81,29 @@ pub struct Binding {
 impl Object {
     pub fn footprint(&self) -> u64 {
         self.size + if self.flags & GUARD_PAGE != 0 { sys::page() } else { 0 }
+    }
+
+    /// Whether the driver's cache operations do anything for it.
+    fn is_write_back(&self) -> bool {
+        self.flags & CACHE_MODE == CACHE_MODE && self.flags & IO_COHERENT == 0
+    }
+
+    /// The page at an offset, if the CPU caches it. It caches its own memory, whatever the flags say.
+    fn cached(&self, id: u32, offset: u64) -> Option<Key> {
+        let offset = offset - offset % cache::PAGE as u64;
+        match self.backing {
+            Backing::Program(address) if self.flags & IO_COHERENT == 0 => {
+                Some(Key::Program(address + offset))
+            }
+            Backing::Own if self.is_write_back() => {
+                Some(Key::File(self.offsets(id).start + offset))
+            }
+            _ => None,
+        }
+    }
+
+    fn cached_pages(&self, id: u32) -> impl Iterator<Item = Key> {
+        (0..self.size).step_by(cache::PAGE).map_while(move |offset| self.cached(id, offset))
     }
 
     fn addresses(&self) -> Range<u64> {
@@ -103,6 +139,9 @@ impl Memory {
             profiled: Vec::new(),
             first_id: settings.first_id,
             base: settings.base,
+            cache: settings.has_cache.then(RefCell::default),
+            late_free: settings.late_free,
+            held: Vec::new(),
         })
     }
 
@@ -138,12 +177,54 @@ impl Memory {
         require(offset + len <= FILE_LEN, ENOMEM)?;
         self.file.clear(offset, len);
         let id = (offset / page) as u32;
+        if let Some(cache) = &self.cache {
+            let mut cache = cache.borrow_mut();
+            for key in object.cached_pages(id) {
+                let is_shared =
+                    self.live().any(|(id, other)| other.cached_pages(id).any(|it| it == key));
+                if !is_shared {
+                    cache.insert(key, Page::holding(self.cached_bytes(key)?));
+                }
+            }
+        }
         self.objects.insert(id, object);
         Ok(id)
     }
 
+    fn cached_bytes(&self, key: Key) -> Result<[u8; cache::PAGE]> {
+        let mut bytes = [0; cache::PAGE];
+        match key {
+            Key::Program(address) => self.program.read(address, &mut bytes)?,
+            Key::File(offset) => self.file.read(offset, &mut bytes)?,
+        }
+        Ok(bytes)
+    }
+
+    /// A cache operation on the pages that hold some bytes of an object.
+    pub fn sync(&self, id: u32, operation: u32, offsets: Range<u64>) -> Result {
+        let object = self.get(id)?;
+        let Some(cache) = self.cache.as_ref().filter(|_| object.is_write_back()) else {
+            return Ok(());
+        };
+        let start = offsets.start - offsets.start % cache::PAGE as u64;
+        for key in (start..offsets.end).step_by(cache::PAGE).filter_map(|at| object.cached(id, at))
+        {
+            let before = self.cached_bytes(key)?;
+            let mut bytes = before;
+            cache.borrow_mut().get_mut(&key).ok_or(EFAULT)?.sync(&mut bytes, operation);
+            match key {
+                _ if bytes == before => {}
+                Key::Program(address) => self.program.write(address, &bytes)?,
+                Key::File(offset) => self.file.write(offset, &bytes)?,
+            }
+        }
+        Ok(())
+    }
+
     fn taken(&self) -> impl Iterator<Item = Range<u64>> {
-        self.objects.values().filter(|object| object.address != 0).map(Object::addresses)
+        let held = self.held.iter().filter(|(_, until)| Instant::now() < *until);
+        let placed = self.objects.values().filter(|object| object.address != 0);
+        placed.map(Object::addresses).chain(held.map(|(addresses, _)| addresses.clone()))
     }
 
     fn can_share(&self, address: u64, len: u64) -> bool {
@@ -173,6 +254,15 @@ impl Memory {
 
     pub fn free(&mut self, id: u32) -> Result {
         let addresses = self.get(id)?.addresses();
+        let is_child = |binding: &Binding| binding.child.is_some_and(|(child, _)| child == id);
+        let binds_it =
+            |it: &Object| matches!(&it.backing, Backing::Virtual(all) if all.iter().any(is_child));
+        if self.objects.values().any(binds_it)
+            || self.profiled.iter().any(|it| addresses.contains(it))
+        {
+            self.held.retain(|(_, until)| Instant::now() < *until);
+            self.held.push((addresses.clone(), Instant::now() + self.late_free));
+        }
         self.profiled.retain(|address| !addresses.contains(address));
         self.get_mut(id).map(|object| object.freed = true)
     }
@@ -223,7 +313,7 @@ impl Memory {
         let align = page.max(1 << (object.flags >> 16 & 0xff).min(21));
         let wanted = request.address.is_multiple_of(align);
         let wanted = wanted && self.can_share(request.address, request.len);
-        let address = if request.flags & (libc::MAP_FIXED | libc::MAP_FIXED_NOREPLACE) != 0 {
+        let address = if request.flags & (libc::MAP_FIXED | MAP_FIXED_NOREPLACE) != 0 {
             require(wanted, ENOMEM)?;
             request.issue()?
         } else {
@@ -245,6 +335,11 @@ impl Memory {
         self.visit(address, out.len(), false, |place, offset, part| match place {
             Place::File(file) => file.read(offset, &mut out[part]),
             Place::Program => self.program.read(offset, &mut out[part]),
+            Place::Cached(cache, key) => {
+                let len = part.len();
+                out[part].copy_from_slice(&cache.borrow()[&key].memory[offset as usize..][..len]);
+                Ok(())
+            }
             Place::Nowhere => {
                 out[part].fill(0);
                 Ok(())
@@ -252,11 +347,23 @@ impl Memory {
         })
     }
 
+    pub fn is_writable(&self, address: u64) -> bool {
+        self.id_at(address)
+            .and_then(|id| self.get(id))
+            .is_ok_and(|it| it.flags & GPU_READ_ONLY == 0)
+    }
+
     /// Writes as the GPU does.
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result {
         self.visit(address, bytes.len(), true, |place, offset, part| match place {
             Place::File(file) => file.write(offset, &bytes[part]),
             Place::Program => self.program.write(offset, &bytes[part]),
+            Place::Cached(cache, key) => {
+                let mut cache = cache.borrow_mut();
+                let page = cache.get_mut(&key).ok_or(EFAULT)?;
+                page.memory[offset as usize..][..part.len()].copy_from_slice(&bytes[part]);
+                Ok(())
+            }
             Place::Nowhere => Ok(()),
         })
     }
@@ -288,6 +395,10 @@ impl Memory {
         let Some(object) = self.objects.get(&id).filter(|object| offset < object.size) else {
             return (Place::Nowhere, 0, in_page);
         };
+        if let Some((cache, key)) = self.cache.as_ref().zip(object.cached(id, offset)) {
+            let within = offset % cache::PAGE as u64;
+            return (Place::Cached(cache, key), within, cache::PAGE as u64 - within);
+        }
         let room = object.size - offset;
         match &object.backing {
             Backing::Own => (Place::File(&self.file), object.offsets(id).start + offset, room),
@@ -312,6 +423,8 @@ impl Memory {
 enum Place<'a> {
     File(&'a File),
     Program,
+    /// The memory behind a cached page.
+    Cached(&'a RefCell<Cache>, Key),
     /// An unbound page of a virtual object: it reads as zeros.
     Nowhere,
 }

@@ -6,7 +6,7 @@ use libc::{EBADF, EFAULT, EINVAL, ENOMEM, EOPNOTSUPP};
 
 use crate::argument::Argument;
 use crate::device::State;
-use crate::memory::{Backing, Binding, USE_CPU_MAP, VBO};
+use crate::memory::{Backing, Binding, CACHE_MODE, USE_CPU_MAP, VBO};
 use crate::settings::Fault;
 use crate::sync::{Condition, Effect};
 use crate::sys::{self, File, Result, require};
@@ -60,7 +60,8 @@ impl State {
     }
 
     pub fn map_user_memory(&mut self, argument: &mut Argument) -> Result {
-        let flags = argument.u32(44).into();
+        // The driver drops the cache mode, so its cache operations then do nothing.
+        let flags = u64::from(argument.u32(44)) & !CACHE_MODE;
         require(argument.u64(24) == 0, EINVAL)?;
         let id = match argument.u32(40) {
             2 => self.import_address(argument.u64(32), argument.u64(16), flags)?,
@@ -139,20 +140,24 @@ impl State {
         Ok(())
     }
 
-    /// The memory is coherent, so a cache operation only has its arguments checked.
-    fn check_cache_operation(&self, id: u32, operation: u32, offset: u64, len: u64) -> Result {
+    fn cache_operation(&self, id: u32, operation: u32, offset: u64, len: u64) -> Result {
         let size = self.memory.get(id)?.size;
-        require(operation >> 31 == 0 || offset.saturating_add(len) <= size, libc::ERANGE)
+        let offsets =
+            if operation >> 31 == 0 { 0..size } else { offset..offset.saturating_add(len) };
+        require(offsets.end <= size, libc::ERANGE)?;
+        self.memory.sync(id, operation, offsets)
     }
 
     pub fn sync_cache(&mut self, argument: &Argument) -> Result {
         let id = self.by_id_or_address(argument.u32(8), argument.u64(0))?;
-        self.check_cache_operation(id, argument.u32(12), argument.u64(16), argument.u64(24))
+        self.cache_operation(id, argument.u32(12), argument.u64(16), argument.u64(24))
     }
 
     pub fn sync_cache_in_bulk(&mut self, argument: &Argument) -> Result {
         require((1..=1024).contains(&argument.u32(8)), EINVAL)?;
-        Argument::list(&self.memory.program, argument.u64(0), argument.u32(8), 4, 4).map(drop)
+        let ids = Argument::list(&self.memory.program, argument.u64(0), argument.u32(8), 4, 4)?;
+        let mut known = ids.iter().map(|id| id.u32(0)).filter(|&id| self.memory.get(id).is_ok());
+        known.try_for_each(|id| self.cache_operation(id, argument.u32(12) & 3, 0, 0))
     }
 
     pub fn sync_objects(&mut self, argument: &Argument) -> Result {
@@ -161,7 +166,7 @@ impl State {
         let entries = Argument::list(&self.memory.program, argument.u64(0), count, len, 24)?;
         let known = entries.iter().filter(|entry| self.memory.get(entry.u32(16)).is_ok());
         known.into_iter().try_for_each(|entry| {
-            self.check_cache_operation(entry.u32(16), entry.u32(20), entry.u64(0), entry.u64(8))
+            self.cache_operation(entry.u32(16), entry.u32(20), entry.u64(0), entry.u64(8))
         })
     }
 

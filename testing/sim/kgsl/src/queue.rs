@@ -7,9 +7,10 @@ use libc::EINVAL;
 
 use crate::argument::Argument;
 use crate::device::State;
-use crate::gpu::{self, Progress, Run};
-use crate::memory::{MEMSTORE, MEMSTORE_LEN};
+use crate::gpu::{self, Gpu, Progress, Run};
+use crate::memory::{Backing, MEMSTORE, MEMSTORE_LEN};
 use crate::settings::Fault;
+use crate::shader::Processor;
 use crate::sync::{Condition, Effect};
 use crate::sys::{Result, require};
 
@@ -21,6 +22,7 @@ const NO_FAULT_TOLERANCE: u32 = 0x200;
 
 /// The size of a context's record on the timestamp page.
 const RECORD: u64 = 40;
+const SAVED_STATE: u64 = 192 << 10;
 
 #[derive(Default)]
 pub struct Context {
@@ -33,6 +35,9 @@ pub struct Context {
     pub banned: bool,
     /// Its registers are the ones on the GPU.
     current: bool,
+    processor: Processor,
+    /// The object that its state is saved in when it is preempted.
+    saved_in: Option<u32>,
 }
 
 pub struct Job {
@@ -78,11 +83,19 @@ impl State {
         require(!flags & (PREAMBLE | NO_GMEM_ALLOC) == 0, EINVAL)?;
         let id = self.free_id(&self.contexts);
         require(u64::from(id) < MEMSTORE_LEN / RECORD, libc::ENOSPC)?;
-        self.contexts.insert(id, Context { flags, ..Context::default() });
+        let saved_in =
+            self.settings.preempts.then(|| self.memory.create(SAVED_STATE, 0, Backing::Own));
+        self.contexts
+            .insert(id, Context { flags, saved_in: saved_in.transpose()?, ..Context::default() });
         self.publish(id, 0);
         argument.set_u32(0, flags);
         argument.set_u32(4, id);
         Ok(())
+    }
+
+    pub fn destroy_context(&mut self, id: u32) -> Result {
+        let context = self.contexts.remove(&id).ok_or(EINVAL)?;
+        context.saved_in.map_or(Ok(()), |object| self.memory.free(object))
     }
 
     pub fn read_timestamp(&mut self, argument: &mut Argument) -> Result {
@@ -128,7 +141,9 @@ impl State {
                 self.contexts.values_mut().for_each(|other| other.current = false);
                 context.current = true;
             }
-            match job.run.resume(&self.memory, self.settings.generation(), switched) {
+            let State { memory, settings, counters, .. } = &*self;
+            let mut gpu = Gpu { memory, settings, counters, processor: &mut context.processor };
+            match job.run.resume(&mut gpu, switched) {
                 Progress::Unfinished => context.jobs.push_front(job),
                 Progress::Finished => self.retire(&mut context, job),
                 Progress::Faulted => {

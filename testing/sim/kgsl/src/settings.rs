@@ -12,6 +12,14 @@ pub struct Settings {
     /// The lowest address that the driver picks.
     pub base: u64,
     pub counters_allowed: bool,
+    pub runs_shaders: bool,
+    pub has_cache: bool,
+    /// How long an object that was bound or profiled keeps its address once it is freed.
+    pub late_free: Duration,
+    /// Whether each context has a hidden object.
+    pub preempts: bool,
+    /// How many registers of each group of counters belong to other processes.
+    pub counters_taken: u32,
     pub log: Option<PathBuf>,
     faults: Vec<(Fault, Option<u64>)>,
 }
@@ -47,6 +55,11 @@ impl Settings {
             first_id: number("KGSL_SIM_FIRST_ID", 1)?.clamp(1, 1000) as u32,
             base: number("KGSL_SIM_BASE", crate::memory::PICKED.start)?,
             counters_allowed: number("KGSL_SIM_COUNTERS", 1)? != 0,
+            runs_shaders: number("KGSL_SIM_SHADERS", 1)? != 0,
+            has_cache: number("KGSL_SIM_CACHE", 0)? != 0,
+            late_free: Duration::from_micros(number("KGSL_SIM_LATE_FREE_US", 0)?),
+            preempts: number("KGSL_SIM_PREEMPTION", 0)? != 0,
+            counters_taken: number("KGSL_SIM_COUNTERS_TAKEN", 0)? as u32,
             log: env::var_os("KGSL_SIM_LOG").map(PathBuf::from),
             faults: faults.collect::<Result<_, _>>()?,
         })
@@ -57,8 +70,9 @@ impl Settings {
         self.faults.iter().any(|&(kind, at)| kind == fault && at.is_none_or(|at| at == occasion))
     }
 
+    /// The Adreno 702 is a 6xx design.
     pub fn generation(&self) -> u32 {
-        (self.chip_id >> 24).min(7)
+        if self.chip_id >> 8 == 0x07_0020 { 6 } else { (self.chip_id >> 24).min(7) }
     }
 }
 

@@ -86,6 +86,14 @@ impl State {
         self.queue(work, argument, 60)
     }
 
+    /// The driver runs these commands again and again. Here they run once.
+    pub fn recurring_command(&mut self, argument: &Argument) -> Result {
+        let mut once = Argument::zeroed();
+        [8, 16, 24, 32].into_iter().for_each(|at| once.set_u64(at, argument.u64(at)));
+        once.set_u32(56, argument.u32(40));
+        self.gpu_command(&mut once)
+    }
+
     pub fn submit_commands(&mut self, argument: &mut Argument) -> Result {
         let (flags, buffers, points) = (argument.u32(4).into(), argument.u32(16), argument.u32(32));
         let mut work = Submission::new(argument.u32(0), flags, buffers, 0, points)?;

@@ -27,8 +27,12 @@ fn errno() -> Errno {
 }
 
 pub fn set_errno(errno: Errno) {
+    #[cfg(target_os = "android")]
+    use libc::__errno as location;
+    #[cfg(not(target_os = "android"))]
+    use libc::__errno_location as location;
     // SAFETY: the location is this thread's own.
-    unsafe { *libc::__errno_location() = errno };
+    unsafe { *location() = errno };
 }
 
 pub fn page() -> u64 {

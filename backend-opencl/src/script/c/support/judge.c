@@ -77,13 +77,13 @@ static behaviour of_element(const suspect *one, const byte *right, const byte *m
     }
     if (worst != WRONG || steady)
         return steady ? STEADY : worst == IF_FLOAT ? ONLY_IF_FLOAT : UNWRITTEN;
-    /* Passes with the same fill must agree, and some must have shown that. */
+    /* Passes with the same fill must agree, and some must have shown that for a wrong value. */
     for (int look = 0; look < one->looks; look++)
         for (int earlier = 0; earlier < look && one->fills[look] != NO_FILL; earlier++)
             if (one->fills[earlier] == one->fills[look]) {
                 if (memcmp(values[earlier], values[look], size))
                     return VARIES;
-                is_repeated = 1;
+                is_repeated |= compare(&by, right, marks, values[look], size) == WRONG;
             }
     /* A driver that is sometimes wrong gives one wrong value, where two fills give two. */
     return is_repeated && has_two_values ? FOLLOWS_FILL : VARIES;

@@ -233,7 +233,7 @@ static int has_invalid_access(FILE *log) {
 }
 
 int main(int argc, char **argv) {
-    const char *wanted = NULL, *later = getenv(PASS);
+    const char *wanted = NULL, *later = getenv(PASS), *bounds = tape.tolerance;
     long runs = 1;
     double timeout = 0;
     int is_checked = 1, number = 0;
@@ -249,10 +249,12 @@ int main(int argc, char **argv) {
         else if (!strcmp(name, "--options"))
             extra_options = argv[i];
         else if (!strcmp(name, "--tolerance"))
-            set_tolerance(strcpy(allocate(strlen(argv[i])), argv[i]));
+            bounds = argv[i];
         else if (!strcmp(name, "--timeout") ? !((timeout = atof(argv[i])) > 0) : strcmp(name, "--loop") || (runs = atol(argv[i])) < 1)
             give_up(USAGE);
     }
+    if (bounds)
+        set_tolerance(strcpy(allocate(strlen(bounds)), bounds));
     if (later && sscanf(later, "%d %d", &pass_fill, &number) == 2)
         serve_wanted(stdin, fdopen(3, "wb"));
     else

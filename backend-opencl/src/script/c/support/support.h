@@ -49,7 +49,7 @@ extern const struct tape {
     double seconds;
     int has_baseline, has_result_bytes;
     /* If not NULL: why the tape is not whole, and a program whose source has program-scope variables. */
-    const char *lost, *program_with_variables;
+    const char *tolerance, *lost, *program_with_variables;
 } tape;
 void setup(void);
 void reset(void);

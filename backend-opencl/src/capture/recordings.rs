@@ -1,0 +1,148 @@
+//! Qualcomm's recordable queues (`cl_qcom_recordable_queues`).
+//!
+//! A launch on such a queue does not run: it joins the recording that is open there. The tape has it
+//! under a signature of its own, which names that recording as other calls name a command buffer.
+
+use alloc::vec::Vec;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use gputape_core::record::Data;
+use gputape_runtime::map::Set;
+use gputape_runtime::{Keep, Source, flight};
+
+use super::call::Call;
+use super::{reach, shadow};
+use crate::api::info::CL_QUEUE_PROPERTIES;
+use crate::api::names::CL_QUEUE_RECORDABLE_QCOM;
+use crate::api::updates::{Changed, Entry};
+use crate::api::{Arg, Id, Op, Role, ask};
+
+/// No driver takes more updates in one array, or an argument of more bytes.
+const MAX_LEN: u64 = 1 << 20;
+
+static ARE_USED: AtomicBool = AtomicBool::new(false);
+
+#[derive(Default)]
+pub(super) struct Recording {
+    /// The `work_dim` of each launch, which says how long an update's sizes are.
+    dimensions: Vec<u8>,
+    /// In a flight recording: everything that has ever been updated.
+    updated: Set,
+}
+
+/// The recording that a launch on this queue would join.
+#[inline]
+pub(super) fn open_on(queue: u64) -> Option<u64> {
+    ARE_USED.load(Relaxed).then(|| shadow::with(|it| it.open_recordings.get(&queue).copied()))?
+}
+
+/// Whether a call makes a recordable queue. Such a queue takes no command but a launch.
+pub(super) fn is_recordable(call: &Call) -> bool {
+    let flags = match call.signature.params.get(2).map(|param| param.role) {
+        _ if call.signature.op != Op::Queue => 0,
+        Some(Role::Properties) => {
+            let mut pairs = call.list(2).step_by(2).zip(call.list(2).skip(1).step_by(2));
+            pairs.find(|pair| pair.0 == u64::from(CL_QUEUE_PROPERTIES)).map_or(0, |pair| pair.1)
+        }
+        _ => call.args[2],
+    };
+    flags as i64 & CL_QUEUE_RECORDABLE_QCOM != 0
+}
+
+/// Takes in a call about a recording that has succeeded.
+#[cold]
+pub(super) fn after(call: &Call) {
+    let first = call.args[0];
+    shadow::with(|shadow| match call.signature.id {
+        Id::clNewRecordingQCOM => {
+            ARE_USED.store(true, Relaxed);
+            shadow.open_recordings.insert(first, call.result);
+            shadow.recordings.insert(call.result, Recording::default());
+        }
+        Id::clEnqueueNDRangeKernel_recorded => {
+            shadow.recordings.modify(first, |it| it.dimensions.push(call.args[3] as u8));
+        }
+        Id::clEndRecordingQCOM | Id::clReleaseRecordingQCOM => {
+            shadow.open_recordings.retain(|_, open| *open != first)
+        }
+        _ => {}
+    });
+}
+
+/// Shows each entry of an array of updates. `None` if any of it cannot be read.
+fn entries(call: &Call, index: usize, see: &mut dyn FnMut(Entry)) -> Option<()> {
+    let Role::Updates(changed, Arg(count)) = call.signature.params[index].role else { return None };
+    let count = Some(call.args[usize::from(count)]).filter(|&count| count <= MAX_LEN)?;
+    let size = 8 * changed.words();
+    for given in call.peek(call.args[index], count * size as u64)?.chunks(size) {
+        let word = |at: usize| ask::number(&given[8 * at..]);
+        let (place, index) = (word(0) as u32, (word(0) >> 32) as u32);
+        let pointed = |pointer: u64, len: u64| match pointer {
+            0 => Some(None),
+            _ => call.peek(pointer, Some(len).filter(|&len| len <= MAX_LEN)?).map(Some),
+        };
+        let (index, size, value) = match changed {
+            Changed::Arguments | Changed::ExecInfo => (index, word(1), pointed(word(2), word(1))?),
+            Changed::SvmArguments => (index, 0, Some(&given[16..])),
+            _ => {
+                let len = 8 * shadow::with(|shadow| {
+                    shadow.recordings.get(&call.args[1])?.dimensions.get(place as usize).copied()
+                })? as usize;
+                let is_inline = changed == Changed::Offsets;
+                (
+                    0,
+                    0,
+                    if is_inline { given.get(8..8 + len) } else { pointed(word(1), len as u64)? },
+                )
+            }
+        };
+        see(Entry { place, index, size, value });
+    }
+    Some(())
+}
+
+/// An array of updates, as the tape has it.
+#[cold]
+pub(super) fn updates(call: &Call, index: usize) -> Data<'static> {
+    let mut bytes = Vec::new();
+    match entries(call, index, &mut |entry| entry.write(&mut bytes)) {
+        None => Data::Unreadable(0),
+        Some(()) if bytes.is_empty() => Data::Null,
+        Some(()) => call.thread.contents(Source::Steady(&bytes), Keep::Bytes),
+    }
+}
+
+/// Lets a recording reach the memory that an enqueue's updates name, from now on.
+#[cold]
+pub(super) fn before_enqueue(call: &Call) {
+    let mut keys = Set::new();
+    for (index, param) in call.signature.params.iter().enumerate() {
+        let Role::Updates(changed, _) = param.role else { continue };
+        entries(call, index, &mut |Entry { place, index, value, .. }| {
+            let is_argument = matches!(changed, Changed::Arguments | Changed::SvmArguments);
+            let kind = if is_argument { 0 } else { changed as u32 };
+            // It is never 0, which is the key of what the launches began with.
+            let key = place.wrapping_add(1) << 12 | kind << 9 | index & 0x1ff;
+            keys.insert(key.into());
+            if is_argument || changed == Changed::ExecInfo {
+                reach::update(
+                    call.args[1],
+                    key,
+                    &Vec::from_iter(ask::words(value.unwrap_or_default())),
+                );
+            }
+        });
+    }
+    // Updates last, and a flight recorder does not keep the enqueue that made one.
+    let leans_on_earlier = |shadow: &mut shadow::Shadow| {
+        let known = &mut shadow.recordings.get_mut(&call.args[1])?.updated;
+        keys.iter().for_each(|key| _ = known.insert(*key));
+        Some(known.iter().any(|key| !keys.contains(key)))
+    };
+    if flight::is_on() && shadow::with(leans_on_earlier) == Some(true) {
+        super::unreplayable(
+            call.thread,
+            "a recording whose updates may date from before the window",
+        );
+    }
+}

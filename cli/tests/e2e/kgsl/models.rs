@@ -1,0 +1,164 @@
+//! Models of KGSL tapes, and a look inside their submissions.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::json;
+
+use super::{client, lab, python, recorded};
+use crate::harness::{Lab, Run, TAPE, assert_contains, list, number, settings};
+use crate::model::ways::{MODEL, Way, assert_right};
+
+const NEW_FRAMES: usize = 7;
+
+/// `tinygrad_frames.py`, which leaves its frames in `in0` and its results in `out0`.
+fn frames(lab: &Lab, line: &str) -> Command {
+    let mut command = python(lab, "tinygrad_frames.py");
+    command.args(line.split(' ')).env("DEV", "QCOM:IR3");
+    command
+}
+
+/// A lab with a model of a few frames, and tinygrad's answers for other frames.
+fn modelled(variant: &str) -> Lab {
+    let lab = lab();
+    lab.record(&[], &frames(&lab, &format!("{variant} 1 5"))).run().ok();
+    lab.gputape(&["model", TAPE, "-o", MODEL]).run().ok();
+    frames(&lab, &format!("{variant} 2 {NEW_FRAMES}")).run().ok();
+    lab
+}
+
+#[test]
+fn a_recurrent_cell_under_the_jit_gives_tinygrads_answers_in_every_way() {
+    let lab = modelled("jit");
+    let info = lab.info_of(MODEL);
+    // The recorded frames and results all end in zeros.
+    assert_eq!(
+        [&info["inputs"][0]["bytes"], &info["outputs"][0]["bytes"]],
+        [4 * 32, 4 * 8],
+        "{info}"
+    );
+    assert_eq!(info["submissions"], 1);
+    assert_right(&lab, NEW_FRAMES, &Way::ALL);
+    lab.gputape(&["replay", MODEL]).run().ok();
+    lab.gputape(&["replay", MODEL]).env("KGSL_SIM_FAULTS", "wrong").run().exits(1);
+
+    let alone =
+        "cd exported && gcc -Wall -Werror alone.c -o hosted && ./hosted < ../in0 | cmp - ../out0";
+    lab.command("sh").args(["-c", alone]).run().ok();
+    for compiler in ["gcc", "aarch64-linux-gnu-gcc"] {
+        lab.command("make")
+            .args(["-BC", "exported", "alone", &format!("CC={compiler}")])
+            .run()
+            .ok();
+        assert!(fs::metadata(lab.path("exported/alone")).unwrap().len() < 100_000);
+        let emulator = if compiler == "gcc" { "env" } else { "qemu-aarch64-static" };
+        // Nothing can be preloaded into it, so it gets as far as the device.
+        let said =
+            lab.command(emulator).arg("exported/alone").env_remove("LD_PRELOAD").run().exits(2);
+        assert_eq!(said.stderr, "alone: cannot open /dev/kgsl-3d0 (errno 002)\n");
+    }
+    let run = || lab.gputape(&["run", MODEL, "--input", "in0=in0", "--output", "out0=got"]);
+    run().env("KGSL_SIM_CHIP", "0x06050002").run().refuses(2, &["Adreno 630", "Adreno 650"]);
+    assert_contains(&run().env("KGSL_SIM_FAULTS", "lost@2").run().stderr, &["the GPU faulted"]);
+}
+
+#[test]
+fn state_is_carried_through_the_host_and_between_objects() {
+    for variant in ["jit,host", "moving"] {
+        assert_right(&modelled(variant), NEW_FRAMES, &[Way::Command, Way::Export]);
+    }
+}
+
+#[test]
+fn the_user_chooses_the_level_of_a_tape_that_has_both() {
+    let lab = lab();
+    lab.record(&["--level", "all"], &frames(&lab, "opencl 1 3")).run().ok();
+    lab.gputape(&["model", TAPE, "-o", MODEL]).run().exits(2);
+    lab.gputape(&["model", TAPE, "-o", MODEL, "--level", "kernel"]).run().ok();
+    assert_right(&lab, 3, &[Way::Command]);
+}
+
+#[test]
+fn diff_holds_the_device_against_a_model() {
+    let (lab, model) = (lab(), settings::programs().join("../tapes/format-1-kgsl.model"));
+    let diff = || lab.gputape(&["diff", model.to_str().unwrap()]);
+    assert_contains(&diff().run().ok().stdout, &["Compared 1 launch:"]);
+    diff().env("KGSL_SIM_FAULTS", "wrong").run().exits(1);
+    diff().arg("--against-env=A=1").run().refuses(2, &["only OpenCL launches", "two tapes"]);
+    let reduce = ["reduce", model.to_str().unwrap(), "-o", "repro"];
+    lab.gputape(&reduce).run().refuses(2, &["only an OpenCL kernel", "`trim`"]);
+}
+
+#[test]
+fn a_model_of_format_1_still_gives_its_answers() {
+    let file = |end: &str| settings::programs().join(format!("../tapes/format-1-kgsl.{end}"));
+    let lab = lab();
+    lab.gputape(&["run", "--output", "out0", "--input"])
+        .args([file("in0"), file("model")])
+        .run()
+        .ok();
+    assert_eq!(fs::read(lab.path("out0")).unwrap(), fs::read(file("out0")).unwrap());
+}
+
+#[test]
+fn commands_that_are_no_launches_make_no_model() {
+    let lab = recorded("habits plain");
+    lab.gputape(&["model", TAPE, "-o", MODEL]).run().refuses(2, &["launches no shader"]);
+}
+
+/// None of these has a device.
+#[test]
+fn submissions_are_shown_checked_and_compared() {
+    let mut lab = lab();
+    for (file, line) in [("a", "jit 1 4"), ("b", "jit 1 4"), ("nan", "jit,nan 1 4")] {
+        lab.around(&["record", "-o", file], &frames(&lab, line)).run().ok();
+        fs::rename(lab.path("out0"), lab.path(format!("{file}.out"))).unwrap();
+    }
+    lab.record(&[], &client(&lab, "shader none")).run().ok();
+    lab.unset("LD_PRELOAD");
+    let graph = (number(&lab.info_of("a")["submissions"]) - 1).to_string();
+    let shown = lab.gputape(&["show", "a", "--launch", &graph]).run().ok().stdout;
+    assert_contains(&shown, &["_more", "mad.f32", "stg.u32", "float"]);
+    let shown = lab.gputape(&["show", "a", "--launch", &graph, "--json"]).run().ok().json();
+    let result = fs::read(lab.path("a.out")).unwrap().split_off(3 * 4 * 8);
+    let holds_result = |index: usize| {
+        lab.gputape(&["show", "a", "--launch", &graph, "--arg", &index.to_string(), "-o", "arg"])
+            .run()
+            .ok();
+        fs::read(lab.path("arg")).unwrap().starts_with(&result[..4 * 4])
+    };
+    assert!((0..list(&shown["args"]).len()).any(holds_result));
+
+    lab.gputape(&["check", "a"]).run().ok();
+    let first = &lab.gputape(&["check", "nan", "--json"]).run().exits(1).json()["first"];
+    assert_eq!(
+        [&first["kind"], &first["launch"]],
+        [&json!("nan"), &json!(graph.parse::<u64>().unwrap())]
+    );
+    lab.gputape(&["diff", "a", "b"]).run().ok();
+    let first = &lab.gputape(&["diff", "a", "nan", "--json"]).run().exits(1).json()["first"];
+    assert_eq!(first["launch"].to_string(), graph);
+
+    // The program only polls for the last result, and then ends in one of these ways.
+    lab.set("LD_PRELOAD", super::simulator());
+    lab.around(&["record", "-o", "abrupt"], &frames(&lab, "jit,nan,abrupt 1 4")).run().ok();
+    // Whether it made one more call depends on how long it had to wait.
+    let verdict = lab.gputape(&["check", "abrupt", "--json"]).run().json();
+    assert!(
+        verdict["first"]["kind"] == "nan"
+            || verdict["reason"].to_string().contains("ends before submission"),
+        "{verdict}"
+    );
+    lab.around(&["record", "-o", "kept"], &frames(&lab, "jit,nan,kept 1 4")).run().ok();
+    lab.gputape(&["check", "kept"]).run().exits(1);
+    let fault = format!("wrong@{graph}");
+    lab.gputape(&["replay", "a"]).env("KGSL_SIM_FAULTS", fault).run().exits(1);
+
+    // This shader does not show the type of what it stores.
+    lab.gputape(&["check", TAPE, "--type", "float"]).run().ok();
+    lab.record(&[], &client(&lab, "shader nan")).run().ok();
+    assert_contains(
+        &lab.gputape(&["check", TAPE, "--type", "float"]).run().exits(1).stdout,
+        &["NaN"],
+    );
+}

@@ -1,0 +1,117 @@
+//! What gets into a result.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use gputape_engine::work::Operand;
+use gputape_engine::{Observer, Stop};
+use gputape_tape::text;
+
+use super::memory::{Notes, WORD, unlike};
+use super::{Probe, TWIN_FILL, narrow};
+use crate::check::finding::{Fault, Kind};
+use crate::inspect::Place;
+use crate::judge::numbers::bits;
+use crate::trial::Free;
+
+impl<O: Observer> Probe<O> {
+    /// Reports the origins of all that is labelled in these ranges of a block. Unless it `is_seen`, the
+    /// program may never have looked at them.
+    pub(super) fn deliver(
+        &mut self,
+        step: usize,
+        operand: &Operand,
+        ranges: &[Range<u64>],
+        is_seen: bool,
+    ) -> Result<(), Stop> {
+        let (block, free) = (operand.block, &self.orders.free);
+        if free.contains(&Free::Call(self.work.step(step).call))
+            || free.contains(&Free::Object(self.work.object_name(operand.object)))
+        {
+            return Ok(());
+        }
+        self.memory.load(block, &mut *self.main, &mut self.twin)?;
+        let (notes, mut labels) = (*self.memory.notes(block), BTreeSet::new());
+        let floats = notes.numbers.filter(|_| is_seen);
+        for range in ranges.iter().map(narrow) {
+            if let Some(floats) =
+                floats.filter(|it| range.start.is_multiple_of(it.element.size * it.period as usize))
+            {
+                self.label_given(block, range.clone(), floats, false);
+            }
+            let shadow = self.memory.shadow(block);
+            let found = shadow.bad.within(range.clone()).chain(shadow.taint.within(range));
+            labels.extend(found.map(|(_, label)| label));
+        }
+        // Shared memory may hold a mask that is only on its way to the next kernel.
+        let counts = |fault: &Fault| is_seen || !self.has_results || fault.kind != Kind::Inf;
+        for label in labels {
+            self.answer.faults.extend(self.origins.reach(label, step, counts));
+        }
+        if is_seen && notes.element.is_none() && notes.numbers.is_none() {
+            self.answer.doubt = self.answer.doubt.take().or(self.untyped(block, ranges, notes));
+        }
+        if is_seen && self.twin.is_some() {
+            let fault = self.left_out(block, ranges, notes);
+            self.answer.faults.extend(fault.map(|fault| Fault { result: Some(step), ..fault }));
+        }
+        Ok(())
+    }
+
+    /// Says so if a launch has left what would be NaNs or infinities in a result whose type is not known.
+    fn untyped(&self, block: usize, ranges: &[Range<u64>], notes: Notes) -> Option<String> {
+        let (step, operand) = notes.writer?;
+        let kernel = self.work.kernel(self.work.step(step).launch()?.1);
+        let main = self.memory.shadows[&block].main();
+        let mut words = ranges.iter().flat_map(|it| main[narrow(it)].chunks_exact(WORD));
+        let is_bad = |word| matches!(bits(word) & 0x7fff_ffff, 0x7f80_0000 | 0x7fc0_0000);
+        (kernel.parameters.is_empty() && words.any(is_bad)).then(|| {
+            let place = Place::of(&*self.work, step, Some(operand));
+            format!("the tape has no type for {place}, which holds NaNs or infinities if it is of floats; --type float or --type uint settles that")
+        })
+    }
+
+    /// Numbers that the program read back and nobody wrote, where a kernel wrote most of their neighbours,
+    /// or none. One that appends with atomics leaves the rest of its list alone, and a struct has
+    /// padding.
+    fn left_out(&self, block: usize, ranges: &[Range<u64>], notes: Notes) -> Option<Fault> {
+        let (shadow, (element, is_padded), writer) =
+            (&self.memory.shadows[&block], notes.element?, notes.writer.or(notes.user)?);
+        let (step, size) = (self.work.step(writer.0), element.size);
+        let (mut count, mut total, mut first) = (0, 0, None);
+        for range in ranges.iter().map(narrow).filter(|it| it.start.is_multiple_of(size)) {
+            let (main, twin) = (&shadow.main()[range.clone()], &shadow.twin[range.clone()]);
+            let is_unwritten = |at: &Range<usize>| {
+                main[at.clone()].iter().all(|&it| it == 0)
+                    && twin[at.clone()].iter().all(|&it| it == TWIN_FILL)
+            };
+            let found =
+                unlike(main, twin, size).filter(is_unwritten).map(|at| range.start + at.start);
+            for at in found.filter(|at| !is_padded || at / size % 4 != 3) {
+                (count, first) = (count + 1, first.or(Some(at)));
+            }
+            total += (range.len() / size) as u64;
+        }
+        let (first, operand) = (first?, &step.operands[writer.1]);
+        let may_pad = self.work.subject(writer.0, writer.1).history.maybe_padded_from.is_some();
+        let has_room_to_spare = 2 * count > total && count < total;
+        if has_room_to_spare || may_pad || self.work.kernel(step.launch()?.1).order_matters {
+            return None;
+        }
+        let all = text::count(total, "element");
+        let reason = match count < total {
+            true => format!(
+                "the program reads back {all}, and neither this launch nor any other step wrote {count} of them"
+            ),
+            false => format!(
+                "the program reads back {all} that this launch leaves unwritten, or copies from memory that nobody wrote"
+            ),
+        };
+        let element = (first as i64 - (operand.span.start + operand.start) as i64) / size as i64;
+        Some(Fault {
+            element: Some(element),
+            count,
+            ..Fault::new(Kind::Uninitialised, writer, reason)
+        })
+    }
+}

@@ -53,7 +53,7 @@ fn packages(part: Part) -> &'static [&'static str] {
         Part::Cross => &[
             OPENCL,
             "adb gcc-aarch64-linux-gnu iproute2 libc6-dev-arm64-cross linux-libc-dev",
-            "opencl-c-headers openssh-client procps qemu-user-static",
+            "make opencl-c-headers openssh-client procps qemu-user-static",
         ],
     }
 }

@@ -51,6 +51,19 @@ fn the_static_build_runs_a_kgsl_model_as_tinygrad_did() {
 }
 
 #[test]
+fn the_stand_alone_replayer_is_small_and_gives_tinygrads_answers() {
+    let rig = Rig::new();
+    let file = |end: &str| source(&format!("cli/tests/tapes/format-1-kgsl.{end}"));
+    rig.gputape("export --to c -o net").arg(file("model")).ok();
+    rig.sh("make -C net alone CC=aarch64-linux-gnu-gcc").ok();
+    assert!(std::fs::metadata(rig.path("net/alone")).unwrap().len() < 50_000);
+    rig.compile("cli/tests/programs/kgsl/lodger.c", "lodger").ok();
+    let simulator = built(&format!("{GNU}/quick/libgputape_sim_kgsl.so"));
+    let script = r#"LD_PRELOAD=$1 ./lodger net/alone < "$2" > out0 && cmp out0 "$3""#;
+    rig.sh(script).args([simulator, file("in0"), file("out0")]).ok();
+}
+
+#[test]
 fn the_static_build_needs_no_home_and_no_folder_that_allows_execution() {
     let rig = Rig::new();
     rig.kgsl_client();

@@ -1,6 +1,6 @@
 //! Models of KGSL tapes, and a look inside their submissions.
 
-use std::fs;
+use std::fs::{self, File};
 use std::process::Command;
 
 use serde_json::json;
@@ -42,21 +42,14 @@ fn a_recurrent_cell_under_the_jit_gives_tinygrads_answers_in_every_way() {
     lab.gputape(&["replay", MODEL]).run().ok();
     lab.gputape(&["replay", MODEL]).env("KGSL_SIM_FAULTS", "wrong").run().exits(1);
 
-    let alone =
-        "cd exported && gcc -Wall -Werror alone.c -o hosted && ./hosted < ../in0 | cmp - ../out0";
-    lab.command("sh").args(["-c", alone]).run().ok();
-    for compiler in ["gcc", "aarch64-linux-gnu-gcc"] {
-        lab.command("make")
-            .args(["-BC", "exported", "alone", &format!("CC={compiler}")])
-            .run()
-            .ok();
-        assert!(fs::metadata(lab.path("exported/alone")).unwrap().len() < 100_000);
-        let emulator = if compiler == "gcc" { "env" } else { "qemu-aarch64-static" };
-        // Nothing can be preloaded into it, so it gets as far as the device.
-        let said =
-            lab.command(emulator).arg("exported/alone").env_remove("LD_PRELOAD").run().exits(2);
-        assert_eq!(said.stderr, "alone: cannot open /dev/kgsl-3d0 (errno 002)\n");
-    }
+    lab.command("make").args(["-C", "exported", "alone"]).run().ok();
+    let mut alone = client(&lab, "lodger exported/alone");
+    let (frames, results) = (File::open(lab.path("in0")), File::create(lab.path("alone")));
+    assert!(alone.stdin(frames.unwrap()).stdout(results.unwrap()).status().unwrap().success());
+    assert_eq!(fs::read(lab.path("alone")).unwrap(), fs::read(lab.path("out0")).unwrap());
+    let said = lab.command("exported/alone").run().exits(2);
+    assert_eq!(said.stderr, "alone: cannot open /dev/kgsl-3d0 (errno 002)\n");
+
     let run = || lab.gputape(&["run", MODEL, "--input", "in0=in0", "--output", "out0=got"]);
     run().env("KGSL_SIM_CHIP", "0x06050002").run().refuses(2, &["Adreno 630", "Adreno 650"]);
     assert_contains(&run().env("KGSL_SIM_FAULTS", "lost@2").run().stderr, &["the GPU faulted"]);

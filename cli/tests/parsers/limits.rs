@@ -13,16 +13,21 @@ use zerocopy::IntoBytes;
 
 use super::checks::OPENCL_TAPE;
 use super::mutate::Chunks;
-use super::{IGT_HEADER, capped};
+use super::{IGT_HEADER, ROOM, capped};
 
 /// Runs a command on a file, and requires this status, and these words in what it prints.
 #[track_caller]
 fn assert_says(bytes: &[u8], line: &str, status: i32, words: &str) {
+    assert_says_within(ROOM, bytes, line, status, words);
+}
+
+#[track_caller]
+fn assert_says_within(room: u32, bytes: &[u8], line: &str, status: i32, words: &str) {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("IN"), bytes).unwrap();
     let word =
         |word| if ["IN", "OUT"].contains(&word) { folder.path().join(word) } else { word.into() };
-    let output = capped(&line.split(' ').map(|it| word(it).into()).collect::<Vec<_>>());
+    let output = capped(&line.split(' ').map(|it| word(it).into()).collect::<Vec<_>>(), room);
     let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     let end = &said[said.floor_char_boundary(said.len().saturating_sub(2000))..];
     assert!(
@@ -141,8 +146,8 @@ fn an_igt_trace_of_too_many_records() {
 
 #[test]
 fn running_out_of_memory_is_an_error_like_any_other() {
-    let rd = gzipped([13u32, 4, 630].as_bytes(), [3u32, 8, 4096, 16].as_bytes(), 30_000_000);
-    assert_says(&rd, "export IN --to rd -o OUT", 2, "out of memory");
+    let rd = gzipped([13u32, 4, 630].as_bytes(), [3u32, 8, 4096, 16].as_bytes(), 5_000_000);
+    assert_says_within(128, &rd, "export IN --to rd -o OUT", 2, "out of memory");
 }
 
 #[test]

@@ -13,16 +13,19 @@ use zerocopy::IntoBytes;
 
 use self::mutate::Chunks;
 
-/// Runs gputape with 1 GiB of address space and 20 seconds of processor time.
-fn capped(line: &[OsString]) -> Output {
-    let limits = r#"ulimit -v 1048576 && ulimit -t 20 && exec "$0" "$@""#;
+/// The MiB of address space that any input must do with.
+const ROOM: u32 = 1024;
+
+/// Runs gputape with that many MiB of address space. The cap on processor time only ends an endless loop.
+fn capped(line: &[OsString], room: u32) -> Output {
+    let limits = format!(r#"ulimit -v {} && ulimit -t 120 && exec "$0" "$@""#, room << 10);
     let mut shell = Command::new("sh");
-    shell.args(["-c", limits, env!("CARGO_BIN_EXE_gputape")]).args(line).output().unwrap()
+    shell.args(["-c", &limits, env!("CARGO_BIN_EXE_gputape")]).args(line).output().unwrap()
 }
 
 /// Small inputs need little memory, and put no control codes on a terminal.
 fn run(line: &[OsString]) -> u8 {
-    let Output { status, stdout, stderr } = capped(line);
+    let Output { status, stdout, stderr } = capped(line, ROOM);
     let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert!(!stderr.contains("out of memory"), "{line:?}: {stderr}");
     let is_code = |c: char| c.is_control() && !"\n\t".contains(c);

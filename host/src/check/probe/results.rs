@@ -8,10 +8,11 @@ use gputape_engine::{Observer, Stop};
 use gputape_tape::text;
 
 use super::memory::{Notes, WORD, unlike};
+use super::origins::NONE;
 use super::{Probe, TWIN_FILL, narrow};
 use crate::check::finding::{Fault, Kind};
 use crate::inspect::Place;
-use crate::judge::numbers::bits;
+use crate::judge::numbers::{bits, value};
 use crate::trial::Free;
 
 impl<O: Observer> Probe<O> {
@@ -45,6 +46,9 @@ impl<O: Observer> Probe<O> {
         }
         // Shared memory may hold a mask that is only on its way to the next kernel.
         let counts = |fault: &Fault| is_seen || !self.has_results || fault.kind != Kind::Inf;
+        if !is_seen && labels.iter().any(|&it| self.origins.unmeant(it) != NONE) {
+            self.answer.doubt = self.answer.doubt.take().or(self.overflowed(block, ranges, notes));
+        }
         for label in labels {
             self.answer.faults.extend(self.origins.reach(label, step, counts));
         }
@@ -56,6 +60,18 @@ impl<O: Observer> Probe<O> {
             self.answer.faults.extend(fault.map(|fault| Fault { result: Some(step), ..fault }));
         }
         Ok(())
+    }
+
+    /// Says so if a submission has left a positive infinity, which is no mask, where no call shows a read.
+    fn overflowed(&self, block: usize, ranges: &[Range<u64>], notes: Notes) -> Option<String> {
+        let ((step, operand), element) = (notes.writer?, notes.numbers?.element);
+        let kernel = self.work.kernel(self.work.step(step).launch()?.1);
+        let main = self.memory.shadows[&block].main();
+        let mut floats = ranges.iter().flat_map(|it| main[narrow(it)].chunks_exact(element.size));
+        (kernel.is_disassembled && floats.any(|it| value(element, it) == f64::INFINITY)).then(|| {
+            let place = Place::of(&*self.work, step, Some(operand));
+            format!("{place} holds an infinity, and the tape cannot show whether the program read it; if it did not, give that object to --free")
+        })
     }
 
     /// Says so if a launch has left what would be NaNs or infinities in a result whose type is not known.

@@ -4,6 +4,7 @@
 //! computed, and need no device.
 
 mod read;
+mod results;
 mod stepper;
 
 use std::ops::Range;

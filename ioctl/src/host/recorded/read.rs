@@ -1,6 +1,6 @@
 //! Reads a tape's submissions, and makes steps of them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -8,16 +8,19 @@ use gputape_engine::Stop;
 use gputape_engine::work::{Access, Action, Image, Operand, Step};
 use gputape_tape::{self as tape, Tape};
 
+use super::results::{self, Spot};
 use super::{Object, Recorded};
 use crate::host::footprint::{Buffer, Footprint};
 use crate::host::{Backend, Scene, is, is_counted, memory};
 use crate::{By, ObjectId, kinds};
 
-struct Submission {
+pub(super) struct Submission {
     call: u64,
     name: &'static str,
     backend: usize,
-    footprint: Footprint,
+    pub footprint: Footprint,
+    /// Where each of the program's writes since the submission before starts.
+    pub sent: Vec<Spot>,
     /// The notes from its start to the last of its results, and the objects that they may show it to write.
     notes: Range<usize>,
     changed: BTreeSet<ObjectId>,
@@ -54,9 +57,9 @@ impl Recorded {
         submissions.iter_mut().for_each(|it| it.widen(&mut facts));
         let (numbers, blocks, kernels) = Default::default();
         let mut steps = Steps { work, facts, numbers, blocks, kernels };
-        let results = results(&submissions);
+        let results = results::unread(&submissions);
         for (index, submission) in submissions.into_iter().enumerate() {
-            steps.add(submission, |buffer| results.contains(&(index, buffer.object, buffer.start)));
+            steps.add(submission, |it| results.contains(&(index, (it.object, it.start))));
         }
         Ok(steps.work)
     }
@@ -71,6 +74,7 @@ impl Recorded {
             (Vec::<Submission>::new(), HashMap::<ObjectId, Facts>::new());
         // The submissions that are running, by ticket, and those whose results are coming.
         let (mut running, mut finished) = (BTreeMap::new(), Vec::new());
+        let mut sent = Vec::new();
         for step in tape.consistent_timeline() {
             match step {
                 tape::Step::Enter(call) => {
@@ -98,6 +102,7 @@ impl Recorded {
                             name,
                             backend,
                             footprint,
+                            sent: std::mem::take(&mut sent),
                             notes,
                             changed: BTreeSet::new(),
                         });
@@ -120,12 +125,15 @@ impl Recorded {
                     }
                     if let Some((id, by)) = memory(&note) {
                         let facts = facts.entry(id).or_default();
-                        let mut used = 0;
-                        let written =
-                            scene.write(&note, contents, |at, _, new| used = at + new.len() as u64);
+                        let (mut first, mut used) = (None, 0);
+                        let written = scene.write(&note, contents, |at, _, new| {
+                            first.get_or_insert(at);
+                            used = at + new.len() as u64;
+                        });
                         written.map_err(|missing| {
                             Stop::Refused(format!("it lacks what an object held: {missing}"))
                         })?;
+                        sent.extend(first.filter(|_| by == By::Cpu).map(|at| (id, at)));
                         facts.used = facts.used.max(used);
                         facts.notes.push(self.notes.len());
                         for &index in
@@ -154,7 +162,7 @@ impl Recorded {
 
 impl Submission {
     /// What its shaders are given. Where that is not known, it is the objects that changed.
-    fn buffers(&self) -> Vec<Buffer> {
+    pub fn buffers(&self) -> Vec<Buffer> {
         let Footprint { launches, stores, is_whole, .. } = &self.footprint;
         if *is_whole && !launches.is_empty() {
             return launches.iter().flat_map(|launch| &launch.buffers).copied().collect();
@@ -211,32 +219,6 @@ impl Submission {
             }
         }
     }
-}
-
-/// The submission, the object and the start of each array that no later launch reads. Those are for the program.
-fn results(submissions: &[Submission]) -> HashSet<(usize, ObjectId, u64)> {
-    let (mut results, mut fresh) =
-        (HashSet::new(), HashMap::<ObjectId, HashMap<u64, usize>>::new());
-    for (index, submission) in submissions.iter().enumerate() {
-        let (launches, all) = (&submission.footprint.launches, submission.buffers());
-        let is_told = submission.footprint.is_whole && !launches.is_empty();
-        let each = if is_told {
-            Vec::from_iter(launches.iter().map(|it| &it.buffers))
-        } else {
-            vec![&all]
-        };
-        for buffers in each {
-            buffers.iter().filter(|it| it.is_read).for_each(|it| drop(fresh.remove(&it.object)));
-            for it in buffers.iter().filter(|it| it.is_written) {
-                let unread = fresh.entry(it.object).or_default().insert(it.start, index);
-                results.extend(unread.map(|earlier| (earlier, it.object, it.start)));
-            }
-        }
-    }
-    let left = fresh
-        .into_iter()
-        .flat_map(|(id, all)| all.into_iter().map(move |(start, index)| (index, id, start)));
-    results.into_iter().chain(left).collect()
 }
 
 /// A launch's groups, local size and shader.
@@ -326,7 +308,8 @@ impl Steps {
     }
 
     fn add(&mut self, submission: Submission, is_result: impl Fn(&Buffer) -> bool) {
-        let operands = self.operands(&submission.buffers());
+        let buffers = submission.buffers();
+        let (operands, mixed) = (self.operands(&buffers), results::mixed(&buffers));
         let Submission { call, name, backend, footprint, notes, .. } = submission;
         let step = |action, operands| Step { call, name, action, operands };
         for id in operands.iter().map(|it| it.0.object) {
@@ -355,12 +338,16 @@ impl Steps {
         self.work
             .steps
             .push((step(launch, operands.iter().map(|it| it.1.clone()).collect()), notes.end));
-        for (_, operand) in operands.into_iter().filter(|it| it.0.is_written && is_result(&it.0)) {
+        // The program may also have looked at an array that a later launch reads.
+        for (buffer, operand) in operands.into_iter().filter(|it| it.0.is_written) {
+            let is_seen = is_result(&buffer);
+            if !is_seen && mixed.contains(&buffer.object) {
+                continue;
+            }
             let read = Operand { access: Access::Reads, argument: None, ..operand };
-            self.work.steps.push((
-                step(Action::Read { is_seen: true, is_forwarded: false }, vec![read]),
-                notes.end,
-            ));
+            self.work
+                .steps
+                .push((step(Action::Read { is_seen, is_forwarded: false }, vec![read]), notes.end));
         }
     }
 }

@@ -58,7 +58,7 @@ impl Ports {
             call: Some(script.steps[port.step].call),
             kernel: port.kernel.map(|(kernel, parameter)| (kernel.to_string(), parameter)),
         };
-        let script::ports::Ports { inputs, outputs } = script::ports::Ports::of(script);
+        let script::ports::Ports { inputs, outputs, .. } = script::ports::Ports::of(script);
         let [inputs, outputs] = [inputs, outputs].map(|all| all.into_iter().map(port).collect());
         Ports { inputs, outputs }
     }

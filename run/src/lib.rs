@@ -145,7 +145,7 @@ impl Model {
     }
 
     fn opencl(tape: &Rc<Tape>, device: Option<&str>) -> Result<Model, Error> {
-        let script = Rc::new(lower::lower(tape).map_err(error)?);
+        let script = Rc::new(lower::for_new_inputs(tape).map_err(error)?);
         let scratch = script.has_headers().then(gputape_host::scratch).transpose();
         let scratch = scratch.map_err(error)?;
         let scratch = scratch.as_ref().map_or("".as_ref(), |folder| folder.path());

@@ -61,11 +61,22 @@ pub struct Script {
     pub kernels: Vec<Kernel>,
     pub samplers: Vec<Sampler>,
     pub steps: Vec<Step>,
+    /// By the call of each map. Only a script [for new inputs](lower::for_new_inputs) has any.
+    pub rewrites: HashMap<u64, Rewrite>,
     /// How many launches the tape has. One that never ran has a number, and no step.
     pub launch_count: u64,
     pub limits: BTreeSet<Limit>,
     /// The recorded command line.
     pub command: Vec<u8>,
+}
+
+/// A map that is an upload, even if it changed nothing.
+#[derive(Clone, Copy)]
+pub struct Rewrite {
+    /// The part of it that the program writes.
+    pub place: Place,
+    /// The plain form has no step for it, so it has no number among the inputs.
+    pub is_added: bool,
 }
 
 /// An index into [`Script::memories`].
@@ -309,6 +320,7 @@ impl Script {
             kernels: kernels.clone(),
             samplers: samplers.clone(),
             steps: Vec::new(),
+            rewrites: self.rewrites.clone(),
             launch_count: self.launch_count,
             limits: limits.clone(),
             command: self.command.clone(),

@@ -25,6 +25,8 @@ pub struct Port {
 pub struct Ports {
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
+    /// The uploads that [have no number](super::Rewrite::is_added).
+    pub unlisted: Vec<Port>,
 }
 
 impl Ports {
@@ -94,6 +96,10 @@ impl Ports {
                 _ => {}
             }
         }
+        let is_added = |port: &mut Port| {
+            script.rewrites.get(&script.steps[port.step].call).is_some_and(|it| it.is_added)
+        };
+        ports.unlisted = ports.inputs.extract_if(.., is_added).collect();
         ports
     }
 }

@@ -76,6 +76,19 @@ fn so_is_one_whose_rounds_size_or_fill_came_from_a_result() {
 }
 
 #[test]
+fn a_map_that_changed_nothing_when_it_was_recorded_still_writes() {
+    let stages = Stages::new("map-clear");
+    stages.replay(0, &[]).ok();
+    assert_eq!(stages.file("out.bin"), stages.file("expected.bin"));
+    // A program that may read the map may also have left it alone.
+    let stages = Stages::new("map-clear-seen");
+    let said = stages.replay(0, &[]).exits(2).stderr;
+    assert_contains(&said, &["(clEnqueueMapBuffer)"]);
+    stages.replay(0, &["--independent", said.trim().rsplit(' ').next().unwrap()]).ok();
+    assert_eq!(stages.file("out.bin"), stages.file("expected.bin"));
+}
+
+#[test]
 fn the_hosts_work_can_be_given_as_another_input() {
     let stages = Stages::new("change");
     assert_contains(&stages.replay(0, &[]).exits(2).stderr, &["as input 1"]);

@@ -9,6 +9,7 @@
     "}\n"                                                                                          \
     "kernel void count(global const uint *a, global uint *n) { *n = 20 + a[1] % 40; }\n"           \
     "kernel void pick(global const uint *a, global uint *n) { *n = a[0] > 100 ? 1 : 7; }\n"        \
+    "kernel void mark(global const uint *a, global uint *o) { if (a[0] == 12) o[3] = 1; }\n"       \
     "kernel void halve(global uint *a, global uint *more) {\n"                                     \
     "    if (a[get_global_id(0)] >>= 4) *more = 1;\n"                                              \
     "}\n"
@@ -43,6 +44,7 @@ int main(int argc, char **argv) {
     if (argc > 2)
         REQUIRE(fread(input, BYTES, 1, fopen(argv[2], "rb")) == 1);
     cl_mem in = buffer_of(input, BYTES), first = stage(in, 0, WORDS), next = first, last = NULL;
+    cl_mem zeros = is("map-clear") || is("map-clear-seen") ? buffer_of(lent, BYTES) : NULL;
     cl_uint add = 0;
     size_t items = WORDS;
     fetch(first, result, BYTES);
@@ -64,6 +66,14 @@ int main(int argc, char **argv) {
         else
             memcpy(words, result, is("map") ? BYTES : 80);
         OK(clEnqueueUnmapMemObject(queue, next, words, 0, NULL, NULL));
+    } else if (is("map-clear") || is("map-clear-seen")) { /* Only the new input leaves anything to clear. */
+        cl_kernel mark = MAKE(clCreateKernel, program, "mark");
+        next = zeros;
+        SET_ARG(mark, 0, in);
+        SET_ARG(mark, 1, next);
+        launch(mark, 1);
+        cl_uint *words = map(next, CL_MAP_WRITE | (is("map-clear") ? 0 : CL_MAP_READ));
+        OK(clEnqueueUnmapMemObject(queue, next, memset(words, 0, BYTES), 0, NULL, NULL));
     } else if (is("host-pointer")) {
         next = MAKE(clCreateBuffer, context, CL_MEM_USE_HOST_PTR, BYTES, memcpy(lent, result, BYTES));
     } else if (is("change")) {

@@ -15,9 +15,13 @@ static const char *source =
     "kernel void put(global uint *to, global const uint *a, global const uint *b, uint k) {\n"
     "    if (I == k % 64)\n"
     "        to[I] = a[I] + b[I];\n"
+    "}\n"
+    "kernel void mark(global uint *to, global const uint *a, global const uint *b, uint k) {\n"
+    "    if (a[I] & k)\n"
+    "        to[I] = a[I];\n"
     "}\n";
 
-static cl_kernel stir, blend, put;
+static cl_kernel stir, blend, put, mark;
 static cl_mem weights, x, y, h[3];
 static cl_uint frame[WORDS], result[WORDS], state[WORDS];
 static FILE *files[3];
@@ -107,6 +111,21 @@ static cl_mem advance_state(cl_uint n) {
         up(h[1], state);
         go(blend, h[1], h[1], x, 1);
         go(blend, h[0], h[0], h[1], 1);
+    } else if (is("cleared") || is("cleared-some") || is("cleared-seen")) {
+        /* With seed 1 the kernel seldom or never leaves anything to clear. */
+        unmap(h[1], memset(map(h[1], CL_MAP_WRITE | (is("cleared-seen") ? CL_MAP_READ : 0)), 0, BYTES));
+        go(mark, h[1], x, weights, 1);
+        go(blend, h[0], h[1], x, 1);
+    } else if (is("mapped-host")) {
+        unmap(h[0], memcpy(map(h[0], CL_MAP_WRITE), state, BYTES));
+        go(stir, h[1], h[0], x, 1);
+        down(h[1], state);
+        return h[1];
+    } else if (is("mapped-part")) {
+        cl_uint *words = map(h[0], CL_MAP_WRITE);
+        words[5] = 0;
+        unmap(h[0], words);
+        go(blend, h[0], h[0], x, 1);
     } else if (is("offset")) {
         OK(clEnqueueCopyBuffer(queue, x, h[0], 0, 4 * n, 4, 0, NULL, NULL));
     } else if (is("echo")) {
@@ -213,6 +232,7 @@ int main(int argc, char **argv) {
     stir = MAKE(clCreateKernel, program, "stir");
     blend = MAKE(clCreateKernel, program, "blend");
     put = MAKE(clCreateKernel, program, "put");
+    mark = MAKE(clCreateKernel, program, "mark");
     weights = seeded_buffer(state, 1), x = seeded_buffer(state, 2), y = empty_buffer(BYTES);
     for (int i = 0; i < 3; i++)
         h[i] = seeded_buffer(state, 3 + i);
@@ -220,6 +240,8 @@ int main(int argc, char **argv) {
     if (is("host-pointer")) {
         renew(&x, MAKE(clCreateBuffer, context, CL_MEM_USE_HOST_PTR, BYTES, pages(BYTES)));
         renew(&y, MAKE(clCreateBuffer, context, CL_MEM_USE_HOST_PTR, BYTES, pages(BYTES)));
+    } else if (is("mapped-host")) {
+        renew(&h[0], buffer_of(memset(state, 0, BYTES), BYTES));
     } else if (is("arena")) {
         cl_mem arena = buffer_of(pages(8192), 8192);
         x = half_of(arena, 0), h[0] = half_of(arena, 1);
@@ -231,10 +253,14 @@ int main(int argc, char **argv) {
             go_over(8, blend, h[0], h[0], x, 1);
         down(h[0], result);
     }
+    if (strstr(argv[1], "cleared"))
+        renew(&h[1], buffer_of(pages(BYTES), BYTES));
     if (is("ahead") || is("behind") || is("overlap"))
         return overlap(atoi(argv[2]), atoi(argv[3]), !is("behind"), !is("ahead")), 0;
     for (int n = 0; n < atoi(argv[3]); n++) {
         noise(frame, BYTES, 1000 * atoi(argv[2]) + n - (is("still") && n == 3));
+        for (int i = 0; i < WORDS && atoi(argv[2]) == 1 && strstr(argv[1], "cleared"); i++)
+            frame[i] &= is("cleared-some") && n % 3 == 1 ? ~0u : ~1u;
         step(n);
         save(0, frame, BYTES);
         save(2, result, BYTES);

@@ -19,7 +19,7 @@ pub(super) fn recording(tape: &Rc<Tape>, job: &Job) -> Result<(Box<dyn Recording
         Level::Opencl => {
             let setup = Setup { device, scratch, profiling: false };
             let (frames, ops) =
-                opencl::Frames::new(Runner::new(lower::lower(tape)?.into(), setup)?);
+                opencl::Frames::new(Runner::new(lower::for_new_inputs(tape)?.into(), setup)?);
             Ok((Box::new(frames), ops))
         }
         Level::Kernel => {

@@ -65,7 +65,7 @@ impl Previews {
     /// With a script, it shows the OpenCL inputs and outputs in place of the objects.
     pub fn finish(self, script: Option<Script>) -> Vec<Preview> {
         let Some(script) = script else { return self.list };
-        let (Ports { inputs, outputs }, mut list) = (Ports::of(&script), Vec::new());
+        let (Ports { inputs, outputs, .. }, mut list) = (Ports::of(&script), Vec::new());
         for ports in [inputs, outputs] {
             let mut seen = HashSet::new();
             let firsts = ports.iter().filter(|port| seen.insert(port.place.memory));

@@ -92,7 +92,8 @@ fn refused(cause: impl ToString) -> Stop {
 
 /// A tape as a job runs it in script form.
 pub fn script_for(tape: &Rc<Tape>, job: &Job) -> Result<Script, script::Error> {
-    let mut script = lower::lower(tape)?;
+    let mut script =
+        if job.inputs.is_empty() { lower::lower(tape) } else { lower::for_new_inputs(tape) }?;
     if job.form == Form::FromSource {
         script.prefer_source();
     }

@@ -83,7 +83,10 @@ pub(super) fn find(
         sources.reverse();
         sources.extend(is_older.then_some((first, 0)));
         needs[at].pieces = if changed.is_empty() {
-            continue;
+            if !script.rewrites.contains_key(&step.call) {
+                continue;
+            }
+            Vec::new()
         } else if (1..=MAX_SOURCES).contains(&sources.len()) && (is_older || !is_blank(&bytes)) {
             vec![Piece { range: 0..bytes.len(), sources }]
         } else if sources.is_empty() {

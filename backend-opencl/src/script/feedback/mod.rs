@@ -158,7 +158,12 @@ impl Feedback {
     /// Takes a step to be as recorded, but for what it copies from one result.
     pub fn trust(&mut self, index: usize) {
         let mut pieces = std::mem::take(&mut self.needs[index].pieces);
-        pieces.iter_mut().for_each(|piece| piece.sources.truncate(1));
+        // Bytes that the program had sent before any result held them are its own, as the zeros that clear a
+        // counter are.
+        for Piece { sources, .. } in &mut pieces {
+            sources.sort_by_key(|source| self.usual[source.0].is_some());
+            sources.truncate(1);
+        }
         self.needs[index] = Needs { pieces, ..Needs::default() };
     }
 

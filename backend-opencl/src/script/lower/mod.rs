@@ -5,6 +5,7 @@ mod kernels;
 mod lifetimes;
 mod objects;
 mod order;
+mod rewrites;
 mod states;
 mod views;
 
@@ -17,6 +18,7 @@ use gputape_tape::{Contents, Ranges, Record, Tape};
 pub(super) use self::lifetimes::with_lifetimes;
 use self::objects::Objects;
 use self::order::Order;
+use self::rewrites::WriteMap;
 use self::views::View;
 use super::{Access, Action, Blob, Error, MemoryId, Read, Script, Step};
 use crate::api::geometry::{Arguments, Region};
@@ -104,6 +106,7 @@ struct Lowering<'a> {
     kernels: kernels::Kernels,
     /// By the ticket of the call that made each.
     views: HashMap<u64, View>,
+    write_maps: Vec<WriteMap>,
     /// The slot of each read that is forwarded, and where it went in the program's memory.
     slots: HashMap<u64, (usize, Region)>,
     slot_count: usize,
@@ -125,6 +128,24 @@ struct Lowering<'a> {
 
 /// The plain form of a tape.
 pub fn lower(tape: &Rc<Tape>) -> Result<Script, Error> {
+    Ok(finish(steps_of(tape)?.0))
+}
+
+/// The same for a run on other inputs than the recorded ones. It may upload bytes that the device also
+/// computed, so no verdict on a device may rest on it.
+pub fn for_new_inputs(tape: &Rc<Tape>) -> Result<Script, Error> {
+    let (mut script, maps) = steps_of(tape)?;
+    rewrites::restate(&mut script, &maps)?;
+    Ok(finish(script))
+}
+
+fn finish(mut script: Script) -> Script {
+    let steps = std::mem::take(&mut script.steps);
+    script.steps = with_lifetimes(&script, steps);
+    script
+}
+
+fn steps_of(tape: &Rc<Tape>) -> Result<(Script, Vec<WriteMap>), Error> {
     let later = Later::of(tape);
     let limits = tape.facts.limits.iter().cloned().collect();
     let (device, memories, programs, kernels, samplers, steps) = Default::default();
@@ -136,6 +157,7 @@ pub fn lower(tape: &Rc<Tape>) -> Result<Script, Error> {
         kernels,
         samplers,
         steps,
+        rewrites: HashMap::new(),
         launch_count: 0,
         hints: Default::default(),
         limits,
@@ -150,6 +172,7 @@ pub fn lower(tape: &Rc<Tape>) -> Result<Script, Error> {
         objects: Objects::default(),
         kernels: kernels::Kernels::default(),
         views: HashMap::new(),
+        write_maps: Vec::new(),
         slots: HashMap::new(),
         slot_count: 0,
         buffers: HashMap::new(),
@@ -182,9 +205,7 @@ pub fn lower(tape: &Rc<Tape>) -> Result<Script, Error> {
             "the tape has no OpenCL context, so there is no work on it".into(),
         ));
     }
-    let steps = std::mem::take(&mut script.steps);
-    script.steps = with_lifetimes(&script, steps);
-    Ok(script)
+    Ok((script, lowering.write_maps))
 }
 
 impl Lowering<'_> {

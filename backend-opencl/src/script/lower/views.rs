@@ -8,6 +8,7 @@ use gputape_engine::{Key, Subject};
 use gputape_tape::{MissingContents, Ranges, Record};
 
 use super::Lowering;
+use super::rewrites::WriteMap;
 use crate::api::geometry::{Arguments, ImageKind, Region};
 use crate::api::names::CL_MAP_READ;
 use crate::api::schema::{Writer, withheld_ranges};
@@ -22,7 +23,7 @@ const MAX_WRITES: usize = 8;
 pub(super) enum ViewKind {
     HostPointer,
     FineGrained { atomics: bool },
-    Map { writes: bool },
+    Map { reads: bool, writes: bool },
 }
 
 pub(super) struct View {
@@ -107,8 +108,8 @@ impl Lowering<'_> {
                 place.size(),
             ),
         };
-        let mut view =
-            View::new(call, ViewKind::Map { writes: flags != CL_MAP_READ }, object, place, region);
+        let kind = ViewKind::Map { reads: flags & CL_MAP_READ != 0, writes: flags != CL_MAP_READ };
+        let mut view = View::new(call, kind, object, place, region);
         let mut steps = Vec::new();
         if let Some((seen, note)) = self
             .later
@@ -168,13 +169,28 @@ impl Lowering<'_> {
         let pointer =
             call.signature.find(Role::Host).map_or(call.words[1], |index| call.words[index]);
         let open = self.views.iter().filter_map(|(&ticket, view)| {
-            let ViewKind::Map { writes } = view.kind else { return None };
+            let ViewKind::Map { writes, .. } = view.kind else { return None };
             let is_it = call.object(1)?.serial == view.serial && view.region?.start == pointer;
             is_it.then_some((writes, view.place.size(), ticket))
         });
         // The same choice as capture makes among maps that share a pointer.
-        if let Some((.., ticket)) = open.min() {
-            self.views.remove(&ticket);
+        let Some(view) = open.min().and_then(|it| self.views.remove(&it.2)) else { return };
+        if let ViewKind::Map { reads, writes: true } = view.kind
+            && self.is_recording(call.process())
+        {
+            let root = |view: &View| self.script[view.place.memory].root;
+            let mut lent =
+                self.views.values().filter(|it| !matches!(it.kind, ViewKind::Map { .. }));
+            self.write_maps.push(WriteMap {
+                call: view.at.0,
+                name: view.at.1,
+                place: view.place,
+                is_read: reads,
+                is_lent: lent.any(|it| root(it) == root(&view)),
+                end: self.script.steps.len(),
+                bytes: view.base,
+                withheld: view.withheld,
+            });
         }
     }
 

@@ -33,6 +33,8 @@ pub(super) fn ops(script: &Script) -> (Vec<Op>, Vec<Source>) {
     };
     for steps in script.steps.chunk_by(is_one_upload) {
         let step = &steps[0];
+        let rewritten =
+            script.rewrites.get(&step.call).filter(|_| steps.len() == 1).map(|it| it.place);
         end += steps.len();
         let (kind, family, place) = match &step.action {
             // The replay has shown that the device made these changes, to memory that the program can see.
@@ -40,11 +42,15 @@ pub(super) fn ops(script: &Script) -> (Vec<Op>, Vec<Source>) {
                 true => continue,
                 false => (Kind::Download, hash("download"), Some(*place)),
             },
-            Action::Patch { before, after, .. } if steps.len() == 1 && before == after => continue,
+            Action::Patch { before, after, .. }
+                if steps.len() == 1 && before == after && rewritten.is_none() =>
+            {
+                continue;
+            }
             Action::Write(first, _)
             | Action::Patch { place: first, .. }
             | Action::Forward { place: first, .. } => {
-                let place = uploaded(script, steps, *first);
+                let place = rewritten.unwrap_or_else(|| uploaded(script, steps, *first));
                 let is_linear = matches!(place.shape, Shape::Linear { .. });
                 (Kind::Upload { is_linear }, hash("upload"), Some(place))
             }

@@ -20,8 +20,8 @@ pub struct Frames {
     pub(super) runner: Runner,
     pub(super) script: Rc<Script>,
     pub(super) sources: Vec<Source>,
-    /// By their steps, the transfers that `gputape info` lists, each with its number there.
-    ports: HashMap<usize, (usize, Port)>,
+    /// By their steps, the transfers, each with its number in `gputape info` if that lists it.
+    ports: HashMap<usize, (Option<usize>, Port)>,
     /// The op that was last reached, and the first step that has not run.
     op: usize,
     next: usize,
@@ -30,9 +30,12 @@ pub struct Frames {
 impl Frames {
     pub fn new(runner: Runner) -> (Frames, Vec<Op>) {
         let script = runner.script.clone();
-        let ((ops, sources), Ports { inputs, outputs }) = (ops(&script), Ports::of(&script));
+        let ((ops, sources), Ports { inputs, outputs, unlisted }) =
+            (ops(&script), Ports::of(&script));
         let numbered = [inputs, outputs].into_iter().flat_map(|all| all.into_iter().enumerate());
-        let ports = numbered.map(|port| (port.1.step, port)).collect();
+        let listed = numbered.map(|(number, port)| (Some(number), port));
+        let all = listed.chain(unlisted.into_iter().map(|port| (None, port)));
+        let ports = all.map(|port| (port.1.step, port)).collect();
         (Frames { runner, script, sources, ports, op: 0, next: 0 }, ops)
     }
 
@@ -95,7 +98,7 @@ impl Recording for Frames {
             let (listed, port) = self.ports.get(like).map(|it| (it.0, &it.1)).unzip();
             let operands =
                 vec![self.about(*place, port.and_then(|it| self.used_as(it.element, it.argument)))];
-            return Details { listed, operands, ..Details::default() };
+            return Details { listed: listed.flatten(), operands, ..Details::default() };
         }
         let step = &self.script.steps[steps.start];
         let kernel = step.launch().map(|launch| &self.script.kernels[launch.kernel]);

@@ -1,4 +1,4 @@
-//! A frame that equals the one before changes nothing in a map or in shared memory, so the tape has no upload
+//! A frame that equals the one before changes nothing in shared memory, so the script may have no upload
 //! for it. This gives it one that runs no step, and that sends what is there.
 
 use std::collections::HashMap;

@@ -47,6 +47,10 @@ cases! {
     an_upload_that_never_changes: Case::Right("constant", 1, true);
     maps: Case::Right("maps", 1, true);
     a_map_with_the_frame_before_again: Case::Right("still", 1, true);
+    a_map_that_clears_zeros: Case::Right("cleared", 1, false);
+    a_map_that_clears_zeros_in_most_frames: Case::Right("cleared-some", 1, false);
+    state_through_a_map_that_starts_at_zero: Case::Right("mapped-host", 1, true);
+    a_map_of_state_with_one_word_written: Case::Right("mapped-part", 1, true);
     an_upload_that_is_read_back: Case::Right("echo", 1, true);
     state_sent_at_the_end_of_a_frame: Case::Right("late", 1, true);
     host_pointers: Case::Right("host-pointer", 1, true);
@@ -114,6 +118,7 @@ fn what_the_host_may_have_computed_needs_the_users_word() {
         ("peak", "argument k of call"),
         ("level", "the pattern of call"),
         ("dormant", "state or a constant"),
+        ("cleared-seen", "(clEnqueueMapBuffer) sent what"),
     ] {
         let lab = recorded(variant);
         let said = cut(&lab, &[]).run().exits(2).stderr;

@@ -41,6 +41,11 @@ impl<R: Read> Reader<R> {
         Ok(())
     }
 
+    /// Reads past what is left, since an archive's checksum is tested only at the end.
+    pub fn skip_rest(&mut self) -> Result<(), Error> {
+        Ok(io::copy(&mut self.file, &mut io::sink()).map(drop)?)
+    }
+
     /// Fails unless the file ends where the array does.
     pub fn finish(&mut self) -> Result<(), Error> {
         if self.file.read(&mut [0])? == 0 { Ok(()) } else { Err(Error::Long) }

@@ -55,9 +55,13 @@ fn what_does_not_fit_is_refused_and_nothing_is_lost() {
     numpy(
         &lab,
         "save('x', x); save('wide', x.astype('u8')); save('turned', x[0].T); save('few', x[:3])
-savez('two', x, x); save('text', ['a'])",
+savez('two', x, x); savez('spare', x=x, in1=x[:, 0, 0], in2=x); savez('long', tile(x, (9, 1, 1))); save('text', ['a'])",
     );
     fs::write(lab.path("cut.npy"), &read(&lab, "x.npy")[..1000]).unwrap();
+    let mut damaged = read(&lab, "long.npz");
+    damaged[500] ^= 1;
+    fs::write(lab.path("damaged.npz"), damaged).unwrap();
+    fs::write(lab.path("one"), [0; 4]).unwrap();
     fs::write(lab.path("part"), [0; 300]).unwrap();
     fs::write(lab.path("x.csv"), "1,".repeat(128)).unwrap();
     fs::write(lab.path("got.npy"), "kept").unwrap();
@@ -77,6 +81,9 @@ savez('two', x, x); save('text', ['a'])",
     ] {
         run(&lab, &format!("--input {input} --input in1=in1 --output got.npy")).refuses(2, message);
     }
+    run(&lab, "--input spare.npz --output got.npy").refuses(2, &["array in2", "2 inputs (x, in1)"]);
+    run(&lab, "--input x=damaged.npz --input in1=one --frames 2 --output got.npy")
+        .refuses(2, &["damaged.npz", "checksum"]);
     run(&lab, "--input x=x.npy --output got.npy").refuses(2, &["input in1", "not given"]);
     for (output, message) in [
         ("x.npy", "which this command reads"),

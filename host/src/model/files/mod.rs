@@ -156,8 +156,8 @@ impl Feed {
             }
             frames += 1;
         }
-        for source in self.sources.iter_mut().filter(|_| !self.is_cut) {
-            source.finish().map_err(|cause| source.blame(cause))?;
+        for source in &mut self.sources {
+            source.finish(self.is_cut).map_err(|cause| source.blame(cause))?;
         }
         let sequence = self.sequence.unwrap_or(Sequence(Count::Sequence(frames)));
         for sink in sinks {

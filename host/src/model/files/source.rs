@@ -26,6 +26,10 @@ pub enum BadFile {
     WhichInput(Vec<String>),
     #[error("it has {}, and none is named {wanted}; choose one with NAME=FILE:ARRAY", listed("array", .has))]
     WhichArray { wanted: String, has: Vec<String> },
+    #[error(
+        "it has an array {array}, and the model has only {}; if the program has another input, record frames in which that changes, or else write NAME=FILE to leave the array out", listed("input", .inputs)
+    )]
+    SpareInput { array: String, inputs: Vec<String> },
     #[error("an archive cannot be read from a pipe")]
     PipedArchive,
     #[error(
@@ -56,7 +60,7 @@ pub(super) struct Source {
 }
 
 enum Bytes {
-    Array(Reader<Box<dyn Read>>),
+    Array { reader: Box<Reader<Box<dyn Read>>>, has_checksum: bool },
     Raw(Box<dyn BufRead>),
 }
 
@@ -72,15 +76,24 @@ impl Source {
         let (file, mut start) = (File::open(path)?, Vec::new());
         let size = Some(file.metadata()?).filter(|it| it.is_file()).map(|it| it.len());
         (&file).take(npy::MAGIC.len() as u64).read_to_end(&mut start)?;
+        let names = || Vec::from_iter(ports.iter().map(|it| it.name.clone()));
         let only = || {
-            let names = || BadFile::WhichInput(ports.iter().map(|it| it.name.clone()).collect());
-            index.or((ports.len() == 1).then_some(0)).ok_or_else(names)
+            index.or((ports.len() == 1).then_some(0)).ok_or_else(|| BadFile::WhichInput(names()))
         };
         if key.is_some() || ARCHIVES.iter().any(|magic| start.starts_with(magic)) {
             let members = npz::members(size.map(|_| path).ok_or(BadFile::PipedArchive)?)?;
             let named = |name: &str| members.iter().find(|member| member.name == name);
             let all = ports.iter().enumerate().filter_map(|(at, it)| Some((at, named(&it.name)?)));
             let mut chosen = Vec::from_iter(all.filter(|_| index.is_none() && key.is_none()));
+            // An input that never changed in the recording is stored, and new values would have no effect.
+            let is_spare = |name: &str| {
+                let number = name.strip_prefix("in").and_then(|it| it.parse::<usize>().ok());
+                number.is_some_and(|it| it >= ports.len()) && ports.iter().all(|it| it.name != name)
+            };
+            if let Some(spare) = members.iter().find(|it| !chosen.is_empty() && is_spare(&it.name))
+            {
+                return Err(BadFile::SpareInput { array: spare.name.clone(), inputs: names() });
+            }
             if chosen.is_empty() {
                 let index = only()?;
                 let wanted = key.unwrap_or(&ports[index].name);
@@ -90,7 +103,7 @@ impl Source {
                 chosen.push((index, named(wanted).or(sole).ok_or(missing)?));
             }
             let open = |(index, member): (usize, &npz::Member)| {
-                Ok((index, Source::array(&ports[index], path, member.open(path)?)?))
+                Ok((index, Source::array(&ports[index], path, member.open(path)?, true)?))
             };
             return chosen.into_iter().map(open).collect();
         }
@@ -98,7 +111,7 @@ impl Source {
         let (port, whole) = (&ports[index], io::Cursor::new(start).chain(file));
         let is_named_array = path.extension().is_some_and(|it| it == "npy" || it == "npz");
         if is_array || is_named_array {
-            return Ok(vec![(index, Source::array(port, path, whole)?)]);
+            return Ok(vec![(index, Source::array(port, path, whole, false)?)]);
         }
         refuse_foreign(path)?;
         let count = size.map(|size| match size / port.bytes {
@@ -110,16 +123,26 @@ impl Source {
         Ok(vec![(index, Source { count, bytes, file: path.into(), port: port.clone() })])
     }
 
-    fn array(port: &Port, file: &Path, bytes: impl Read + 'static) -> Result<Source, BadFile> {
+    fn array(
+        port: &Port,
+        file: &Path,
+        bytes: impl Read + 'static,
+        has_checksum: bool,
+    ) -> Result<Source, BadFile> {
         let reader = Reader::new(Box::new(BufReader::new(bytes)) as Box<dyn Read>)?;
         let count = Some(Count::of(port, &reader.header)?);
-        Ok(Source { count, bytes: Bytes::Array(reader), file: file.into(), port: port.clone() })
+        Ok(Source {
+            count,
+            bytes: Bytes::Array { reader: reader.into(), has_checksum },
+            file: file.into(),
+            port: port.clone(),
+        })
     }
 
     /// Returns `false` if a pipe has ended.
     pub fn read(&mut self, frame: &mut [u8]) -> Result<bool, BadFile> {
         match &mut self.bytes {
-            Bytes::Array(reader) => reader.read(frame)?,
+            Bytes::Array { reader, .. } => reader.read(frame)?,
             Bytes::Raw(bytes) => {
                 if bytes.fill_buf()?.is_empty() {
                     return Ok(false);
@@ -133,10 +156,12 @@ impl Source {
         Ok(true)
     }
 
-    /// Fails unless all of it has been read, and was sound.
-    pub fn finish(&mut self) -> Result<(), BadFile> {
+    /// Fails unless it was sound, and all of it has been read or the run `is_cut` short.
+    pub fn finish(&mut self, is_cut: bool) -> Result<(), BadFile> {
         match &mut self.bytes {
-            Bytes::Array(reader) => Ok(reader.finish()?),
+            Bytes::Array { reader, has_checksum: true } if is_cut => Ok(reader.skip_rest()?),
+            _ if is_cut => Ok(()),
+            Bytes::Array { reader, .. } => Ok(reader.finish()?),
             Bytes::Raw(bytes) => bytes.fill_buf()?.is_empty().then_some(()).ok_or(BadFile::Longer),
         }
     }

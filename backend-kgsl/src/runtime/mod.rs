@@ -38,6 +38,12 @@ struct Region {
 }
 
 impl Region {
+    /// What is left of it after some bytes.
+    fn after(self, skipped: u64) -> Region {
+        let skipped = skipped.min(self.len);
+        Region { start: self.start + skipped, len: self.len - skipped, ..self }
+    }
+
     fn bytes(self) -> Range<usize> {
         self.start as usize..(self.start + self.len) as usize
     }

@@ -130,8 +130,8 @@ impl Builder<'_> {
                 self.network.memories[region.memory].changes = true;
                 self.network.uploads.push((region, bytes));
             }
-            Part::Download(site) => {
-                let region = self.region(site);
+            Part::Download(site, len) => {
+                let region = Region { len, ..self.region(site) };
                 self.downloaded.insert(region.memory);
                 self.network.downloads.push(region);
             }

@@ -9,11 +9,15 @@ use gputape_core::content::Hash;
 use gputape_engine::Stop;
 
 use super::Region;
+use super::history::Print;
 use super::recording::Frames;
 use super::transfers::{Site, Step};
 
 /// As a float or as a half, it is a number near 1.
-const STRANGE: u8 = 0x3f;
+const ORDINARY: u8 = 0x3f;
+/// No one number shows in every result. A maximum needs a large one, a minimum a negative one, and a test
+/// for equality may need a zero. The last is a NaN, which gets through a product with zero.
+const FILLERS: [u8; 5] = [ORDINARY, 0x7b, 0xfb, 0, 0xff];
 
 impl Frames {
     /// Runs the recording until it has met each role that has a size, and then goes back to its start.
@@ -44,35 +48,56 @@ impl Frames {
     }
 
     fn reach_of(&mut self, site: Site) -> Result<u64, Stop> {
-        let (known, rest) =
+        let (mut known, rest) =
             (self.transfers.region(&self.history, site).len, self.history.rest(site));
         let buffer = self.history.operand(site).buffer;
-        let from = |len: u64| Region { start: rest.start + len, len: rest.len - len, ..rest };
         if buffer.is_written {
-            let last = self.try_with(site, from(known), |frames| {
-                frames.bytes(from(known)).iter().rposition(|&byte| byte != STRANGE)
+            let tail = rest.after(known);
+            let last = self.try_with(site, &[(tail, ORDINARY)], |frames| {
+                frames.bytes(tail).iter().rposition(|&byte| byte != ORDINARY)
             })?;
             return Ok(
                 (known + last.map_or(0, |last| last as u64 + 1)).next_multiple_of(buffer.unit)
             );
         }
         let written = self.written_by(site.0);
-        let mut results = |len| {
-            self.try_with(site, from(len), |frames| {
-                Vec::from_iter(written.iter().map(|&it| Hash::of(frames.bytes(it))))
-            })
-        };
-        let right = results(rest.len)?;
-        // The size is the least from which on the bytes do not matter.
-        let (mut low, mut high) = (known / buffer.unit, rest.len / buffer.unit);
-        if results(known)? == right {
-            return Ok(known);
+        // Zeros can hide one another, as in a product or under a mask, so it also tries with none left.
+        for setting in [Vec::new(), self.paddings(site.0)] {
+            let mut results = |len, filler| {
+                let fills = [&setting[..], &[(rest.after(len), filler)]].concat();
+                self.try_with(site, &fills, |frames| {
+                    Vec::from_iter(written.iter().map(|&it| Hash::of(frames.bytes(it))))
+                })
+            };
+            let right = results(rest.len, 0)?;
+            for filler in FILLERS {
+                if known >= rest.len || results(known, filler)? == right {
+                    continue;
+                }
+                // The size is the least from which on the bytes do not matter.
+                let (mut low, mut high) = (known / buffer.unit, rest.len / buffer.unit);
+                while low + 1 < high {
+                    let middle = low.midpoint(high);
+                    let is_enough = results(middle * buffer.unit, filler)? == right;
+                    *if is_enough { &mut high } else { &mut low } = middle;
+                }
+                known = known.max(high * buffer.unit);
+            }
         }
-        while low + 1 < high {
-            let middle = low.midpoint(high);
-            *if results(middle * buffer.unit)? == right { &mut high } else { &mut low } = middle;
+        Ok(known)
+    }
+
+    /// Ordinary numbers for the zeros at the end of each of a launch's inputs.
+    fn paddings(&mut self, launch: usize) -> Vec<(Region, u8)> {
+        let mut fills = Vec::new();
+        for site in (0..self.history.launches[launch].operands.len()).map(|it| (launch, it)) {
+            let (buffer, rest) = (self.history.operand(site).buffer, self.history.rest(site));
+            if !buffer.is_written && self.transfers.sizes.contains_key(&self.history.role(site)) {
+                let len = Print::of(self.bytes(rest)).len.next_multiple_of(buffer.unit);
+                fills.push((rest.after(len), ORDINARY));
+            }
         }
-        Ok(high * buffer.unit)
+        fills
     }
 
     fn written_by(&self, launch: usize) -> Vec<Region> {
@@ -82,16 +107,16 @@ impl Frames {
         written.map(|site| self.history.rest(site)).collect()
     }
 
-    /// Makes a site's launch with strange bytes in a region, and then puts all memory back.
+    /// Makes a site's launch with a byte all over each of some regions, and then puts all memory back.
     fn try_with<R>(
         &mut self,
         site: Site,
-        strange: Region,
+        fills: &[(Region, u8)],
         look: impl FnOnce(&mut Frames) -> R,
     ) -> Result<R, Stop> {
-        let regions = self.written_by(site.0).into_iter().chain([strange]);
+        let regions = self.written_by(site.0).into_iter().chain(fills.iter().map(|it| it.0));
         let before = Vec::from_iter(regions.map(|region| (region, self.bytes(region).to_vec())));
-        self.bytes(strange).fill(STRANGE);
+        fills.iter().for_each(|&(region, byte)| self.bytes(region).fill(byte));
         self.launch(site.0)?;
         let seen = look(self);
         before.iter().for_each(|(region, bytes)| self.bytes(*region).copy_from_slice(bytes));

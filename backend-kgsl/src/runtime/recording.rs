@@ -86,11 +86,13 @@ impl Frames {
         };
         let is_launch = matches!(kind, Kind::Launch(_));
         let operand = |(site, region): (Site, &Region)| {
+            let buffer = self.history.operand(site).buffer;
             let access = match kind {
                 // What follows an array in its object is only there to fill the page.
                 Kind::Upload { .. } if region.start == 0 && self.is_alone(site) => Access::Replaces,
                 Kind::Upload { .. } => Access::MayWrite,
-                Kind::Launch(_) if self.history.operand(site).buffer.is_written => Access::MayWrite,
+                Kind::Launch(_) if buffer.is_written && buffer.is_read => Access::Updates,
+                Kind::Launch(_) if buffer.is_written => Access::MayWrite,
                 _ => Access::Reads,
             };
             model::Operand { memory: region.memory, access }
@@ -183,6 +185,7 @@ impl Recording for Frames {
             object: Some(self.history.memories[region.memory].name.clone()),
             parameter: is_launch.then(|| (site.1, String::new())),
             size: region.len,
+            room: Some(self.whole(region.memory).len - region.start),
             is_whole: region == self.whole(region.memory),
             element: self.history.element(site),
             ..About::default()

@@ -109,8 +109,30 @@ impl History {
         counts
     }
 
-    /// Each upload, with how many launches come before it. A role that gets one in most frames gets one in
-    /// all, because an upload of the bytes that were there leaves no trace. Also gives those roles.
+    /// The roles that only the program fills, and that it was seen to fill in a second frame. Weights of one
+    /// role that are each loaded once, into an object of their own, do not count.
+    fn refilled(&self, frame: impl Fn(Site) -> (Role, usize)) -> HashSet<Role> {
+        let (mut used, mut computed, mut refilled) =
+            (HashSet::new(), HashSet::new(), HashSet::new());
+        let (mut first_frames, mut first_sent) = (HashMap::new(), HashMap::new());
+        for (site, operand) in self.sites() {
+            let ((role, frame), is_reused) = (frame(site), !used.insert(operand.memory));
+            let is_later = *first_frames.entry(role).or_insert(frame) < frame;
+            match operand.held.as_ref().filter(|_| !operand.buffer.is_written) {
+                None => _ = computed.insert(role),
+                Some(held) if operand.sent.is_some() => {
+                    let print = Print::from(held, operand.buffer.start);
+                    let is_repeated = *first_sent.entry((role, print)).or_insert(frame) < frame;
+                    refilled.extend((is_later && is_reused || is_repeated).then_some(role));
+                }
+                Some(_) => {}
+            }
+        }
+        &refilled - &computed
+    }
+
+    /// Each upload, with how many launches come before it. A role that gets one in most frames, or that is
+    /// [refilled](Self::refilled), gets one in all, because an upload of the bytes that were there leaves no trace. Also gives those roles.
     fn uploads(
         &self,
         outputs: &BTreeSet<Site>,
@@ -132,8 +154,8 @@ impl History {
         }
         let is_fed =
             |(role, [without, with]): (Role, [usize; 2])| (with > without.max(1)).then_some(role);
-        let roles: HashSet<_> =
-            counts.into_iter().filter_map(is_fed).chain(handed_back.iter().copied()).collect();
+        let mut roles = &self.refilled(frame) | handed_back;
+        roles.extend(counts.into_iter().filter_map(is_fed));
         let (mut uploads, mut free_from) = (Vec::new(), HashMap::new());
         for (site, operand) in self.sites() {
             let role = self.role(site);

@@ -54,6 +54,8 @@ pub enum Access {
     Reads,
     /// It may also read, and may leave any part as it was.
     MayWrite,
+    /// It reads the memory and writes it.
+    Updates,
     /// It writes all of the memory, whatever that held.
     Replaces,
 }
@@ -85,6 +87,8 @@ pub struct About {
     /// Its index among a kernel's parameters, and its name.
     pub parameter: Option<(usize, String)>,
     pub size: u64,
+    /// If the backend has only inferred that size, the most that it can be.
+    pub room: Option<u64>,
     /// Whether it is all of its memory.
     pub is_whole: bool,
     pub element: Option<Element>,
@@ -133,7 +137,8 @@ pub struct Plan {
 
 pub enum Part {
     Upload(Upload),
-    Download(Site),
+    /// With its size, which is the operand's own unless that has [room](About::room).
+    Download(Site, u64),
     /// Any other op, with these values.
     Work(usize, Vec<Rc<[u8]>>),
 }

@@ -50,7 +50,7 @@ impl Frames {
             |Upload { site, range, bytes }| write(self.place(site).parts(range)[0].0, bytes);
         let part = |part| match part {
             Part::Upload(it) => upload(it),
-            Part::Download(site) => {
+            Part::Download(site, _) => {
                 let place = self.place(site);
                 Action::Read(Read { place, expected: None, slot: None, silent: false })
             }

@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::json;
 
 use super::{client, lab, python, recorded};
-use crate::harness::{Lab, Run, TAPE, assert_contains, list, number, settings};
+use crate::harness::{Lab, Run, TAPE, assert_contains, line_with, list, number, settings};
 use crate::model::ways::{MODEL, Way, assert_right};
 
 const NEW_FRAMES: usize = 7;
@@ -60,6 +60,49 @@ fn state_is_carried_through_the_host_and_between_objects() {
     for variant in ["jit,host", "moving"] {
         assert_right(&modelled(variant), NEW_FRAMES, &[Way::Command, Way::Export]);
     }
+}
+
+#[test]
+fn ports_and_state_are_found_where_memory_hardly_changes() {
+    let lab = lab();
+    let program = |arguments: [&str; 2]| {
+        let mut command = python(&lab, "tinygrad_habits.py");
+        command.args(arguments).env("DEV", "QCOM:IR3");
+        command
+    };
+    let cut = |options: &[&str]| lab.gputape(&["model", TAPE, "-o", MODEL]).args(options).run();
+    lab.record(&[], &program(["1", "7"])).run().ok();
+    program(["2", &NEW_FRAMES.to_string()]).run().ok();
+    let said = cut(&[]).ok();
+    assert_contains(&said.stdout, &["in0  float32[8]", "in1  float32[64]", "of state"]);
+    assert_contains(&said.stderr, &["stores 1 upload"]);
+    assert_right(&lab, NEW_FRAMES, &[Way::Command]);
+    let wish = line_with(&said.stderr, &["stores 1 upload"]).rsplit(' ').next().unwrap();
+    assert_contains(&cut(&["--input", wish]).ok().stdout, &["in0 ", "in1 ", "NAME  float32[8]"]);
+
+    cut(&["--input=x=in1:8"]).refuses(2, &["differ past that size"]);
+    cut(&["--input=x=in1:2000"]).refuses(2, &["room for 1 to 4096 bytes"]);
+    cut(&["--input=in1=in1:80", "--output=out0=out0:6"]).ok();
+    for (file, from, to) in [("in1", 4 * 64, 4 * 80), ("out0", 4 * 8, 4 * 6)] {
+        let bytes = fs::read(lab.path(file)).unwrap();
+        let resized = bytes.chunks(from).flat_map(|it| it.iter().chain(&[0; 64]).take(to));
+        fs::write(lab.path(file), Vec::from_iter(resized.copied())).unwrap();
+    }
+    assert_right(&lab, NEW_FRAMES, &[Way::Command, Way::Export]);
+}
+
+#[test]
+fn a_bad_number_counts_wherever_the_program_may_have_read_it() {
+    let lab = lab();
+    let mut program = python(&lab, "tinygrad_results.py");
+    lab.record(&[], program.env("DEV", "QCOM:IR3")).run().ok();
+    let report = lab.gputape(&["check", TAPE, "--json"]).run().exits(1).json();
+    let kinds = Vec::from_iter(list(&report["findings"]).iter().map(|it| it["kind"].clone()));
+    assert_eq!(kinds, ["inf", "nan"], "{report}");
+    let free = list(&report["findings"]).iter().map(|it| it["object"].as_str().unwrap());
+    let mut check = lab.gputape(&["check", TAPE]);
+    let said = check.args(free.flat_map(|it| ["--free", it])).run().exits(3);
+    assert_contains(&(said.stdout + &said.stderr), &["holds an infinity"]);
 }
 
 #[test]

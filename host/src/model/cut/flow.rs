@@ -11,7 +11,7 @@ pub struct Carried {
     pub memory: usize,
     /// The first place that has it.
     pub site: Site,
-    /// That place is sure to leave it as it is. Otherwise it may be mere working memory.
+    /// That place is sure to read it. Otherwise it may be mere working memory.
     pub is_read: bool,
     /// Some place may write it.
     pub is_written: bool,
@@ -55,10 +55,9 @@ pub fn carried(frames: &Frames) -> Vec<Carried> {
     for (place, op) in frames.template().iter().enumerate() {
         for (operand, it) in op.operands.iter().enumerate() {
             written.extend((it.access != Access::Reads).then_some(it.memory));
-            let is_read = op
-                .operands
-                .iter()
-                .any(|other| other.memory == it.memory && other.access == Access::Reads);
+            let is_read = op.operands.iter().any(|other| {
+                other.memory == it.memory && matches!(other.access, Access::Reads | Access::Updates)
+            });
             if seen.insert(it.memory) && (is_read || it.access != Access::Replaces) {
                 sites.push((Site { op: place, operand }, it.memory, is_read));
             }

@@ -59,7 +59,8 @@ pub fn name<T>(
             return Err(side.refuse(wish, "that port has been named already"));
         }
         named.push(index);
-        ports[index] = apply(wish, &ports[index]).map_err(|problem| side.refuse(wish, problem))?;
+        let applied = apply(wish, &ports[index], drafts[index].about.room);
+        ports[index] = applied.map_err(|problem| side.refuse(wish, problem))?;
     }
     let is_taken = |wish: &&Wish| ports.iter().filter(|port| port.name == wish.name).count() > 1;
     match wishes.iter().map(|it| it.0).rfind(is_taken) {
@@ -68,18 +69,26 @@ pub fn name<T>(
     }
 }
 
-fn apply(wish: &Wish, port: &Port) -> Result<Port, String> {
+/// A port that has `room` takes the size of the shape that the user gives.
+fn apply(wish: &Wish, port: &Port, room: Option<u64>) -> Result<Port, String> {
     let element = wish.element.or(port.element);
     let own_shape = port.shape.clone().filter(|_| element == port.element);
     let shape = wish.shape.clone().or(own_shape);
     let wished = Port { name: wish.name.clone(), element, shape, ..port.clone() };
     let made = header(&wished);
+    let room = room.filter(|_| wish.shape.is_some());
     match element {
         None if wished.shape.is_some() => {
             Err("the recording does not show its type, so give that too, as in :float32:1x32"
                 .into())
         }
         _ if made.shape.len() > MAX_AXES => Err(format!("a shape has at most {MAX_AXES} axes")),
+        _ if let Some(room) = room => match made.size() {
+            bytes if (1..=room).contains(&bytes) => Ok(Port { bytes, ..wished }),
+            _ => Err(format!(
+                "that does not fit the port, whose object has room for 1 to {room} bytes"
+            )),
+        },
         _ if made.size() != port.bytes || element.is_some_and(|it| it != made.element) => {
             Err(format!(
                 "that does not fit the port, which is {}, of {} bytes",

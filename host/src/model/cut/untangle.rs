@@ -75,7 +75,7 @@ impl Recording for Reordered {
 
     fn save(&mut self, mut plan: Plan, file: File) -> Result<(), Stop> {
         let in_step = plan.step.iter_mut().map(|part| match part {
-            Part::Upload(Upload { site, .. }) | Part::Download(site) => &mut site.op,
+            Part::Upload(Upload { site, .. }) | Part::Download(site, _) => &mut site.op,
             Part::Work(op, _) => op,
         });
         let once = plan.once.iter_mut().map(|upload| &mut upload.site.op);

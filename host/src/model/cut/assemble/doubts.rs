@@ -10,7 +10,7 @@ use gputape_tape::text;
 use super::Assembly;
 use crate::model::cut::error::{Call, Cause, Refusal};
 use crate::model::cut::named::Target;
-use crate::model::cut::step::{is_download, is_launch};
+use crate::model::cut::step::{is_download, is_launch, is_upload};
 
 /// A result of up to this many bytes may be a flag or a count, by which a program chooses what to do.
 const FEW_BYTES: u64 = 32;
@@ -138,9 +138,15 @@ impl Assembly<'_, '_> {
         let (frames, step) = (self.frames, self.frames.template());
         let [before, after] = frames.outside();
         if let Some(&(place, _)) = self.constants.first() {
-            let call = frames.ops[frames.op(0, place)].call;
+            // A kernel driver's uploads have no call of their own, so several can share one.
+            let shares_call = step.iter().filter(|op| op.call == step[place].call && is_upload(op));
+            let last = self.recording.details(frames.op(frames.all.len() - 1, place));
+            let wish = match &last.operands[0].object {
+                Some(object) if shares_call.count() > 1 => object.clone(),
+                _ => format!("call#{}", frames.ops[frames.op(0, place)].call),
+            };
             let uploads = text::count(self.constants.len() as u64, "upload");
-            self.remarks.push(format!("the model stores {uploads} that every frame repeated; to make one an input, name it as in --input NAME=call#{call}"));
+            self.remarks.push(format!("the model stores {uploads} that every frame repeated; to make one an input, name it as in --input NAME={wish}"));
         }
         let first_wait = step.iter().position(is_download).unwrap_or(step.len());
         for (draft, port) in self.inputs.iter().zip(&self.manifest.inputs) {

@@ -2,6 +2,7 @@
 
 mod doubts;
 mod places;
+mod sizes;
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
@@ -148,8 +149,11 @@ impl Assembly<'_, '_> {
         for (it, start) in carried.iter().zip(&self.seen.starts) {
             let (matters, bytes) = (!start.is_overwritten, start.first.len() as u64);
             let object = || self.about(it.site).object.unwrap_or_default();
+            let access = self.frames.template()[it.site.op].operands[it.site.operand].access;
             let is_state = matters
-                && (start.has_changed || self.frames.all.len() == 1 && it.is_read && it.is_written);
+                && (start.has_changed
+                    || access == Access::Updates
+                    || self.frames.all.len() == 1 && it.is_read && it.is_written);
             match it.origin {
                 Origin::Prepared
                     if matters
@@ -198,6 +202,8 @@ impl Assembly<'_, '_> {
         }
         manifest.inputs = ports::name(&mut self.inputs, &self.named.inputs, Side::Input)?;
         manifest.outputs = ports::name(&mut self.outputs, &self.named.outputs, Side::Output)?;
+        self.resize()?;
+        let manifest = &mut self.manifest;
         manifest.setup = self.plan.contents.len() + self.plan.once.len();
         manifest.frames = self.frames.all.len();
         self.plan.manifest = serde_json::to_string(manifest).expect("it has only plain values");

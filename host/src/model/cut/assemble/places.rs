@@ -68,7 +68,9 @@ impl Assembly<'_, '_> {
         frames: Vec<Saved>,
         is_found: bool,
     ) -> Result<(), Refusal> {
-        let about = About { size: range.end - range.start, ..self.about(site) };
+        let whole = self.about(site);
+        let room = whole.room.filter(|_| range.end >= whole.size).map(|it| it - range.start);
+        let about = About { size: range.end - range.start, room, ..whole };
         let slot = Slot::Upload(self.add_upload(site, range, frames[0])?);
         let origin = self.origin(target);
         self.inputs.push(Draft {
@@ -94,7 +96,7 @@ impl Assembly<'_, '_> {
                 && op.operands.iter().any(|it| it.memory == memory && it.access == Access::Reads)
         };
         self.downloads.entry(site.op).or_insert(self.outputs.len());
-        self.plan.step.push(Part::Download(self.own(site)));
+        self.plan.step.push(Part::Download(self.own(site), self.about(site).size));
         self.outputs.push(Draft {
             targets: vec![target],
             is_found: matches!(target, Target::Transfer(_))

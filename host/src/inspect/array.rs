@@ -23,6 +23,8 @@ pub struct Array {
     pub is_padded: bool,
     /// The lanes that hold red, green and blue.
     pub colours: [usize; 3],
+    /// Whether its shape is an image's own, so that no axis but that of the lanes holds colours.
+    pub is_image: bool,
 }
 
 /// A number type, or a vector of one, as OpenCL C or NumPy spells it.
@@ -78,14 +80,23 @@ impl Array {
             None => shape::of_grid(count, lanes, launch),
         };
         let colours = operand.image.map_or([0, 1, 2], |image| image.colours);
-        Array { bytes, element, shape, lanes, is_padded: operand.is_padded, colours }
+        let (is_padded, is_image) = (operand.is_padded, operand.image.is_some());
+        Array { bytes, element, shape, lanes, is_padded, colours, is_image }
     }
 
     /// Bytes that fill no element are left out.
     pub fn flat(mut bytes: Vec<u8>, element: Element) -> Array {
         bytes.truncate(bytes.len() / element.size * element.size);
         let shape = vec![(bytes.len() / element.size) as u64];
-        Array { bytes, element, shape, lanes: 1, is_padded: false, colours: [0, 1, 2] }
+        Array {
+            bytes,
+            element,
+            shape,
+            lanes: 1,
+            is_padded: false,
+            colours: [0, 1, 2],
+            is_image: false,
+        }
     }
 
     /// How many elements it has.
@@ -143,6 +154,7 @@ impl Array {
             return Err(BadShape::Type { bytes: self.bytes.len(), name: self.type_name(), size });
         }
         if let Some(shape) = shape {
+            self.is_image = false;
             self.shape = shape.fit(self.count() as u64, self.lanes as u64, &self.shape)?;
         }
         Ok(self)

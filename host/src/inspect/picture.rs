@@ -29,8 +29,10 @@ impl Layout {
     /// A short last axis holds channels. Slices lie one under another, and a flat array is folded.
     fn of(array: &Array) -> Layout {
         let mut sides = Vec::from_iter(array.shape.iter().map(|&side| side as usize));
-        let has_channels =
-            sides.len() > 2 || sides.len() == 2 && array.lanes as u64 == array.shape[1];
+        let has_channels = match array.lanes {
+            1 => sides.len() > 2 && !array.is_image,
+            lanes => sides.len() > 2 || sides.len() == 2 && sides[1] == lanes,
+        };
         let channels = sides.pop_if(|&mut last| has_channels && last <= 4).unwrap_or(1);
         let pixels = array.count() / channels;
         let width = match sides[..] {
@@ -98,4 +100,17 @@ fn range(array: &Array, channels: usize) -> [f64; 2] {
         [0.0, _] => [0.0, 1.0],
         [all, _] => [all.min(0.0), all.max(0.0)],
     }
+}
+
+#[test]
+fn the_width_of_a_narrow_image_is_not_taken_for_its_colours() {
+    let sides = |shape: &[u64], is_image| {
+        let bytes = vec![0; shape.iter().product::<u64>() as usize];
+        let array = Array { shape: shape.into(), is_image, ..Array::flat(bytes, crate::npy::BYTE) };
+        let Layout { width, height, channels } = Layout::of(&array);
+        [width, height, channels]
+    };
+    assert_eq!(sides(&[2, 5, 4], true), [4, 10, 1]);
+    assert_eq!(sides(&[6, 1], true), [1, 6, 1]);
+    assert_eq!(sides(&[2, 5, 4], false), [5, 2, 4]);
 }

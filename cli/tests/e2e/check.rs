@@ -35,6 +35,8 @@ fn a_nan_or_an_infinity_is_put_down_to_the_launch_that_made_it() {
         ("masked-and-nan", json!([["nan", 3, "y", 0]])),
         // The NaN of launch 0 is masked, and launch 2 makes others out of the mask.
         ("nan-beside-mask", json!([["nan", 2, "y", 1]])),
+        // It writes over harmless NaNs that have the same bits.
+        ("nan-again", json!([["nan", 2, "y", 0]])),
     ]);
 }
 
@@ -59,6 +61,8 @@ fn unwritten_memory_is_found_and_can_be_declared_free() {
         ("copy-unwritten", json!([["uninitialised", 0, "y", 0]])),
         ("paint", json!([["uninitialised", 0, "y", 0]])),
         ("leaves-out", json!([["uninitialised", 0, "y", 64]])),
+        ("times-zero", json!([["uninitialised", 0, "y", 0]])),
+        ("unwritten-times-zero", json!([["uninitialised", 0, "x", 0]])),
     ]);
     let lab = Lab::with_tape("inside leaves-out");
     assert_contains(&check(&lab, &[]).exits(1).stdout, &["UNINITIALISED launch 0", "buffer#2"]);
@@ -104,8 +108,9 @@ fn what_reaches_no_result_is_no_finding() {
     let report = check(&Lab::with_tape("inside sound"), &["--json"]).ok().json();
     assert_eq!(
         json!([report["first"], report["verdict"], report["launches"]]),
-        json!([null, "match", 8])
+        json!([null, "match", 9])
     );
+    check(&Lab::with_tape("inside unread-half"), &[]).ok();
 }
 
 #[test]

@@ -11,7 +11,7 @@ static const char *const SOURCE =
     "}\n"
     "kernel void map(global const float *x, global float *y, int how) {\n"
     "    float v = x[I];\n"
-    "    y[I] = how == 0 ? sqrt(v) : how == 1 ? exp(v) : how == 2 ? v / v : how == 3 ? y[I] + v : v > 0;\n"
+    "    y[I] = how == 0 ? sqrt(v) : how == 1 ? exp(v) : how == 2 ? v / v : how == 3 ? y[I] + v : how == 4 ? v > 0 : (how - 5) * y[I] + v;\n"
     "}\n"
     "kernel void mask(global float *y) { if (I % 2) y[I] = LEAST; }\n"
     "kernel void flip(global float *y, int is_fenced) {\n"
@@ -27,6 +27,7 @@ static const char *const SOURCE =
     "kernel void bytes(global uchar *y) { *(global float *)(y + 4 * I) = log(I - 3.0f); }\n"
     "kernel void copy(global const float *x, global float *y) { y[I] = x[I]; }\n"
     "kernel void slip(global const uchar *x, global uchar *y) { y[(int)I - 1] = x[(int)I - 1]; }\n"
+    "kernel void last_half(global half *y) { vstore_half(I == 63 ? NAN : 1, I, y); }\n"
     "kernel void cap(global float *y) { y[I] = fmin(y[I], 6); }\n"
     "kernel void from_top(global float *y) {\n"
     "    float top = LEAST;\n"
@@ -75,15 +76,16 @@ static cl_mem scale_into(cl_mem x, cl_mem y, float by, int from, int to) {
 
 static cl_mem scale(cl_mem x, float by) { return scale_into(x, empty_buffer(BYTES), by, 0, 0); }
 
-enum how { ROOT, EXP, BY_ITSELF, ADD_ON, IS_POSITIVE };
+enum how { ROOT, EXP, BY_ITSELF, ADD_ON, IS_POSITIVE, TIMES_ZERO };
 
-static cl_mem map(cl_mem x, enum how how) {
+static cl_mem map_into(cl_mem x, cl_mem y, enum how how) {
     cl_kernel kernel = kernel_on("map", x);
-    cl_mem y = empty_buffer(BYTES);
     SET_ARG(kernel, 1, y);
     SET_ARG(kernel, 2, (int)how);
     return go(kernel, WORDS), y;
 }
+
+static cl_mem map(cl_mem x, enum how how) { return map_into(x, empty_buffer(BYTES), how); }
 
 static cl_mem in_place(const char *name, cl_mem y) { return go(kernel_on(name, y), WORDS), y; }
 
@@ -144,6 +146,7 @@ static cl_mem sound(void) {
     cl_mem list = in_place("append", buffer_of(zeros, sizeof zeros));
     OK(clEnqueueReadBuffer(queue, list, CL_TRUE, 0, sizeof count, &count, 0, NULL, NULL));
     map(ramp(0, WORDS), ADD_ON);
+    map(ramp(0, WORDS), TIMES_ZERO);
     cl_mem signs = map(map(ramp(-5, WORDS), ROOT), IS_POSITIVE);
     return flip(map(scale(in_place("mask", signs), 2), EXP), 1);
 }
@@ -153,7 +156,15 @@ static cl_mem layers(const char *change) {
     cl_mem x = scale(ramp(strcmp(change, "data") ? 1 : 2, WORDS), 2);
     if (!strcmp(change, "launch"))
         flip(flip(x, 1), 1);
-    return map(scale(map(x, ROOT), strcmp(change, "scalar") ? 3 : 3.5f), ROOT);
+    return map(scale(map(x, ROOT), !strcmp(change, "scalar") ? 3.5f : !strcmp(change, "slightly") ? 3.00001f : 3), ROOT);
+}
+
+/* A sum, in versions that clear it first or forget to, and that double it once less. */
+static cl_mem sum(cl_mem x, const char *change) {
+    cl_mem y = map_into(x, strcmp(change, "uncleared") ? scale(x, 0) : empty_buffer(BYTES), ADD_ON);
+    for (int i = !strcmp(change, "fewer"); i < 2; i++)
+        scale_into(y, y, 2, 0, 0);
+    return scale(y, 2);
 }
 
 static cl_mem result(const char *change) {
@@ -165,6 +176,22 @@ static cl_mem result(const char *change) {
         return scale(map(scale(map(in_place("mask", x), EXP), -1), ROOT), 3);
     if (is("nan-beside-mask"))
         return map(in_place("mask", map(x, BY_ITSELF)), ROOT);
+    if (is("nan-again")) {
+        cl_mem y = map(x, ROOT);
+        map(y, IS_POSITIVE);
+        return map_into(x, y, ROOT);
+    }
+    if (is("unread-half")) {
+        cl_half halves[WORDS - 1];
+        OK(clEnqueueReadBuffer(queue, in_place("last_half", empty_buffer(BYTES)), CL_TRUE, 0, sizeof halves, halves, 0, NULL, NULL));
+        return x;
+    }
+    if (is("times-zero"))
+        return scale(map(x, TIMES_ZERO), 3);
+    if (is("unwritten-times-zero"))
+        return scale(empty_buffer(BYTES), 0);
+    if (is("sum"))
+        return sum(ramp(1, WORDS), change);
     if (is("inf"))
         return scale(map(scale(x, 2), EXP), 1);
     if (is("inf-to-nan"))

@@ -37,7 +37,7 @@ impl<O: Observer> Probe<O> {
         suspects: &[Suspect],
         is_reversed: bool,
     ) -> Result<Vec<Vec<u8>>, Stop> {
-        let mut inputs = Vec::from_iter(turn.parts.iter().map(|it| self.before(it)[0].to_vec()));
+        let mut inputs = self.inputs(turn);
         for &suspect in suspects {
             let twin = self.before(&turn.parts[suspect.part])[1];
             for at in self.words_of(turn, suspect) {
@@ -119,7 +119,7 @@ impl<O: Observer> Probe<O> {
     /// Whether the order of work-items shows once the floats that the step overwrites are uneven. On smooth
     /// ones, a stencil that works in place is wrong by no more than a rounding error.
     fn races_when_rough(&mut self, turn: &mut Turn) -> Result<bool, Stop> {
-        let mut inputs = Vec::from_iter(turn.parts.iter().map(|it| self.before(it)[0].to_vec()));
+        let mut inputs = self.inputs(turn);
         for (part, bytes) in turn.parts.iter().zip(&mut inputs).filter(|it| it.0.has_changed) {
             let Some(element) = part.floats() else { continue };
             for (index, number) in bytes.chunks_exact_mut(element.size).enumerate() {

@@ -36,7 +36,7 @@ impl<O: Observer> Probe<O> {
             return Ok(Vec::new());
         }
         self.load_inputs(turn)?;
-        let inputs = Vec::from_iter(turn.parts.iter().map(|it| self.before(it)[0].to_vec()));
+        let inputs = self.inputs(turn);
         let halfway = match self.trial(turn, &inputs, Run::PLAIN) {
             // It may need work-groups of one size.
             Err(Stop::Failed(_)) => return Ok(Vec::new()),

@@ -7,6 +7,7 @@
 
 mod bounds;
 mod causes;
+mod factors;
 mod halves;
 mod memory;
 mod numbers;
@@ -26,7 +27,7 @@ use serde::{Deserialize, Serialize};
 use self::memory::{Memory, WORD, unlike};
 use self::origins::Origins;
 pub use self::turn::SECOND_RUN;
-use self::turn::{Run, Turn};
+use self::turn::{Extra, Run, Turn};
 use super::finding::Fault;
 use super::series::Point;
 
@@ -37,6 +38,8 @@ const TWIN_FILL: u8 = 0x47;
 const GUARD: u8 = 0xa5;
 /// How much of each guard zone is watched in the twin.
 const TWIN_MARGIN: u64 = 256;
+/// How many trials may be made before any step has added to that.
+const FIRST_CREDIT: f64 = 256.0;
 
 /// How a worker is to check.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -90,6 +93,8 @@ pub struct Probe<O> {
     halved: HashMap<usize, u32>,
     /// How many launches of each kernel have made infinities, and whether the last spelt them out.
     spelt: HashMap<usize, (u32, bool)>,
+    /// How often each kernel has had each extra trial.
+    extras: HashMap<(Option<usize>, Extra), u32>,
     /// How many more trials may be made. Each step adds to it, so that the time stays linear.
     credit: f64,
     /// Whether the program is known to have read anything back.
@@ -133,7 +138,8 @@ impl<O: Observer> Probe<O> {
             causes: twin::Causes::default(),
             halved: HashMap::new(),
             spelt: HashMap::new(),
-            credit: 256.0,
+            extras: HashMap::new(),
+            credit: FIRST_CREDIT,
             answer,
         })
     }
@@ -191,6 +197,9 @@ impl<O: Observer> Probe<O> {
         let (bad, mut taint) = (self.trace_numbers(&mut turn)?, self.trace_differences(&mut turn)?);
         if taint.is_empty() && turn.strays.is_empty() {
             taint = self.trace_shared_words(&mut turn)?;
+        }
+        if taint.is_empty() && turn.strays.is_empty() {
+            taint = self.trace_factors(&mut turn)?;
         }
         self.restore(&turn)?;
         self.mend_bounds(&turn)?;

@@ -13,7 +13,7 @@ use gputape_tape::{Shown, text};
 use super::Probe;
 use super::memory::{Notes, WORD};
 use super::origins::{Label, NONE};
-use super::turn::{Marks, Part, Run, Turn};
+use super::turn::{Extra, Marks, Part, Run, Turn};
 use crate::check::finding::{Fault, Kind};
 use crate::check::infinities::may_spell;
 use crate::inspect::Place;
@@ -21,6 +21,8 @@ use crate::judge::numbers::{bits, value};
 
 /// A launch made a value itself if it does so with each of these in place of its bad inputs.
 const STAND_INS: [f64; 2] = [0.71, -0.43];
+/// It has written over a bad value with the same one if that comes back after each of these.
+const OVERWRITTEN: [f64; 3] = [STAND_INS[0], 1e3, STAND_INS[1]];
 /// With more origins than this among its inputs, a value gets all those of its own kind.
 const MAX_TOLD_APART: usize = 4;
 /// After this many launches of a kernel that make infinities, the last says whether they are meant.
@@ -37,7 +39,7 @@ struct Bad {
 
 /// Whether a float is a NaN or an infinity.
 #[inline]
-fn kind_of(bytes: &[u8]) -> Option<Kind> {
+pub fn kind_of(bytes: &[u8]) -> Option<Kind> {
     let is_bad = match *bytes {
         [_, high] => high & 0x7c == 0x7c,
         [_, _, low, high] => high & 0x7f == 0x7f && low & 0x80 != 0,
@@ -149,7 +151,33 @@ impl<O: Observer> Probe<O> {
         Ok(all)
     }
 
-    /// Those that the step has written. Memory of no type is taken to hold `guess`.
+    /// Those that the step has written over others with the same bits, as happens in a buffer that is reused.
+    fn rewritten(&mut self, turn: &mut Turn) -> Result<Vec<Bad>, Stop> {
+        let mut unchanged = Vec::new();
+        for (index, part) in turn.written().filter(|(_, part)| !part.is_constant) {
+            let Some(floats @ Floats { element, .. }) = self.floats_of(part) else { continue };
+            let before = self.before(part)[0];
+            let found = scan(&part.main, floats)
+                .filter(|&(at, _)| before[at..][..element.size] == part.main[at..][..element.size]);
+            unchanged.extend(found.map(|(at, kind)| Bad { part: index, at, element, kind }));
+        }
+        if unchanged.is_empty() || !self.may_try(turn, Extra::Rewriting) {
+            return Ok(Vec::new());
+        }
+        self.load_inputs(turn)?;
+        let mut rewritten = unchanged.clone();
+        for stand_in in OVERWRITTEN {
+            if !rewritten.is_empty() {
+                let replaced = unchanged.iter().copied();
+                let stays = self.stay_bad(turn, replaced, stand_in, &rewritten, Run::PLAIN)?;
+                rewritten =
+                    rewritten.into_iter().zip(stays).filter(|it| it.1).map(|it| it.0).collect();
+            }
+        }
+        Ok(rewritten)
+    }
+
+    /// Those that the step has changed. Memory of no type is taken to hold `guess`.
     fn bad_outputs(&self, turn: &Turn, guess: Option<Element>) -> Vec<Bad> {
         let mut all = Vec::new();
         for (index, part) in turn.written().filter(|(_, part)| part.has_changed) {
@@ -170,11 +198,14 @@ impl<O: Observer> Probe<O> {
             |it: &Part| self.memory.shadows.get(&it.block).is_some_and(|it| !it.bad.is_empty());
         let may_pass_on = turn.parts.iter().any(has_labels)
             && turn.parts.iter().any(|it| it.has_changed && !it.is_typed());
-        if !may_pass_on && self.bad_outputs(turn, None).is_empty() {
+        let rewritten = self.rewritten(turn)?;
+        if !may_pass_on && rewritten.is_empty() && self.bad_outputs(turn, None).is_empty() {
             return Ok(Vec::new());
         }
         let inputs = self.bad_inputs(turn)?;
-        let outputs = self.bad_outputs(turn, inputs.first().map(|it| it.0.element));
+        let mut outputs = self.bad_outputs(turn, inputs.first().map(|it| it.0.element));
+        outputs.extend(rewritten);
+        outputs.sort_by_key(|it| (it.part, it.at));
         let sources = Vec::from_iter(BTreeSet::from_iter(
             inputs.iter().map(|(bad, label)| (*label, bad.kind)),
         ));
@@ -222,7 +253,7 @@ impl<O: Observer> Probe<O> {
         outputs: &[Bad],
         run: Run,
     ) -> Result<Vec<bool>, Stop> {
-        let mut inputs = Vec::from_iter(turn.parts.iter().map(|it| self.before(it)[0].to_vec()));
+        let mut inputs = self.inputs(turn);
         for Bad { part, at, element, .. } in replaced {
             // Equal numbers would cancel, and make new ones.
             let spread = 1.0 + ((at / element.size + 3 * part) % 7) as f64 / 32.0;

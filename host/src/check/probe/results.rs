@@ -8,6 +8,7 @@ use gputape_engine::{Observer, Stop};
 use gputape_tape::text;
 
 use super::memory::{Notes, WORD, unlike};
+use super::numbers::kind_of;
 use super::origins::NONE;
 use super::{Probe, TWIN_FILL, narrow};
 use crate::check::finding::{Fault, Kind};
@@ -41,7 +42,15 @@ impl<O: Observer> Probe<O> {
                 self.label_given(block, range.clone(), floats, false);
             }
             let shadow = self.memory.shadow(block);
-            let found = shadow.bad.within(range.clone()).chain(shadow.taint.within(range));
+            // Two halves share a label, and the range may have only the one that is not bad.
+            let is_read = |(at, _): &(usize, _)| {
+                let read = &shadow.main()[range.start.max(*at)..range.end.min(at + WORD)];
+                let is_half =
+                    read.len() == 2 && notes.numbers.is_some_and(|it| it.element.size == 2);
+                !is_half || kind_of(read).is_some()
+            };
+            let bad = shadow.bad.within(range.clone()).filter(is_read);
+            let found = bad.chain(shadow.taint.within(range.clone()));
             labels.extend(found.map(|(_, label)| label));
         }
         // Shared memory may hold a mask that is only on its way to the next kernel.

@@ -10,8 +10,9 @@ use gputape_engine::{Element, Observer, Stepper, Stop, Twist};
 
 use super::bounds::Stray;
 use super::memory::{WORD, unlike};
+use super::numbers::kind_of;
 use super::origins::Label;
-use super::{Probe, narrow};
+use super::{FIRST_CREDIT, Probe, narrow};
 use crate::check::finding::{Fault, Kind};
 use crate::check::series::Point;
 
@@ -63,6 +64,18 @@ pub enum Run {
     Finite,
     Main,
 }
+
+/// A trial that is made though nothing looks wrong.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Extra {
+    /// Whether the step has written the bad values that it seems to have left alone.
+    Rewriting,
+    /// Whether a NaN in the unwritten elements of this part would get into a result.
+    Factor(usize),
+}
+
+/// How many launches of a kernel get an extra trial before that has to wait for credit to spare.
+const FIRST_EXTRAS: u32 = 3;
 
 impl Run {
     pub const PLAIN: Run = Run::Twin { is_reversed: false };
@@ -197,6 +210,17 @@ impl<O: Observer> Probe<O> {
         [&shadow.main()[part.span.clone()], shadow.twin.get(part.span.clone()).unwrap_or_default()]
     }
 
+    /// What each part held before the step in the main run. They must have been loaded.
+    pub(super) fn inputs(&self, turn: &Turn) -> Vec<Vec<u8>> {
+        turn.parts.iter().map(|it| self.before(it)[0].to_vec()).collect()
+    }
+
+    pub(super) fn may_try(&mut self, turn: &Turn, extra: Extra) -> bool {
+        let tries = self.extras.entry((turn.kernel(), extra)).or_default();
+        *tries = tries.saturating_add(1);
+        turn.can_repeat && (*tries <= FIRST_EXTRAS || self.credit > FIRST_CREDIT / 2.0)
+    }
+
     fn stepper(&mut self, run: Run) -> (&mut dyn Stepper, Second<'_>) {
         let twin = self.twin.as_mut().filter(|_| run != Run::Main);
         (&mut **twin.unwrap_or(&mut self.main), Second(&mut self.observer))
@@ -279,7 +303,15 @@ impl<O: Observer> Probe<O> {
             let (shadow, start) = (self.memory.shadow(part.block), part.span.start);
             let main = &mut shadow.frame[shadow.guard..][part.span.clone()];
             if part.has_changed && !shadow.bad.is_empty() {
-                for at in unlike(main, &part.main, WORD.max(part.size())) {
+                // Two halves share a label, which the one that is left alone still needs.
+                let keeps_bad_half = |at: &Range<usize>| {
+                    let mut halves =
+                        main[at.clone()].chunks(2).zip(part.main[at.clone()].chunks(2));
+                    part.floats().is_some_and(|it| it.size == 2)
+                        && halves.any(|(then, now)| then == now && kind_of(now).is_some())
+                };
+                let changed = unlike(main, &part.main, WORD.max(part.size()));
+                for at in changed.filter(|at| !keeps_bad_half(at)) {
                     shadow.bad.clear(start + at.start..start + at.end);
                 }
             }

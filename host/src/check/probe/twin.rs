@@ -55,7 +55,8 @@ pub fn is_rounding(element: Option<Element>, one: &[u8], other: &[u8], magnitude
         && pairs.all(|(one, other)| match float(one).zip(float(other)) {
             _ if one == other => true,
             Some((a, b)) if element.is_none() && a.abs() < f32::MIN_POSITIVE.into() => a == b,
-            Some((a, b)) if a.is_nan() && b.is_nan() => element.is_some(),
+            // With fast maths, one build gives an infinity where another gives a NaN.
+            Some((a, b)) if !a.is_finite() && !b.is_finite() && a != -b => element.is_some(),
             Some((a, b)) => {
                 (a - b).abs() <= rounding(as_float) * magnitude.max(a.abs().min(b.abs()))
             }

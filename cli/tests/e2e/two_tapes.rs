@@ -54,6 +54,25 @@ fn changes_are_listed_and_the_launch_at_which_results_part_is_named() {
 }
 
 #[test]
+fn a_change_in_rounding_alone_passes_with_a_tolerance() {
+    let lab = Lab::with_tape("inside layers");
+    assert_contains(&diff(&lab, "inside layers slightly", &[]).exits(3).stdout, &["--tolerance"]);
+    lab.gputape(&["diff", TAPE, "second.tape", "--tolerance", "rel=1e-4"]).run().ok();
+}
+
+#[test]
+fn a_removed_launch_is_told_from_its_namesakes_and_what_it_wrote_is_missed() {
+    let lab = Lab::with_tape("inside sum");
+    let of = |change| {
+        let report = diff(&lab, &format!("inside sum {change}"), &["--json"]).exits(1).json();
+        let first = pick(&json!([report["first"]]), &["launch", "parameter"]);
+        (pick(&report["changes"], &["kind", "launch"]), first)
+    };
+    assert_eq!(of("uncleared"), (json!([["removed", 0]]), json!([[1, "y"]])));
+    assert_eq!(of("fewer"), (json!([["removed", 3]]), json!([[4, "y"]])));
+}
+
+#[test]
 fn addresses_and_threads_make_no_difference() {
     for line in ["inside svm", "inside stray-padding", "turns"] {
         let lab = Lab::with_tape(line);

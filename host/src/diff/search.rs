@@ -43,6 +43,8 @@ pub struct Search<'a, 'b, 'c> {
     has_lost_witness: bool,
     padding: Padding,
     has_stray_uploads: bool,
+    /// Whether the other side has gone on from values that it did not compute.
+    has_borrowed: bool,
 }
 
 /// An operand on which the sides disagree.
@@ -68,6 +70,7 @@ impl<'a, 'b, 'c> Search<'a, 'b, 'c> {
             has_lost_witness,
             padding: Padding::default(),
             has_stray_uploads: false,
+            has_borrowed: false,
         }
     }
 
@@ -187,7 +190,7 @@ impl<'a, 'b, 'c> Search<'a, 'b, 'c> {
             }));
         }
         if self.sides.has_two_tapes() && is_read && findings.is_empty() {
-            let unlike = self.sides.hold_to_recordings(meeting, &outputs)?;
+            let unlike = self.sides.hold_to_recordings(meeting, &outputs, self.has_borrowed)?;
             findings.extend(
                 unlike.map(|(kind, side)| self.finding(meeting, Some(0), kind, Some(side))),
             );
@@ -200,6 +203,15 @@ impl<'a, 'b, 'c> Search<'a, 'b, 'c> {
                 .iter_mut()
                 .filter(|it| matches!(it.kind, Kind::Differs(_)))
                 .for_each(|it| it.had_parted(&parted));
+        } else if self.sides.has_two_tapes()
+            && !self.sides.has_variables
+            && meeting.step.launch().is_some_and(|(_, it)| !self.work.kernel(it).order_matters)
+            && findings.iter().all(|it| matches!(it.kind, Kind::Rounding(_)))
+        {
+            let unwritten = self.sides.unwritten_input(meeting, [&inputs, &outputs])?;
+            findings.extend(
+                unwritten.map(|(at, kind, side)| self.finding(meeting, Some(at), kind, Some(side))),
+            );
         }
         cases.iter().try_for_each(|case| self.settle(meeting, case))?;
         if prints_differ && !is_same {
@@ -298,6 +310,7 @@ impl<'a, 'b, 'c> Search<'a, 'b, 'c> {
             let object = meeting.step.operands[operand[REFERENCE]].object;
             self.with_addresses.get_or_insert_with(|| self.work.object_name(object));
         }
+        self.has_borrowed |= dispute.runs[REFERENCE][0] != dispute.runs[AGAINST][0];
         let bytes = overlap.widen(dispute.settled(&dispute.runs[AGAINST][0], false));
         self.sides.ask(AGAINST, Question::Store(operand[AGAINST], bytes))?;
         if let Some(own) = dispute.witness.as_ref().filter(|_| overlap.is_all_of_reference()) {

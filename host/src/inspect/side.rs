@@ -201,8 +201,10 @@ impl<O: Observer> Side<O> {
     fn run_again(&mut self, change: Option<(usize, Vec<u8>)>) -> Result<Vec<Shadow>, Stop> {
         let first = self.look()?;
         self.put(&self.before.clone())?;
-        change.into_iter().try_for_each(|(index, bytes)| self.store(index, bytes))?;
+        let changed =
+            change.map(|(index, bytes)| self.store(index, bytes).map(|()| index)).transpose()?;
         self.again = self.run()?;
+        changed.into_iter().try_for_each(|index| self.store(index, first[index].bytes.to_vec()))?;
         self.put(&first)?;
         Ok(self.again.clone())
     }

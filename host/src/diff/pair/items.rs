@@ -12,7 +12,8 @@ pub struct Item {
     pub own: u64,
     /// Two with the same lineage compute the same: they do the same, and so did all that they rest on.
     pub lineage: u64,
-    /// From the strictest: all that it is given but for memory's contents, its name, and its parameters' types.
+    /// From the strictest: all that it is given but for memory's contents, with which arguments share memory;
+    /// its name; and its parameters' types.
     pub keys: [u64; 3],
 }
 
@@ -49,7 +50,14 @@ pub fn of(work: &dyn Work) -> Vec<Item> {
                     Vec::from_iter(values),
                 ));
                 let types = Vec::from_iter(launch.arguments.iter().map(|it| &it.type_name));
-                (Some([given, name, hash(types)]), hash((given, code)))
+                let shared = step
+                    .operands
+                    .iter()
+                    .map(|it| step.operands.iter().position(|first| first.overlaps(it)));
+                (
+                    Some([hash((given, Vec::from_iter(shared))), name, hash(types)]),
+                    hash((given, code)),
+                )
             }
             (Action::Read { is_seen, .. }, _) => {
                 let given =

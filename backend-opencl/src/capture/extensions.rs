@@ -1,5 +1,7 @@
 //! Extension functions, which a program finds by a look-up or links by name.
 
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use gputape_runtime::linker::{self, Library};
 use gputape_runtime::{imports::Import, level};
 
@@ -42,17 +44,23 @@ pub(super) fn looked_up(call: &mut Call) {
     call.result = wrap(name, call.result as usize) as u64;
 }
 
-/// Redirects each link to a function of OpenCL's library that no export of ours hides.
+/// Redirects each link to a function of OpenCL's library that no export of ours hides. It does nothing
+/// unless a library has been loaded since the last time, or `is_forced`.
 #[cold]
-pub(super) fn wrap_linked() {
+pub fn wrap_linked(is_forced: bool) {
+    static LOADS: AtomicU64 = AtomicU64::new(0);
+    let loads = linker::load_count();
+    if LOADS.swap(loads, Relaxed) == loads && !is_forced {
+        return;
+    }
     let is_opencl = |needed: &[u8]| {
         let has = |part: &[u8]| needed.windows(part.len()).any(|window| window == part);
         has(b"OpenCL") || has(b"mali") || has(b"PVROCL")
     };
-    for library in linker::loaded() {
+    for library in linker::linking(is_opencl) {
         let wrap_all = |handle| {
             // SAFETY: it is the executable, or the handle keeps it loaded.
-            unsafe { library.imports(is_opencl, &mut |import| wrap_import(handle, &import)) };
+            unsafe { library.imports(&mut |import| wrap_import(handle, &import)) };
             Some(())
         };
         match library.path.is_empty() {

@@ -185,7 +185,7 @@ pub(super) fn last(call: &mut Call) {
         Op::SubDevices if call.succeeded() => describe::sub_devices(call),
         Op::Lookup => extensions::looked_up(call),
         // A library that uses OpenCL makes one of these calls soon after it is loaded.
-        Op::Enumerate | Op::Context | Op::Queue => extensions::wrap_linked(),
+        Op::Enumerate | Op::Context | Op::Queue => extensions::wrap_linked(true),
         _ if call.signature.returns == crate::api::Returns::New(Class::Program) => {
             describe::forget_kernels()
         }

@@ -7,8 +7,7 @@ use alloc::vec::Vec;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use gputape_core::record::Data;
-use gputape_runtime::map::Set;
-use gputape_runtime::{Keep, Source, flight};
+use gputape_runtime::{Keep, Source};
 
 use super::call::Call;
 use super::{reach, shadow};
@@ -26,14 +25,22 @@ static ARE_USED: AtomicBool = AtomicBool::new(false);
 pub(super) struct Recording {
     /// The `work_dim` of each launch, which says how long an update's sizes are.
     dimensions: Vec<u8>,
-    /// In a flight recording: everything that has ever been updated.
-    updated: Set,
 }
 
 /// The recording that a launch on this queue would join.
 #[inline]
 pub(super) fn open_on(queue: u64) -> Option<u64> {
     ARE_USED.load(Relaxed).then(|| shadow::with(|it| it.open_recordings.get(&queue).copied()))?
+}
+
+/// How many launches a call makes that makes any. A command buffer counts as one.
+pub(super) fn launches(call: &Call) -> u64 {
+    let count =
+        || shadow::with(|it| Some(it.recordings.get(&call.args[1])?.dimensions.len() as u64));
+    (call.signature.op == Op::Commands && call.signature.is_of_recordings())
+        .then(count)
+        .flatten()
+        .unwrap_or(1)
 }
 
 /// Whether a call makes a recordable queue. Such a queue takes no command but a launch.
@@ -112,37 +119,33 @@ pub(super) fn updates(call: &Call, index: usize) -> Data<'static> {
     }
 }
 
-/// Lets a recording reach the memory that an enqueue's updates name, from now on.
-#[cold]
-pub(super) fn before_enqueue(call: &Call) {
-    let mut keys = Set::new();
+/// Shows each update of an enqueue, with a key that stands for what it changes.
+fn each_update(call: &Call, see: &mut dyn FnMut(u32, Changed, &[u8])) {
     for (index, param) in call.signature.params.iter().enumerate() {
         let Role::Updates(changed, _) = param.role else { continue };
         entries(call, index, &mut |Entry { place, index, value, .. }| {
-            let is_argument = matches!(changed, Changed::Arguments | Changed::SvmArguments);
-            let kind = if is_argument { 0 } else { changed as u32 };
+            let changed =
+                if changed == Changed::SvmArguments { Changed::Arguments } else { changed };
             // It is never 0, which is the key of what the launches began with.
-            let key = place.wrapping_add(1) << 12 | kind << 9 | index & 0x1ff;
-            keys.insert(key.into());
-            if is_argument || changed == Changed::ExecInfo {
-                reach::update(
-                    call.args[1],
-                    key,
-                    &Vec::from_iter(ask::words(value.unwrap_or_default())),
-                );
-            }
+            let key = place.wrapping_add(1) << 12 | (changed as u32) << 9 | index & 0x1ff;
+            see(key, changed, value.unwrap_or_default());
         });
     }
-    // Updates last, and a flight recorder does not keep the enqueue that made one.
-    let leans_on_earlier = |shadow: &mut shadow::Shadow| {
-        let known = &mut shadow.recordings.get_mut(&call.args[1])?.updated;
-        keys.iter().for_each(|key| _ = known.insert(*key));
-        Some(known.iter().any(|key| !keys.contains(key)))
-    };
-    if flight::is_on() && shadow::with(leans_on_earlier) == Some(true) {
-        super::unreplayable(
-            call.thread,
-            "a recording whose updates may date from before the window",
-        );
-    }
+}
+
+/// The key of each update of an enqueue.
+pub(super) fn keys(call: &Call) -> Vec<u32> {
+    let mut keys = Vec::new();
+    each_update(call, &mut |key, _, _| keys.push(key));
+    keys
+}
+
+/// Lets a recording reach the memory that an enqueue's updates name, from now on.
+#[cold]
+pub(super) fn before_enqueue(call: &Call) {
+    each_update(call, &mut |key, changed, value| {
+        if matches!(changed, Changed::Arguments | Changed::ExecInfo) {
+            reach::update(call.args[1], key, &Vec::from_iter(ask::words(value)));
+        }
+    });
 }

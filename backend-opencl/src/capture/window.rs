@@ -61,7 +61,9 @@ pub(super) fn before(call: &Call, window: &Window) {
         sys::sleep(100_000);
     }
     let leaving = match call.signature.op {
-        _ if is_launch(call) => return cross(call.thread, window.enter()),
+        _ if is_launch(call) => {
+            return cross(call.thread, window.enter(recordings::launches(call)));
+        }
         Op::Release if is_followed(call) => call.args[0],
         Op::SvmFree if call.signature.id != Id::clEnqueueSVMFree => call.args[1],
         Op::SvmFree => return call.list(2).for_each(|pointer| _ = HELD.lock().remove(&pointer)),
@@ -86,7 +88,9 @@ pub(super) fn before(call: &Call, window: &Window) {
 #[inline(never)]
 pub(super) fn after(call: &Call, window: &Window) {
     match call.signature.returns {
-        _ if !call.succeeded() => _ = is_launch(call).then(|| window.take_back()),
+        _ if !call.succeeded() => {
+            _ = is_launch(call).then(|| window.take_back(recordings::launches(call)))
+        }
         Returns::New(Class::Queue | Class::Mem | Class::Allocation)
             if call.signature.id != Id::clCreatePipe && !recordings::is_recordable(call) =>
         {

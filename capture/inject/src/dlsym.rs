@@ -52,6 +52,13 @@ unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char, caller: us
 
 /// Our own answer, if the real one will not do.
 unsafe fn answer(handle: *mut c_void, name: &CStr, caller: usize) -> Option<usize> {
+    // A plug-in that is handed a queue need make no call that would show it, but its host looks it up.
+    if handle != libc::RTLD_NEXT
+        && handle != libc::RTLD_DEFAULT
+        && gputape_runtime::folder().is_some()
+    {
+        extensions::wrap_linked(false);
+    }
     if let Some(hook) = crate::system::named(name) {
         // Only a look-up in a library that the program opened can pass our export by.
         (handle != libc::RTLD_NEXT && handle != libc::RTLD_DEFAULT).then_some(())?;

@@ -74,4 +74,5 @@ fn start() {
     attach();
     caches::switch_off();
     exec::prepare();
+    gputape_backend_opencl::capture::extensions::wrap_linked(true);
 }

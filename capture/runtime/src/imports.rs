@@ -54,25 +54,45 @@ impl Library {
         }
     }
 
-    /// Shows each import, if the library links one whose name `is_wanted`. Those in Android's packed
-    /// form are left out: they are addresses in data, and never the targets of calls.
+    /// The value of an entry of the dynamic section, or 0.
     ///
     /// # Safety
     /// The library stays loaded meanwhile.
-    pub unsafe fn imports(&self, is_wanted: fn(&[u8]) -> bool, see: &mut dyn FnMut(Import)) {
+    unsafe fn value(&self, tag: usize) -> usize {
+        // SAFETY: the caller's promise.
+        unsafe { self.dynamic() }.find(|entry| entry[0] == tag).map_or(0, |it| it[1])
+    }
+
+    /// Glibc adds the base to the entries that are addresses, and bionic does not.
+    fn address(&self, value: usize) -> usize {
+        value + if value < self.base { self.base } else { 0 }
+    }
+
+    /// # Safety
+    /// The library stays loaded meanwhile.
+    pub(crate) unsafe fn links(&self, is_wanted: fn(&[u8]) -> bool) -> bool {
+        // SAFETY: the caller's promise, and the linker has used these names in the same way.
+        unsafe {
+            let strings = self.address(self.value(DT_STRTAB));
+            let text = |offset: usize| CStr::from_ptr((strings + offset) as *const _);
+            self.dynamic().any(|it| it[0] == DT_NEEDED && is_wanted(text(it[1]).to_bytes()))
+        }
+    }
+
+    /// Shows each import. Those in Android's packed form are left out: they are addresses in data, and
+    /// never the targets of calls.
+    ///
+    /// # Safety
+    /// The library stays loaded meanwhile.
+    pub unsafe fn imports(&self, see: &mut dyn FnMut(Import)) {
         // SAFETY: the caller's promise, and the linker has used these tables in the same way.
         unsafe {
-            let value = |tag| self.dynamic().find(|entry| entry[0] == tag).map_or(0, |it| it[1]);
-            // Glibc adds the base to these entries, and bionic does not.
-            let address = |tag| value(tag) + if value(tag) < self.base { self.base } else { 0 };
+            let address = |tag| self.address(self.value(tag));
             let (strings, symbols) = (address(DT_STRTAB), address(DT_SYMTAB));
             let text = |offset: usize| CStr::from_ptr((strings + offset) as *const _);
-            if !self.dynamic().any(|it| it[0] == DT_NEEDED && is_wanted(text(it[1]).to_bytes())) {
-                return;
-            }
             for (table, size) in [(DT_JMPREL, DT_PLTRELSZ), (DT_RELA, DT_RELASZ)] {
                 let start = address(table) as *const Relocation;
-                for index in 0..value(size) / size_of::<Relocation>() {
+                for index in 0..self.value(size) / size_of::<Relocation>() {
                     let Relocation { offset, symbol, .. } = start.add(index).read();
                     let entry = &*(symbols as *const Symbol).add(symbol as usize);
                     if symbol != 0 && entry.section == 0 && offset.is_multiple_of(8) {

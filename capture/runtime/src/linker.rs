@@ -205,6 +205,37 @@ pub fn loaded() -> Vec<Library> {
     all
 }
 
+/// Those that link a library whose name `is_wanted`.
+pub fn linking(is_wanted: fn(&[u8]) -> bool) -> Vec<Library> {
+    let mut all = Vec::new();
+    each_library(&mut |library| {
+        // SAFETY: the linker keeps it loaded meanwhile.
+        if unsafe { library.links(is_wanted) } {
+            all.push(library)
+        }
+    });
+    all
+}
+
+/// How often a library has been loaded. Before Android 11 it is always 0.
+pub fn load_count() -> u64 {
+    unsafe extern "C" fn first(
+        info: *mut libc::dl_phdr_info,
+        size: usize,
+        to: *mut c_void,
+    ) -> c_int {
+        if size > core::mem::offset_of!(libc::dl_phdr_info, dlpi_adds) {
+            // SAFETY: the linker's entry has that field, and `to` is our number.
+            unsafe { to.cast::<u64>().write((*info).dlpi_adds) };
+        }
+        1
+    }
+    let mut count = 0u64;
+    // SAFETY: `first` treats its last argument as this number.
+    unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut count).cast()) };
+    count
+}
+
 pub fn is_code(address: usize) -> bool {
     let mut found = false;
     each_library(&mut |library| {

@@ -29,14 +29,15 @@ impl Window {
         self.end.load(Relaxed) != 0
     }
 
-    /// Counts a launch that is about to be made, and says whether it is in the window.
-    pub fn enter(&self) -> bool {
-        self.launches().contains(&self.count.fetch_add(1, Relaxed))
+    /// Counts the launches that a call is about to make, and says whether any is in the window.
+    pub fn enter(&self, launches: u64) -> bool {
+        let (first, window) = (self.count.fetch_add(launches, Relaxed), self.launches());
+        first < window.end && first + launches > window.start
     }
 
     /// The same for a submission to a kernel driver.
     pub fn enter_submission(&self) -> bool {
-        self.has_opencl.load(Relaxed) == 0 && self.enter()
+        self.has_opencl.load(Relaxed) == 0 && self.enter(1)
     }
 
     /// From here on only OpenCL's launches count.
@@ -46,9 +47,9 @@ impl Window {
         }
     }
 
-    /// That launch failed.
-    pub fn take_back(&self) {
-        let _ = self.count.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
+    /// Those launches failed.
+    pub fn take_back(&self, launches: u64) {
+        let _ = self.count.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(launches));
     }
 
     pub fn has_opencl(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::harness::{Case, Driver, Lab, Run, TAPE, assert_contains, compile, list};
+use crate::harness::{Case, Driver, Lab, Run, TAPE, assert_contains, compile, list, number};
 
 // Each is replayed, trimmed and exported on a device that has none of the extensions.
 cases! {
@@ -94,4 +94,32 @@ fn an_unknown_function_marks_the_tape_when_it_is_called_however_it_was_found() {
         lab.record(&[], &client(&lab, "host", way)).run().ok();
         lab.assert_complete(2);
     }
+}
+
+#[test]
+fn it_does_so_before_any_other_call_and_in_a_plug_in_that_comes_late() {
+    let lab = phone();
+    let folder = format!("-L{}", compile::phone_driver().display());
+    let flags = [&*folder, "-l:libOpenCL.so"];
+    let mut host = client(&lab, "plug-in", "dlsym");
+    host.arg(compile::library("phone-plug-in.so", "phone_plug_in", &flags));
+    for program in [client(&lab, "unknown-first", "linked"), host] {
+        let recorded = lab.record(&[], &program).run().ok();
+        assert_eq!(recorded.stdout, "sum: 45.5\n");
+        assert_contains(&recorded.stderr, &["clAddUpACME"]);
+    }
+}
+
+#[test]
+fn a_window_has_the_updates_from_before_it_and_counts_each_launch_of_a_recording() {
+    let lab = phone();
+    lab.record(&["--last", "0.05"], &client(&lab, "long-recording", "dlsym")).run().ok();
+    let launches = number(&lab.info()["launches"]);
+    assert!(launches < 59, "the window has the first frame");
+    lab.assert_complete(launches);
+    lab.assert_replays(launches);
+
+    let lab = phone();
+    lab.record(&["--launches", "4..6"], &client(&lab, "recordings", "dlsym")).run().ok();
+    lab.assert_replays(2);
 }

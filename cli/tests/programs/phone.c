@@ -85,6 +85,25 @@ static void recordings(void) {
     OK(CL(clReleaseRecordingQCOM)(it));
 }
 
+/* A recording whose first buffer is long gone, and whose last update is long past. */
+static void long_recording(void) {
+    cl_uint want[WORDS], add = 9;
+    cl_mem gone = buffer(CL_MEM_COPY_HOST_PTR, want, 1), kept = buffer(CL_MEM_COPY_HOST_PTR, want, 2);
+    cl_command_queue recordable;
+    recording it = start_recording(&recordable);
+    launch_on(recordable, gone, 1, WORDS);
+    OK(CL(clEndRecordingQCOM)(it));
+    arg_update args[] = {{0, 0, sizeof kept, &kept}, {0, 1, sizeof add, &add}};
+    for (int frame = 0; frame < 60; frame++) {
+        OK(CL(clEnqueueRecordingQCOM)(queue, it, frame ? 0 : 2, frame ? NULL : args, 0, NULL, 0, NULL, 0, NULL, 0, NULL, NULL));
+        if (frame == 0)
+            OK(CL(clReleaseMemObject)(gone));
+        advance_on_host(want, WORDS, add);
+        check(kept, want);
+        usleep(10000);
+    }
+}
+
 static void svm_recording(void) {
     cl_uint want[WORDS], got[WORDS], *svm = CL(clSVMAlloc)(context, CL_MEM_READ_WRITE, 2 * BYTES, 0);
     cl_command_queue recordable;
@@ -125,6 +144,8 @@ int main(int count, char **words) {
     const char *source = COMMON_SOURCE;
     cl_context_properties hints[] = {CONTEXT_PERF_HINT, PERF_HINT_LOW, CONTEXT_PRIORITY_HINT, PRIORITY_HINT_LOW, 0};
     way = count > 2 ? words[2] : "dlsym";
+    if (is("unknown-first"))
+        printf("sum: %g\n", CL(clAddUpACME)(1, 2, 3, 4, 5, 6, 7, 8, 9, 0.5));
     OK(CL(clGetPlatformIDs)(1, &platform, NULL));
     OK(CL(clGetDeviceIDs)(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL));
     context = MAKE(CL(clCreateContext), hints, 1, &device, NULL, NULL);
@@ -144,7 +165,11 @@ int main(int count, char **words) {
         import();
     } else if (is("unknown")) {
         printf("sum: %g\n", CL(clAddUpACME)(1, 2, 3, 4, 5, 6, 7, 8, 9, 0.5));
-    } else {
+    } else if (is("long-recording")) {
+        long_recording();
+    } else if (is("plug-in")) {
+        printf("sum: %g\n", ((double (*)(void))dlsym(dlopen(words[3], RTLD_NOW), "add_up"))());
+    } else if (!is("unknown-first")) {
         UNKNOWN_VARIANT();
     }
 }

@@ -167,7 +167,7 @@ impl Turn {
         if self.flight.is_some() && work.is_none() {
             gputape_runtime::window()
                 .filter(|window| !window.has_opencl())
-                .inspect(|window| window.take_back());
+                .inspect(|window| window.take_back(1));
         }
         let has_latch = self.has_latch || self.flight.is_none() && take_turn();
         let is_alone = TRACKER.with(|tracker| {

@@ -197,6 +197,7 @@ pub(super) fn after(call: &Call) {
         _ if signature.is_deferred() => Ledger::changed,
         Op::Build => Ledger::changed,
         Op::Plain if signature.id == Id::clSetProgramSpecializationConstant => Ledger::changed,
+        Op::Commands if signature.is_of_recordings() => Ledger::updated,
         Op::Query => Ledger::gave_binaries,
         Op::Map(_) => Ledger::mapped,
         Op::Retain | Op::Write(_) | Op::Acquire | Op::GiveBack => {
@@ -300,6 +301,16 @@ impl Ledger {
         self.objects.modify(call.args[0], |object| {
             object.inherit(Some(&needs));
             object.keep(key, records, 0);
+        });
+    }
+
+    /// The updates of a recording last, so it keeps the enqueue that made the latest of each.
+    fn updated(&mut self, call: &Call, records: &[u8]) {
+        let (keys, mut needs) = (recordings::keys(call), Object::default());
+        needs.inherit(self.objects.get(&call.args[0]).filter(|_| !keys.is_empty()));
+        self.objects.modify(call.args[1], |recording| {
+            recording.inherit(Some(&needs));
+            keys.iter().for_each(|&key| recording.keep(SETTING | u64::from(key), records, 0));
         });
     }
 

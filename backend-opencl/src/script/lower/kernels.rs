@@ -39,6 +39,9 @@ pub(super) struct Kernels {
     programs: HashMap<*const Recipe, usize>,
     /// By program and name.
     known: HashMap<(usize, Rc<str>), Known>,
+    /// The arguments that a script cannot have: by a recording's serial, a launch's place in it, and an index.
+    /// They matter only if the launch runs before an update has replaced them.
+    unfit: BTreeMap<(u64, usize, usize), &'static str>,
 }
 
 impl Kernels {
@@ -125,15 +128,38 @@ impl Lowering<'_> {
         let mut steps = self.buffers.remove(&serial).unwrap_or_default();
         for Update { place, change, .. } in call.updates(model, self.contents)? {
             match steps.get_mut(place).map(|step| &mut step.action) {
-                Some(Action::Launch(launch)) => self.update(call, launch, change)?,
+                Some(Action::Launch(launch)) => {
+                    self.update(call, (serial, place), launch, change)?
+                }
                 _ => return Err(MissingContents::Damaged.into()),
             }
         }
         self.buffers.insert(serial, steps);
-        Ok(())
+        let mut unfit = self.kernels.unfit.range((serial, 0, 0)..(serial + 1, 0, 0));
+        let unfit = unfit.next().filter(|_| self.is_recording(call.process()));
+        unfit.map_or(Ok(()), |(_, what)| Err(self.not_plain(what)))
     }
 
-    fn update(&mut self, call: &Call, launch: &mut Launch, change: Change) -> Result<(), Error> {
+    /// An argument of a launch that is to run later.
+    fn deferred(
+        &mut self,
+        key: (u64, usize, usize),
+        argument: Result<Argument, &'static str>,
+    ) -> Argument {
+        self.kernels.unfit.remove(&key);
+        argument.unwrap_or_else(|what| {
+            self.kernels.unfit.insert(key, what);
+            Argument::Null
+        })
+    }
+
+    fn update(
+        &mut self,
+        call: &Call,
+        (serial, place): (u64, usize),
+        launch: &mut Launch,
+        change: Change,
+    ) -> Result<(), Error> {
         let indirect = launch.uses.iter().filter(|used| used.argument.is_none());
         let mut indirect = Vec::from_iter(indirect.map(|used| used.memory));
         match change {
@@ -142,9 +168,9 @@ impl Lowering<'_> {
             Change::Local(local) => launch.local = local,
             Change::ExecInfo(_, value) => indirect.extend(self.pointed_to(call.process(), &value)),
             Change::Argument(index, _, given) => {
-                let argument = self.argument(call.process(), Some(given));
                 let (argument, index) =
-                    (argument.map_err(|what| self.not_plain(what))?, index as usize);
+                    (self.argument(call.process(), Some(given)), index as usize);
+                let argument = self.deferred((serial, place, index), argument);
                 if let Argument::Bytes(bytes) = &argument {
                     let first_set = &mut self.script.kernels[launch.kernel].first_set;
                     first_set.entry((index, bytes.clone())).or_insert(call.index);
@@ -203,8 +229,16 @@ impl Lowering<'_> {
                 false => Err("launches a kernel that lacks an argument"),
             }
         });
-        let arguments: Vec<_> =
-            given.collect::<Result<_, _>>().map_err(|what| self.not_plain(what))?;
+        let arguments: Vec<_> = match call.object(0).filter(|_| call.signature.is_deferred()) {
+            None => given.collect::<Result<_, _>>().map_err(|what| self.not_plain(what))?,
+            Some(buffer) => {
+                let place = self.buffers.get(&buffer.serial).map_or(0, Vec::len);
+                given
+                    .enumerate()
+                    .map(|(index, it)| self.deferred((buffer.serial, place, index), it))
+                    .collect()
+            }
+        };
         let uses = self.uses(call.process(), kernel, &loaded, &arguments, &set);
         let (arguments, uses) = match set.last.take() {
             Some((old, used)) => (

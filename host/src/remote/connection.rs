@@ -70,7 +70,7 @@ pub struct Connection {
 impl Connection {
     pub(super) fn open(machine: &Machine, order: &Order) -> io::Result<Connection> {
         let script = format!(
-            r#"echo; command -v "$0" >/dev/null || {{ echo {MARK}missing; exit; }}; echo {MARK}found; exec "$0" worker --remote"#
+            r#"echo; command -v "$it" >/dev/null || {{ echo {MARK}missing; exit; }}; echo {MARK}found; exec "$it" worker --remote"#
         );
         let mut connection = Connection::run(machine, &script, false)?;
         let machine = machine.clone();

@@ -18,6 +18,8 @@ impl Machine {
     /// Reads `adb`, `adb:SERIAL` or `ssh:HOST`. After a slash, any of them can name a device there.
     pub fn named_by(device: Option<&str>) -> Option<(Machine, Option<String>)> {
         let device = device?.trim();
+        // That is how ssh itself spells a host with a port.
+        let device = &device.replacen("ssh://", "ssh:", 1);
         let (machine, there) = device.split_once('/').unwrap_or((device, ""));
         let machine = match machine.split_once(':').unwrap_or((machine, "")) {
             ("adb", "") => Machine::Adb(None),
@@ -33,7 +35,7 @@ impl Machine {
         if let Machine::Adb(_) = self { "adb" } else { "ssh" }
     }
 
-    /// A command that runs `script` there, with `sh`. With `is_quick`, it asks for no password.
+    /// A command that runs `script` there, with `sh` and with gputape's name in `$it`. With `is_quick`, it asks for no password.
     pub(super) fn command(&self, script: &str, is_quick: bool) -> Command {
         let (mut command, path) = match self {
             Machine::Adb(serial) => {
@@ -51,12 +53,13 @@ impl Machine {
                 (ssh, "PATH=$PATH:$HOME/.cargo/bin:$HOME/.local/bin:$HOME:/data/local/tmp")
             }
         };
-        let program = env::var(PROGRAM_VARIABLE).ok().filter(|it| !it.is_empty());
+        let program = chosen_program();
+        let home = r#"case $0 in "~/"*) it=$HOME/${0#??};; *) it=$0;; esac; [ -d "$it" ] && it=$it/gputape"#;
         let words = [
             "exec",
             "sh",
             "-c",
-            &format!("{path}; {script}"),
+            &format!("{path}; {home}; {script}"),
             program.as_deref().unwrap_or("gputape"),
         ];
         command.arg(shlex::try_join(words).unwrap_or_default());
@@ -65,6 +68,12 @@ impl Machine {
 
     /// How to put this very gputape there.
     pub(super) fn remedy(&self) -> String {
+        if let Some(program) = chosen_program() {
+            return format!(
+                "copy its build to {}, which {PROGRAM_VARIABLE} names, or change that",
+                escape(&program)
+            );
+        }
         match self {
             Machine::Adb(None) => "run `cargo xtask deploy`".into(),
             Machine::Adb(Some(serial)) => {
@@ -75,6 +84,10 @@ impl Machine {
             ),
         }
     }
+}
+
+fn chosen_program() -> Option<String> {
+    env::var(PROGRAM_VARIABLE).ok().filter(|it| !it.is_empty())
 }
 
 fn escape(name: &str) -> String {
@@ -114,5 +127,6 @@ fn a_name_has_a_machine_and_may_have_a_device() {
         named("ssh:me@box/pocl"),
         Some((Machine::Ssh("me@box".into()), Some("pocl".into())))
     );
+    assert_eq!(named("ssh://box:22/1"), named("ssh:box:22/1"));
     assert_eq!([named("adreno"), named("/dev/dri/renderD128"), named("0")], [None, None, None]);
 }

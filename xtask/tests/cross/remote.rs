@@ -110,6 +110,10 @@ fn a_machine_without_this_gputape_is_explained() {
     let theirs = on_device("data/local/tmp/gputape");
     script(&theirs, "echo gputape-remote: build 0.0.1-abc 1");
     replay("adb").gives(2, "another build than this one (0.0.1-abc, not");
+    replay("adb").env("GPUTAPE_REMOTE", "/data/local/tmp").gives(2, "(0.0.1-abc, not");
+    replay("adb")
+        .env("GPUTAPE_REMOTE", "/no/such")
+        .gives(2, "/no/such, which GPUTAPE_REMOTE names");
     script(&theirs, "echo unknown option >&2");
     replay("adb").gives(2, "it says: unknown option");
 }

@@ -133,12 +133,14 @@ impl Floats {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub struct Image {
     /// Its width, height and depth.
     pub extent: [u64; 3],
     /// The lanes that hold red, green and blue, if it has as many.
     pub colours: [usize; 3],
+    /// The names of its channels' order and type, if it has any.
+    pub format: [&'static str; 2],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -212,7 +212,10 @@ impl Script {
                     _ => [0, 1, 2],
                 };
                 let lanes = pixel as usize / element.map_or(1, |it| it.size);
-                (lanes, Some(Image { extent: desc.extent(), colours }))
+                let format =
+                    [("cl_channel_order", format.order), ("cl_channel_type", format.data_type)]
+                        .map(|(set, value)| name_of(set, value.into()).unwrap_or("?"));
+                (lanes, Some(Image { extent: desc.extent(), colours, format }))
             }
             _ => match self.parameter(step, used).and_then(Parameter::pointee) {
                 Some((_, 3)) => (4, None),

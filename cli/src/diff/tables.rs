@@ -14,7 +14,7 @@ fn change(change: &Change, paint: Paint) -> Vec<String> {
     let Change { kind, kernel, reference, against, .. } = change;
     let what = match kind {
         What::Kernel => "name".into(),
-        What::Source => "source".into(),
+        What::Source => "the source of its program".into(),
         What::Options => "build options".into(),
         What::GlobalSize => "global size".into(),
         What::LocalSize => "local size".into(),

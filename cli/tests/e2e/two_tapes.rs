@@ -70,6 +70,26 @@ fn a_removed_launch_is_told_from_its_namesakes_and_what_it_wrote_is_missed() {
     };
     assert_eq!(of("uncleared"), (json!([["removed", 0]]), json!([[1, "y"]])));
     assert_eq!(of("fewer"), (json!([["removed", 3]]), json!([[4, "y"]])));
+    assert_contains(
+        &diff(&lab, "inside sum fused", &[]).ok().stderr,
+        &["only what they read back"],
+    );
+}
+
+#[test]
+fn errors_that_add_up_do_not_pass_and_show_in_every_frame() {
+    let options = ["--tolerance", "rel=1e-3", "--errors", "--json"];
+    let report =
+        diff(&Lab::with_tape("inside frames"), "inside frames off", &options).exits(1).json();
+    assert_eq!(report["first"]["name"], "clEnqueueReadBuffer", "{report}");
+    assert_eq!(pick(&report["errors"], &["count"]), json!(vec![[63]; 30]));
+}
+
+#[test]
+fn another_format_of_an_image_is_a_change_and_no_race() {
+    let report = diff(&Lab::with_tape("inside kinds rgba"), "inside kinds bgra", &["--json"]);
+    let changes = pick(&report.exits(1).json()["changes"], &["parameter", "against"]);
+    assert_eq!(changes, json!([["picture", "8x4x1 CL_BGRA CL_UNORM_INT8"]]));
 }
 
 #[test]
@@ -84,6 +104,7 @@ fn addresses_and_threads_make_no_difference() {
 fn data_that_a_kernel_leaves_as_it_is_is_a_result() {
     let report = diff(&Lab::with_tape("inside untouched a"), "inside untouched b", &["--json"]);
     assert_eq!(report.exits(1).json()["first"]["elements"][0]["index"], 40);
+    diff(&Lab::with_tape("inside stray-padding a"), "inside stray-padding b", &[]).exits(1);
 }
 
 #[test]

@@ -105,13 +105,14 @@ static cl_mem part_of(cl_mem whole) {
     return MAKE(clCreateSubBuffer, whole, 0, CL_BUFFER_CREATE_TYPE_REGION, &(cl_buffer_region){BYTES, BYTES});
 }
 
-static cl_mem kinds(void) {
+static cl_mem kinds(const char *change) {
     NEED_IMAGES();
     cl_image_desc desc = {CL_MEM_OBJECT_IMAGE2D, 8, .image_height = 4};
     cl_mem whole = ramp(0, 4 * WORDS), points = empty_buffer(32 * sizeof(cl_float3));
     cl_kernel kernel = kernel_on("kinds", part_of(whole));
     SET_ARG(kernel, 1, points);
-    SET_ARG(kernel, 2, MAKE(clCreateImage, context, 0, &(cl_image_format){CL_RGBA, CL_FLOAT}, &desc, NULL));
+    cl_image_format format = {strcmp(change, "bgra") ? CL_RGBA : CL_BGRA, *change ? CL_UNORM_INT8 : CL_FLOAT};
+    SET_ARG(kernel, 2, MAKE(clCreateImage, context, 0, &format, &desc, NULL));
     OK(clSetKernelArg(kernel, 3, 48, NULL));
     OK(clEnqueueNDRangeKernel(queue, kernel, 2, NULL, XYZ(8, 4, 1), XYZ(8, 4, 1), 0, NULL, NULL));
     return points;
@@ -162,9 +163,26 @@ static cl_mem layers(const char *change) {
 /* A sum, in versions that clear it first or forget to, and that double it once less. */
 static cl_mem sum(cl_mem x, const char *change) {
     cl_mem y = map_into(x, strcmp(change, "uncleared") ? scale(x, 0) : empty_buffer(BYTES), ADD_ON);
-    for (int i = !strcmp(change, "fewer"); i < 2; i++)
-        scale_into(y, y, 2, 0, 0);
+    for (int i = !strcmp(change, "fewer") || !strcmp(change, "fused"); i < 2; i++)
+        scale_into(y, y, strcmp(change, "fused") ? 2 : 4, 0, 0);
     return scale(y, 2);
+}
+
+/* Three equal frames, each of ten steps that may be a little off. */
+static cl_mem frames(cl_mem x, const char *change) {
+    cl_mem steps[11] = {x};
+    for (int i = 0; i < 30; i++)
+        steps[i % 10 + 1] = scale_into(steps[i % 10], i < 10 ? empty_buffer(BYTES) : steps[i % 10 + 1], *change ? 1.0005f : 1, 0, 0);
+    return steps[10];
+}
+
+/* Its last four words are padding, which holds addresses, or else a boundary that the kernel leaves alone. */
+static cl_mem with_tail(cl_mem x, const char *change) {
+    cl_mem y = ramp(*change, WORDS + 4);
+    void *stray[] = {&y, &own};
+    if (!*change)
+        OK(clEnqueueWriteBuffer(queue, y, CL_TRUE, BYTES, sizeof stray, stray, 0, NULL, NULL));
+    return scale_into(x, y, 2, 0, 0);
 }
 
 static cl_mem result(const char *change) {
@@ -234,7 +252,9 @@ static cl_mem result(const char *change) {
     if (is("lost-update"))
         return in_place("tally", x);
     if (is("stray-padding"))
-        return scale_into(x, ramp(getpid(), WORDS + 4), 2, 0, 0);
+        return with_tail(x, change);
+    if (is("frames"))
+        return frames(x, change);
     if (is("untouched")) {
         float value = *change - 'a';
         OK(clEnqueueWriteBuffer(queue, x, CL_TRUE, 40 * sizeof value, sizeof value, &value, 0, NULL, NULL));
@@ -242,7 +262,7 @@ static cl_mem result(const char *change) {
     }
     if (is("layers"))
         return layers(change);
-    return is("kinds") ? kinds() : is("svm") ? from_svm() : is("sound") ? sound() : (UNKNOWN_VARIANT(), NULL);
+    return is("kinds") ? kinds(change) : is("svm") ? from_svm() : is("sound") ? sound() : (UNKNOWN_VARIANT(), NULL);
 }
 
 int main(int argc, char **argv) {

@@ -1,6 +1,8 @@
 //! The error at every launch. Each side goes on from its own results, so that errors grow as they would in
 //! the program.
 
+use std::collections::HashMap;
+
 use gputape_core::schema::Format;
 use gputape_engine::Element;
 use serde::{Deserialize, Serialize};
@@ -53,6 +55,10 @@ impl Drift {
     }
 }
 
+/// The error that each kernel had, by the hashes of all that it left on both sides. A launch that writes the same
+/// bytes again, as in a repeated frame, would otherwise seem to have written nothing.
+type Seen = HashMap<(Option<usize>, [Vec<[u64; 2]>; 2]), Drift>;
+
 /// It ends early, with a remark, if a side fails.
 pub fn measure(
     parties: [Party; 2],
@@ -62,10 +68,11 @@ pub fn measure(
 ) -> Result<Vec<Drift>, Error> {
     let (mut sides, mut all) = (Sides::new(parties, court)?, Vec::new());
     sides.is_quiet = true;
+    let mut seen = Seen::new();
     for meeting in meetings {
         let Some((launch, kernel)) = meeting.step.launch() else { continue };
         let kernel = sides.parties[REFERENCE].work.kernel(kernel).name.to_string();
-        match at(&mut sides, &meeting) {
+        match at(&mut sides, &meeting, &mut seen) {
             Ok(drift) => all.push(Drift { launch, kernel, ..drift }),
             Err(Mishap { kind: inspect::Mishap::Fatal(error), .. }) => return Err(error),
             Err(_) => {
@@ -79,9 +86,14 @@ pub fn measure(
     Ok(all)
 }
 
-fn at(sides: &mut Sides, meeting: &Meeting) -> Result<Drift, Mishap> {
+fn at(sides: &mut Sides, meeting: &Meeting, seen: &mut Seen) -> Result<Drift, Mishap> {
     let inputs = agree(sides.ask_both(|side| Question::Reach(meeting.steps[side])))?;
     let outputs = agree(sides.ask_both(|_| Question::Run))?;
+    let key =
+        (meeting.step.launch().map(|it| it.1), outputs.each_ref().map(|it| it.hashes.clone()));
+    if let Some(drift) = seen.get(&key) {
+        return Ok(drift.clone());
+    }
     let (work, mut worst) = (sides.parties[REFERENCE].work.clone(), Drift::default());
     for &pair in &meeting.operands {
         let is_touched =
@@ -103,5 +115,6 @@ fn at(sides: &mut Sides, meeting: &Meeting) -> Result<Drift, Mishap> {
             }
         }
     }
+    seen.extend((worst.count != 0).then(|| (key, worst.clone())));
     Ok(worst)
 }

@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 
-use gputape_engine::Work;
+use gputape_core::schema::Format;
 use gputape_engine::work::Operand;
+use gputape_engine::{Element, Work};
 
 use super::dispute::Dispute;
 use super::meeting::Overlap;
+use crate::judge::numbers::value;
 
 /// By block, for those whose contents had parted before a launch.
 #[derive(Default)]
@@ -41,12 +43,30 @@ impl Padding {
     pub fn explains(&self, work: &dyn Work, read: usize, dispute: &Dispute) -> bool {
         let changed = self.0.get(&work.step(read).operands[0].block).copied().unwrap_or_default();
         let (size, gap) = (dispute.runs[0][0].len() as u64, &dispute.gap);
-        let is_numbers = work.subject(read, 0).history.element.is_some_and(|it| it.size > 1);
+        let element = work.subject(read, 0).history.element;
+        let is_numbers = element.is_some_and(|it| it.size > 1);
         match (&work.touched(read)[..], gap.first.first()) {
+            _ if element
+                .is_some_and(|it| is_data(it, &dispute.runs[0][0], &dispute.runs[1][0])) =>
+            {
+                false
+            }
             ([range], Some(first)) if is_numbers && !changed.has_rows => {
                 2 * first.offset >= size && range.start + first.offset >= changed.end
             }
             _ => 2 * gap.count * gap.element.size as u64 <= size,
         }
     }
+}
+
+/// Whether all that differs is ordinary numbers on both sides, such as a boundary's values. The stray bytes that
+/// change from run to run are mostly addresses, which are not.
+fn is_data(element: Element, one: &[u8], other: &[u8]) -> bool {
+    let is_ordinary = |bytes| match (element.format, value(element, bytes).abs()) {
+        (Format::Float, size) => size == 0.0 || (1e-10..1e10).contains(&size),
+        (_, size) => size < f64::from(1 << 24),
+    };
+    let mut pairs = one.chunks_exact(element.size).zip(other.chunks_exact(element.size));
+    element.size >= 4
+        && pairs.all(|(one, other)| one == other || is_ordinary(one) && is_ordinary(other))
 }

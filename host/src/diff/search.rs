@@ -42,9 +42,11 @@ pub struct Search<'a, 'b, 'c> {
     needs_inputs: bool,
     has_lost_witness: bool,
     padding: Padding,
-    has_stray_uploads: bool,
-    /// Whether the other side has gone on from values that it did not compute.
-    has_borrowed: bool,
+    /// The reads in which only padding has differed.
+    pub padded_reads: HashSet<usize>,
+    /// Whether the other side has gone on from values that it did not compute, and whether it never may.
+    pub has_borrowed: bool,
+    pub keeps_own: bool,
 }
 
 /// An operand on which the sides disagree.
@@ -69,14 +71,15 @@ impl<'a, 'b, 'c> Search<'a, 'b, 'c> {
             needs_inputs,
             has_lost_witness,
             padding: Padding::default(),
-            has_stray_uploads: false,
+            padded_reads: HashSet::new(),
+            keeps_own: false,
             has_borrowed: false,
         }
     }
 
     /// `at_first_fault` gets the step while the sides stand there, and the side that did not finish it.
     pub fn run(
-        mut self,
+        &mut self,
         meetings: impl Iterator<Item = Meeting>,
         mut at_first_fault: impl FnMut(&mut Self, usize, Option<usize>),
     ) -> Result<(), Error> {
@@ -102,7 +105,7 @@ impl<'a, 'b, 'c> Search<'a, 'b, 'c> {
                 continue;
             }
             if wrong.is_empty() {
-                at_first_fault(&mut self, index, mishap);
+                at_first_fault(self, index, mishap);
             }
             wrong.insert(kernel);
             let is_over =
@@ -163,7 +166,8 @@ impl<'a, 'b, 'c> Search<'a, 'b, 'c> {
         if meeting.is_accounted
             && cases.iter().all(|case| self.padding.explains(&*self.work, index, &case.dispute))
             && !std::mem::take(&mut cases).is_empty()
-            && !std::mem::replace(&mut self.has_stray_uploads, true)
+            && self.padded_reads.insert(index)
+            && self.padded_reads.len() == 1
         {
             let place = Place::of(&*self.work, index, Some(0));
             self.report.remarks.push(format!("the programs uploaded different bytes that look like padding, and read them back untouched, first at {place}"));
@@ -213,7 +217,9 @@ impl<'a, 'b, 'c> Search<'a, 'b, 'c> {
                 unwritten.map(|(at, kind, side)| self.finding(meeting, Some(at), kind, Some(side))),
             );
         }
-        cases.iter().try_for_each(|case| self.settle(meeting, case))?;
+        if !self.keeps_own {
+            cases.iter().try_for_each(|case| self.settle(meeting, case))?;
+        }
         if prints_differ && !is_same {
             let kind = prints::rule(&*self.work, index, &printed, prints_vary);
             findings.push(self.finding(meeting, None, kind, None));

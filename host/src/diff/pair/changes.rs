@@ -3,13 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use gputape_engine::work::{Argument, Launch, Step, Value};
+use gputape_engine::work::{Argument, Image, Launch, Operand, Step, Value};
 use gputape_engine::{MAX_LISTED, Work};
 use gputape_tape::Shown;
 use serde::Serialize;
 
+use super::items::shared_with;
 use crate::findings::as_json;
 use crate::inspect::printable;
+
+const SHARED: &str = "shared with argument";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -21,7 +24,7 @@ pub enum What {
     GlobalSize,
     LocalSize,
     Offset,
-    /// A plain value, or the size of some memory.
+    /// A plain value, or the size, the format or the sharing of some memory.
     Argument,
     Added,
     Removed,
@@ -44,6 +47,9 @@ pub struct Change {
     pub against: Shown,
     /// For a source, in the unified format.
     pub diff: Option<String>,
+    /// Whether an argument shares its memory with another in one tape only.
+    #[serde(skip)]
+    pub is_of_sharing: bool,
 }
 
 pub struct Changes<'a> {
@@ -76,8 +82,15 @@ fn describe(argument: &Argument, step: &Step) -> Shown {
         Value::Plain(value) => value.clone(),
         Value::Local(size) => Shown::symbol(format!("{size} bytes of local memory")),
         Value::Memory(operand) => {
-            let span = &step.operands[*operand].span;
-            Shown::symbol(format!("{} bytes", span.end - span.start))
+            let Operand { span, start, image, .. } = &step.operands[*operand];
+            let mut words = match image {
+                Some(Image { extent: [width, height, depth], format: [order, kind], .. }) => {
+                    format!("{width}x{height}x{depth} {order} {kind}").trim_end().into()
+                }
+                None => format!("{} bytes", (span.end - span.start).saturating_sub(*start)),
+            };
+            words.extend(shared_with(step, *operand).map(|it| format!(" {SHARED} {it}")));
+            Shown::symbol(words)
         }
     }
 }
@@ -130,6 +143,7 @@ impl<'a> Changes<'a> {
             reference,
             against,
             diff,
+            is_of_sharing: false,
         }
     }
 
@@ -182,7 +196,16 @@ impl<'a> Changes<'a> {
         for (kind, argument, [reference, against]) in found {
             let parameter = argument.map(|it| it.1.name.clone()).filter(|name| !name.is_empty());
             let arg = argument.map(|(index, _)| index);
-            self.add(Change { arg, parameter, reference, against, ..self.blank(kind, launches) });
+            let is_shared = |it: &Shown| it.to_string().contains(SHARED);
+            let is_of_sharing = is_shared(&reference) != is_shared(&against);
+            self.add(Change {
+                arg,
+                parameter,
+                is_of_sharing,
+                reference,
+                against,
+                ..self.blank(kind, launches)
+            });
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use gputape_engine::Work;
-use gputape_engine::work::{Access, Action, Value};
+use gputape_engine::work::{Access, Action, Operand, Step, Value};
 
 pub struct Item {
     pub step: usize,
@@ -12,8 +12,7 @@ pub struct Item {
     pub own: u64,
     /// Two with the same lineage compute the same: they do the same, and so did all that they rest on.
     pub lineage: u64,
-    /// From the strictest: all that it is given but for memory's contents, with which arguments share memory;
-    /// its name; and its parameters' types.
+    /// From the strictest: all that it is given but for memory's contents, its name, and its parameters' types.
     pub keys: [u64; 3],
 }
 
@@ -21,6 +20,11 @@ fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()
+}
+
+/// The first earlier argument that has some of an operand's memory.
+pub fn shared_with(step: &Step, operand: usize) -> Option<usize> {
+    step.operands[..operand].iter().find(|it| it.overlaps(&step.operands[operand]))?.argument
 }
 
 pub fn of(work: &dyn Work) -> Vec<Item> {
@@ -38,7 +42,10 @@ pub fn of(work: &dyn Work) -> Vec<Item> {
                     (hash(about.name), hash((about.options, source.ok_or(unique))))
                 });
                 let values = launch.arguments.iter().map(|argument| match &argument.value {
-                    Value::Memory(operand) => hash(&step.operands[*operand].span),
+                    Value::Memory(operand) => {
+                        let Operand { span, start, image, .. } = &step.operands[*operand];
+                        hash((span, start, image, shared_with(&step, *operand)))
+                    }
                     Value::Local(size) => *size,
                     Value::Plain(value) => hash(value.to_string()),
                 });
@@ -50,14 +57,7 @@ pub fn of(work: &dyn Work) -> Vec<Item> {
                     Vec::from_iter(values),
                 ));
                 let types = Vec::from_iter(launch.arguments.iter().map(|it| &it.type_name));
-                let shared = step
-                    .operands
-                    .iter()
-                    .map(|it| step.operands.iter().position(|first| first.overlaps(it)));
-                (
-                    Some([hash((given, Vec::from_iter(shared))), name, hash(types)]),
-                    hash((given, code)),
-                )
+                (Some([given, name, hash(types)]), hash((given, code)))
             }
             (Action::Read { is_seen, .. }, _) => {
                 let given =

@@ -2,6 +2,7 @@
 
 mod align;
 mod changes;
+mod ends;
 mod items;
 mod reads;
 mod times;
@@ -90,7 +91,11 @@ pub fn diff_tapes(
     let mut search = Search::new(&mut sides, &mut report);
     search.free = plans[0].job.free.clone();
     search.run(meetings(), |_, _, _| {})?;
+    let (has_borrowed, padded) = (search.has_borrowed, search.padded_reads);
     let mut parties = sides.parties;
+    let is_read = |it: &Meeting| it.step.launch().is_none() && !padded.contains(&it.steps[0]);
+    let reads = Vec::from_iter(meetings().filter(is_read));
+    ends::settle(&parties, reads, has_borrowed, court, &mut report)?;
     for finding in unmet_results(works, &items, &alignment) {
         if is_exhaustive || report.findings.is_empty() {
             report.add(vec![finding], false);

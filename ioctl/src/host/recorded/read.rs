@@ -290,6 +290,7 @@ impl Steps {
                 let image = pixels.map(|[width, height]| Image {
                     extent: [width, height, 1],
                     colours: [0, 1, 2],
+                    format: [""; 2],
                 });
                 let (argument, lanes) = (Some(all.len()), if image.is_some() { 4 } else { 1 });
                 all.push((

@@ -93,9 +93,10 @@ static void long_recording(void) {
     recording it = start_recording(&recordable);
     launch_on(recordable, gone, 1, WORDS);
     OK(CL(clEndRecordingQCOM)(it));
-    arg_update args[] = {{0, 0, sizeof kept, &kept}, {0, 1, sizeof add, &add}};
+    arg_update args[] = {{0, 0, sizeof gone, &gone}, {0, 1, sizeof add, &add}, {0, 0, sizeof kept, &kept}};
+    OK(CL(clEnqueueRecordingQCOM)(queue, it, 2, args, 0, NULL, 0, NULL, 0, NULL, 0, NULL, NULL));
     for (int frame = 0; frame < 60; frame++) {
-        OK(CL(clEnqueueRecordingQCOM)(queue, it, frame ? 0 : 2, frame ? NULL : args, 0, NULL, 0, NULL, 0, NULL, 0, NULL, NULL));
+        OK(CL(clEnqueueRecordingQCOM)(queue, it, !frame, frame ? NULL : args + 2, 0, NULL, 0, NULL, 0, NULL, 0, NULL, NULL));
         if (frame == 0)
             OK(CL(clReleaseMemObject)(gone));
         advance_on_host(want, WORDS, add);

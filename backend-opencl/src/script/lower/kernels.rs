@@ -135,6 +135,12 @@ impl Lowering<'_> {
             }
         }
         self.buffers.insert(serial, steps);
+        Ok(())
+    }
+
+    /// Refuses to run a recording or a command buffer that still has an argument which a script cannot.
+    pub(super) fn refuse_unfit(&self, call: &Call) -> Result<(), Error> {
+        let serial = call.first(Class::CommandBuffer).map_or(0, |recording| recording.serial);
         let mut unfit = self.kernels.unfit.range((serial, 0, 0)..(serial + 1, 0, 0));
         let unfit = unfit.next().filter(|_| self.is_recording(call.process()));
         unfit.map_or(Ok(()), |(_, what)| Err(self.not_plain(what)))

@@ -229,6 +229,13 @@ impl Lowering<'_> {
         !self.later.has_window || self.recording.contains(&process)
     }
 
+    fn is_before_flight(&self, call: &Call) -> bool {
+        let edges = self.script.tape.flight.as_ref().map(|flight| &flight.first_edges);
+        edges
+            .and_then(|it| it.get(&call.process()))
+            .is_some_and(|edge| call.raw.ticket() < edge.start)
+    }
+
     fn call(&mut self, call: &Rc<Call>, model: &Model) -> Result<(), Error> {
         let op = call.signature.op;
         // A command that never returned is likely to be the one that the user is after.
@@ -266,9 +273,12 @@ impl Lowering<'_> {
             Op::Aside if call.signature.id == Id::clSetPerfHintQCOM => {
                 self.script.hints.insert(CL_CONTEXT_PERF_HINT_QCOM.into(), call.words[1]);
             }
+            // A flight recording keeps it only for its updates.
+            Op::Commands if self.is_before_flight(call) => self.update_recording(call, model)?,
             _ if call.signature.name.starts_with("clEnqueue") => {
                 if op == Op::Commands {
                     self.update_recording(call, model)?;
+                    self.refuse_unfit(call)?;
                 }
                 let mut steps = self.command(call)?;
                 steps.retain(|_| self.is_recording(call.process()));

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::element::Element;
 pub use self::result::{History, Key, Piece, Pieces, Recorded, Retyped, Subject, Writer};
-pub use self::stepper::{Resources, Setting, Stepper, Twist};
+pub use self::stepper::{Cut, Resources, Setting, Stepper, Twist};
 pub use self::tally::{MAX_LISTED, Status, Tally};
 pub use self::work::Work;
 

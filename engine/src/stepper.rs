@@ -55,7 +55,7 @@ pub trait Stepper {
 
     /// Makes the next start of this launch run only half of its work-items, and says whether it will. That
     /// is only for a kernel that has no atomics, and cannot tell.
-    fn halve_next(&mut self, _step: usize) -> bool {
+    fn halve_next(&mut self, _step: usize, _cut: Cut) -> bool {
         false
     }
 
@@ -72,10 +72,21 @@ pub enum Twist {
     Reversed,
     /// The infinities that its text spells out are ordinary numbers.
     Finite,
+    /// Every other work-item does nothing, or every other group if its work-items work together.
+    Thinned,
 }
 
 impl Twist {
-    pub const COUNT: usize = 2;
+    pub const COUNT: usize = 3;
+}
+
+/// Where a grid is cut in two.
+#[derive(Clone, Copy, Debug)]
+pub struct Cut {
+    /// One of the launch's dimensions.
+    pub axis: usize,
+    /// Whether the driver may form new work-groups, so that the cut can go through one.
+    pub splits_groups: bool,
 }
 
 /// How a stepper is set up.

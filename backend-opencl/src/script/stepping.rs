@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use gputape_engine::work::Work;
-use gputape_engine::{Observer, Resources, Setting, Stepper, Stop, Twist};
+use gputape_engine::{Cut, Observer, Resources, Setting, Stepper, Stop, Twist};
 
 use super::play::{announce, set_conditions};
 use super::runner::Runner;
@@ -148,7 +148,9 @@ impl Stepper for Stepping {
         twist: Twist,
         observer: &mut dyn Observer,
     ) -> Result<bool, Stop> {
-        self.runner.twist = Some(twist);
+        let kernel = self.runner.script.steps[step].launch().map(|it| it.kernel);
+        let suits = twist != Twist::Thinned || kernel.is_some_and(|it| self.runner.can_thin(it));
+        self.runner.twist = suits.then_some(twist);
         let started = self.start(step, observer);
         let launch = self.runner.script.steps[step].launch();
         let is_twisted = launch.is_some_and(|it| self.runner.variant_of(it) != 0);
@@ -156,8 +158,9 @@ impl Stepper for Stepping {
         started.map(|_| is_twisted)
     }
 
-    fn halve_next(&mut self, step: usize) -> bool {
-        self.halved = self.runner.script.steps[step].launch().and_then(|it| self.runner.halved(it));
+    fn halve_next(&mut self, step: usize, cut: Cut) -> bool {
+        self.halved =
+            self.runner.script.steps[step].launch().and_then(|it| self.runner.halved(it, cut));
         self.halved.is_some()
     }
 

@@ -89,7 +89,15 @@ fn a_missing_barrier_is_a_race_though_every_run_gives_the_same() {
 
 #[test]
 fn a_sum_without_atomics_is_a_race_though_any_order_gives_the_same() {
-    assert_finds(&[("lost-update", json!([["race", 0, "counts", 0]]))]);
+    assert_finds(&[
+        ("lost-update", json!([["race", 0, "counts", 0]])),
+        ("group_sum", json!([["race", 0, "y", 0]])),
+        // A macro makes this kernel's head, so only its grid can be cut.
+        ("row-sum", json!([["race", 0, "y", 0]])),
+        ("row-in-one-group", json!([["race", 0, "y", 0]])),
+    ]);
+    // With a barrier between them, two work-items may add to one place.
+    check(&Lab::with_tape("inside in_turns"), &[]).ok();
 }
 
 /// Only a real GPU can show that the waits expose a race. This shows that they build, and hide or invent none.

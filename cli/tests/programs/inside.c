@@ -43,6 +43,15 @@ static const char *const SOURCE =
     "    vstore_half(x - 0.5f, 8 * y + x, halves);\n"
     "    points[8 * y + x] = (float3)(x, y, 1.0f / x);\n"
     "    write_imagef(picture, (int2)(x, y), (float4)(x, y, sqrt(6.0f - x), 1));\n"
+    "}\n"
+    "kernel void group_sum(global float *y) { y[get_group_id(0)] += get_global_size(0); }\n"
+    "#define ROW_SUM kernel void row_sum\n"
+    "ROW_SUM(global float *y) { y[get_global_id(1)] += 1; }\n"
+    "kernel void in_turns(global float *y) {\n"
+    "    for (int i = 0; i < 2; i++) {\n"
+    "        if (I == i) y[0] += get_num_groups(0);\n"
+    "        barrier(CLK_GLOBAL_MEM_FENCE);\n"
+    "    }\n"
     "}\n";
 
 static cl_program own;
@@ -251,6 +260,12 @@ static cl_mem result(const char *change) {
         return scale(flip(scale(x, 2), 0), 3);
     if (is("lost-update"))
         return in_place("tally", x);
+    if (is("group_sum") || is("in_turns"))
+        return in_place(variant, x);
+    if (is("row-sum") || is("row-in-one-group")) {
+        OK(clEnqueueNDRangeKernel(queue, kernel_on("row_sum", x), 2, NULL, XYZ(8, 8, 1), XYZ(is("row-sum") ? 4 : 8, 4, 1), 0, NULL, NULL));
+        return x;
+    }
     if (is("stray-padding"))
         return with_tail(x, change);
     if (is("frames"))
@@ -267,7 +282,7 @@ static cl_mem result(const char *change) {
 
 int main(int argc, char **argv) {
     const char *change = argc > 2 ? argv[2] : "";
-    char source[4096], got[4 * BYTES];
+    char source[8192], got[4 * BYTES];
     snprintf(source, sizeof source, "%s%s", strcmp(change, "source") ? "" : "#define TWIST 0.5f\n", SOURCE);
     find_device();
     open_context();

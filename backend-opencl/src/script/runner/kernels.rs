@@ -124,7 +124,9 @@ impl Runner {
             let is_gpu = self.device.kind() == "GPU";
             let on_gpu = self.script.kernels.iter().filter(|it| is_gpu && it.program == index);
             let on_gpu = Vec::from_iter(on_gpu.map(|it| &*it.name));
-            let made = twisted(&program.recipe.original(), twist, &on_gpu)
+            let openings =
+                if twist == Twist::Thinned { self.openings(index, |_| true) } else { Vec::new() };
+            let made = twisted(&program.recipe.original(), twist, &on_gpu, &openings)
                 .and_then(|recipe| self.build(&recipe, program.name).ok());
             self.can_twist.insert((index, twist), made.is_some());
             self.programs[(1 + twist as usize) * self.script.programs.len() + index] =

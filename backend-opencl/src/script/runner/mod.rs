@@ -8,6 +8,7 @@ mod pinned;
 mod questions;
 mod staggered;
 mod step;
+mod thinned;
 mod twisted;
 
 use std::collections::HashMap;

@@ -7,6 +7,7 @@
 use gputape_engine::Twist;
 
 use super::staggered;
+use super::thinned::{self, Opening};
 use crate::model::{Code, Recipe};
 use crate::script::Launch;
 
@@ -48,8 +49,13 @@ const UNSUITED: [&str; 7] = [
 ];
 
 /// `None` if it has no source, or is not sure to compute the same. `on_gpu` has the names of its kernels if they
-/// are to run on one, where reversed work-items are [staggered] too.
-pub(super) fn twisted(recipe: &Recipe, twist: Twist, on_gpu: &[&str]) -> Option<Recipe> {
+/// are to run on one, where reversed work-items are [staggered] too. `openings` are for [thinned] kernels.
+pub(super) fn twisted(
+    recipe: &Recipe,
+    twist: Twist,
+    on_gpu: &[&str],
+    openings: &[Opening],
+) -> Option<Recipe> {
     let Code::Source(source) = &*recipe.code else { return None };
     let headers = recipe.includes.files.iter().map(|header| &header.text);
     let is_unsuited = |text: &Vec<u8>| {
@@ -61,9 +67,14 @@ pub(super) fn twisted(recipe: &Recipe, twist: Twist, on_gpu: &[&str]) -> Option<
         Twist::Reversed if on_gpu.is_empty() => REVERSED,
         Twist::Reversed => &[staggered::PRELUDE, REVERSED].concat(),
         Twist::Finite => FINITE,
+        Twist::Thinned => thinned::PRELUDE,
     };
     let source = source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(source);
-    let source = staggered::with_waits(source, if twist == Twist::Reversed { on_gpu } else { &[] });
+    let source = match twist {
+        Twist::Reversed => staggered::with_waits(source, on_gpu),
+        Twist::Finite => source.into(),
+        Twist::Thinned => thinned::with_openings(source, openings),
+    };
     let mut twisted = recipe.clone();
     twisted.code = Code::Source([prelude.as_bytes(), &source].concat()).into();
     for edge in twisted.includes.edges.iter_mut().filter(|edge| edge.from.is_none()) {

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 use gputape_engine::work::{Floats, Value};
-use gputape_engine::{Element, Observer, Stop};
+use gputape_engine::{Element, Observer, Stop, Twist};
 use gputape_tape::{Shown, text};
 
 use super::Probe;
@@ -327,7 +327,8 @@ impl<O: Observer> Probe<O> {
         let can_try = turn.can_repeat && !self.orders.unreversed.contains(&kernel);
         if tries < MAX_FINITE_TRIES && can_try && may_spell(&*self.work, kernel) {
             let replaced = inputs.iter().map(|it| it.0);
-            match self.stay_bad(turn, replaced, STAND_INS[0], outputs, Run::Finite) {
+            match self.stay_bad(turn, replaced, STAND_INS[0], outputs, Run::Twisted(Twist::Finite))
+            {
                 Err(Stop::Failed(_)) => {}
                 tried => stays = tried?,
             }

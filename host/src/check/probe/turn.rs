@@ -60,8 +60,8 @@ pub enum Run {
     Twin {
         is_reversed: bool,
     },
-    /// In the twin too, with [`Twist::Finite`]. It fails if the kernel cannot have that.
-    Finite,
+    /// In the twin too, with this twist. It fails if the kernel cannot have that.
+    Twisted(Twist),
     Main,
 }
 
@@ -241,7 +241,7 @@ impl<O: Observer> Probe<O> {
         let (stepper, mut observer) = self.stepper(run);
         let twist = match run {
             Run::Twin { is_reversed } => is_reversed.then_some(Twist::Reversed),
-            Run::Finite => Some(Twist::Finite),
+            Run::Twisted(twist) => Some(twist),
             Run::Main => None,
         };
         let is_twisted = match twist {
@@ -249,7 +249,7 @@ impl<O: Observer> Probe<O> {
             None => stepper.start(turn.index, &mut observer).map(|_| false)?,
         };
         stepper.finish()?;
-        if run == Run::Finite && !is_twisted {
+        if matches!(run, Run::Twisted(_)) && !is_twisted {
             return Err(Stop::Failed("its text cannot be changed".into()));
         }
         let read = |part: &Part| match part.is_written {

@@ -63,12 +63,32 @@ fn unwritten_memory_is_found_and_can_be_declared_free() {
         ("leaves-out", json!([["uninitialised", 0, "y", 64]])),
         ("times-zero", json!([["uninitialised", 0, "y", 0]])),
         ("unwritten-times-zero", json!([["uninitialised", 0, "x", 0]])),
+        // Its first result is an unwritten number plus zero, which looks as if it had been left alone.
+        ("offset", json!([["uninitialised", 0, "x", 0]])),
+        ("transpose", json!([["uninitialised", 0, "y", 2]])),
     ]);
+    // Another driver may survive a wild index.
+    if !Driver::Default.is_unknown() {
+        assert_finds(&[("look_up", json!([["uninitialised", 0, "x", 60]]))]);
+    }
     let lab = Lab::with_tape("inside leaves-out");
     assert_contains(&check(&lab, &[]).exits(1).stdout, &["UNINITIALISED launch 0", "buffer#2"]);
     check(&lab, &["--free", "buffer#2"]).ok();
     check(&lab, &["--local-size", "7"]).refuses(2, &["launch 0", "CL_INVALID_WORK_GROUP_SIZE"]);
     check(&lab, &["--free", "buffer#9"]).refuses(2, &["buffer#9"]);
+}
+
+#[test]
+fn a_result_that_may_have_room_to_spare_gets_a_remark() {
+    for (variant, parts) in [
+        ("few-items", ["launch 0", "256 elements", "192"]),
+        ("copy", ["launch 1", "64 elements", "48"]),
+    ] {
+        assert_contains(
+            &check(&Lab::with_tape(&format!("inside {variant}")), &[]).ok().stderr,
+            &parts,
+        );
+    }
 }
 
 #[test]

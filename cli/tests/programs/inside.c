@@ -52,7 +52,11 @@ static const char *const SOURCE =
     "        if (I == i) y[0] += get_num_groups(0);\n"
     "        barrier(CLK_GLOBAL_MEM_FENCE);\n"
     "    }\n"
-    "}\n";
+    "}\n"
+    "kernel void transpose(global const float *x, global float *y) { y[I] = x[I % 8 * 8 + I / 8]; }\n"
+    /* Only the bytes that `check` puts in fresh memory lead it astray, so that the recording survives real garbage. */
+    "kernel void look_up(global const long *x, global float *y) { y[I] = x[x[I] == 0x4747474747474747 ? x[I] : 0]; }\n"
+    "kernel void offset(global const float *x, global float *y) { y[I] = x[I] + I; }\n";
 
 static cl_program own;
 
@@ -72,6 +76,13 @@ static cl_mem ramp(float start, size_t count) {
     for (size_t i = 0; i < count; i++)
         values[i] = start + i;
     return buffer_of(values, count * sizeof *values);
+}
+
+/* Only its first bytes are written, with zeros. */
+static cl_mem partly_written(size_t size, size_t written) {
+    cl_mem x = empty_buffer(size);
+    OK(clEnqueueFillBuffer(queue, x, "", 1, 0, written, 0, NULL, NULL));
+    return x;
 }
 
 static cl_mem scale_into(cl_mem x, cl_mem y, float by, int from, int to) {
@@ -239,6 +250,14 @@ static cl_mem result(const char *change) {
         return copy("slip", x, ramp(0, WORDS));
     if (is("copy-unwritten"))
         return copy("copy", empty_buffer(BYTES), empty_buffer(BYTES));
+    if (is("offset"))
+        return copy(variant, empty_buffer(BYTES), empty_buffer(BYTES));
+    if (is("look_up"))
+        return copy(variant, partly_written(2 * BYTES, 2 * BYTES - 32), empty_buffer(BYTES));
+    if (is("transpose") || is("copy"))
+        return copy("copy", copy(variant, partly_written(BYTES, BYTES / 4), empty_buffer(BYTES)), empty_buffer(BYTES));
+    if (is("few-items"))
+        return scale_into(x, empty_buffer(4 * BYTES), 2, 0, 0);
     if (is("shared"))
         return in_shared_memory(x);
     if (is("diffuse"))

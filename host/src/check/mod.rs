@@ -56,7 +56,7 @@ pub fn check(
         has_twin: true,
         ..Orders::default()
     };
-    let (mut earlier, mut doubt, mut restarts) = (Vec::new(), None, 0);
+    let (mut doubt, mut restarts) = (None, 0);
     loop {
         let session = Session::open(tape, &job, court, Start::Fresh)?;
         orders.is_watched = session.is_oclgrind();
@@ -79,7 +79,7 @@ pub fn check(
                     "with other bytes than zeros in the memory that nobody wrote, {}",
                     fault.reason
                 );
-                earlier.extend(orders.has_twin.then(|| Fault {
+                orders.failures.extend(orders.has_twin.then(|| Fault {
                     kind: Kind::Uninitialised,
                     reason,
                     ..fault.clone()
@@ -99,6 +99,14 @@ pub fn check(
             (pass.report, stopped.as_ref().map_or(work.step_count(), |it| it.step + 1));
         report.launches =
             work.steps().take(end).filter_map(|(_, step)| step.launch()).count() as u64;
+        // The last worker has reported those that its twin came to.
+        let earlier = Vec::from_iter(
+            orders
+                .failures
+                .iter()
+                .filter(|it| !orders.has_twin || it.step >= pass.batch.start && stopped.is_some())
+                .cloned(),
+        );
         let refusal = stopped.take_if(|it| is_refusal(it)).map(|it| it.reason);
         match refusal {
             Some(reason) if report.findings.is_empty() && earlier.is_empty() => {

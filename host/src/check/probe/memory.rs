@@ -28,6 +28,8 @@ pub struct Shadow {
     /// Where each NaN and infinity was made, and each value that differs in the twin.
     pub bad: Labels,
     pub taint: Labels,
+    /// Which launch copied each unwritten word here. It only counts while the word looks unwritten.
+    pub copied: Labels,
 }
 
 /// A step, and one of its operands.
@@ -47,6 +49,8 @@ pub struct Notes {
     pub writer: Option<Use>,
     /// The last launch that had it as an output.
     pub user: Option<Use>,
+    /// Whether a kernel with atomics may have appended to it, or to the memory of which it is a copy.
+    pub is_list: bool,
 }
 
 /// It takes no memory until it has a label.
@@ -74,8 +78,10 @@ impl Memory {
             let (size, guard) = (self.sizes[&block], main.guard(block));
             let frame = main.read_block(block, 0..size + 2 * guard)?;
             let twin = twin.as_mut().map(|twin| twin.read_block(block, guard..guard + size));
-            let (twin, (bad, taint)) = (twin.transpose()?.unwrap_or_default(), Default::default());
-            self.shadows.insert(block, Shadow { frame, guard: guard as usize, twin, bad, taint });
+            let (twin, (bad, taint, copied)) =
+                (twin.transpose()?.unwrap_or_default(), Default::default());
+            self.shadows
+                .insert(block, Shadow { frame, guard: guard as usize, twin, bad, taint, copied });
         }
         Ok(())
     }

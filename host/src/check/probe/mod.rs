@@ -7,7 +7,10 @@
 
 mod bounds;
 mod causes;
+mod copies;
 mod factors;
+mod failures;
+mod gaps;
 mod halves;
 mod memory;
 mod numbers;
@@ -16,7 +19,7 @@ mod results;
 mod turn;
 mod twin;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -54,6 +57,8 @@ pub struct Orders {
     /// Kernels that the twin must not twist, and those that it must not run.
     pub unreversed: Vec<usize>,
     pub spared: Vec<usize>,
+    /// How the twin failed at the launches for which those kernels are spared.
+    pub failures: Vec<Fault>,
     pub wants_points: bool,
 }
 
@@ -97,8 +102,11 @@ pub struct Probe<O> {
     extras: HashMap<(Option<usize>, Extra), u32>,
     /// How many more trials may be made. Each step adds to it, so that the time stays linear.
     credit: f64,
-    /// Whether the program is known to have read anything back.
-    has_results: bool,
+    /// The blocks that the program is known to have read back.
+    results: HashSet<usize>,
+    copyings: Vec<copies::Copying>,
+    /// The kernels and operands that have had a remark on a mostly unwritten result.
+    remarked: HashSet<(usize, usize)>,
     answer: Answer,
 }
 
@@ -122,11 +130,14 @@ impl<O: Observer> Probe<O> {
             );
         }
         let work = main.work();
-        let is_result = |step: Step| matches!(step.action, Action::Read { is_seen: true, .. });
-        let has_results = work.steps().any(|(_, step)| is_result(step));
+        let is_result = |step: &Step| matches!(step.action, Action::Read { is_seen: true, .. });
+        let reads = work.steps().map(|(_, step)| step).filter(is_result);
+        let results = reads.map(|step| step.operands[0].block).collect();
         Ok(Probe {
             memory: Memory::of(&*work),
-            has_results,
+            results,
+            copyings: Vec::new(),
+            remarked: HashSet::new(),
             orders,
             work,
             main,
@@ -201,11 +212,12 @@ impl<O: Observer> Probe<O> {
         if taint.is_empty() && turn.strays.is_empty() {
             taint = self.trace_factors(&mut turn)?;
         }
+        self.trace_copies(&mut turn, &mut taint)?;
         self.restore(&turn)?;
         self.mend_bounds(&turn)?;
         self.commit(&turn, bad, taint);
         // With nothing read back, all that is computed stands for a result.
-        let is_result = !self.has_results;
+        let is_result = self.results.is_empty();
         for part in turn.parts.iter().filter(|part| is_result && part.has_changed) {
             let operand = &turn.step.operands[part.operand];
             self.deliver(index, operand, std::slice::from_ref(&operand.span), false)?;
@@ -218,7 +230,8 @@ impl<O: Observer> Probe<O> {
         let (Some(_), kernel) = (&self.twin, turn.kernel()) else { return Ok(()) };
         let is_among = |kernels: &[usize]| kernel.is_some_and(|it| kernels.contains(&it));
         if !turn.can_repeat {
-            return self.level(turn);
+            self.explain_failure(turn)?;
+            return self.take_as_written(turn);
         }
         turn.is_reversed = !is_among(&self.orders.unreversed);
         let run = Run::Twin { is_reversed: turn.is_reversed };

@@ -5,12 +5,11 @@ use std::ops::Range;
 
 use gputape_engine::work::Operand;
 use gputape_engine::{Observer, Stop};
-use gputape_tape::text;
 
-use super::memory::{Notes, WORD, unlike};
+use super::memory::{Notes, WORD};
 use super::numbers::kind_of;
 use super::origins::NONE;
-use super::{Probe, TWIN_FILL, narrow};
+use super::{Probe, narrow};
 use crate::check::finding::{Fault, Kind};
 use crate::inspect::Place;
 use crate::judge::numbers::{bits, value};
@@ -54,7 +53,7 @@ impl<O: Observer> Probe<O> {
             labels.extend(found.map(|(_, label)| label));
         }
         // Shared memory may hold a mask that is only on its way to the next kernel.
-        let counts = |fault: &Fault| is_seen || !self.has_results || fault.kind != Kind::Inf;
+        let counts = |fault: &Fault| is_seen || self.results.is_empty() || fault.kind != Kind::Inf;
         if !is_seen && labels.iter().any(|&it| self.origins.unmeant(it) != NONE) {
             self.answer.doubt = self.answer.doubt.take().or(self.overflowed(block, ranges, notes));
         }
@@ -93,50 +92,6 @@ impl<O: Observer> Probe<O> {
         (kernel.parameters.is_empty() && words.any(is_bad)).then(|| {
             let place = Place::of(&*self.work, step, Some(operand));
             format!("the tape has no type for {place}, which holds NaNs or infinities if it is of floats; --type float or --type uint settles that")
-        })
-    }
-
-    /// Numbers that the program read back and nobody wrote, where a kernel wrote most of their neighbours,
-    /// or none. One that appends with atomics leaves the rest of its list alone, and a struct has
-    /// padding.
-    fn left_out(&self, block: usize, ranges: &[Range<u64>], notes: Notes) -> Option<Fault> {
-        let (shadow, (element, is_padded), writer) =
-            (&self.memory.shadows[&block], notes.element?, notes.writer.or(notes.user)?);
-        let (step, size) = (self.work.step(writer.0), element.size);
-        let (mut count, mut total, mut first) = (0, 0, None);
-        for range in ranges.iter().map(narrow).filter(|it| it.start.is_multiple_of(size)) {
-            let (main, twin) = (&shadow.main()[range.clone()], &shadow.twin[range.clone()]);
-            let is_unwritten = |at: &Range<usize>| {
-                main[at.clone()].iter().all(|&it| it == 0)
-                    && twin[at.clone()].iter().all(|&it| it == TWIN_FILL)
-            };
-            let found =
-                unlike(main, twin, size).filter(is_unwritten).map(|at| range.start + at.start);
-            for at in found.filter(|at| !is_padded || at / size % 4 != 3) {
-                (count, first) = (count + 1, first.or(Some(at)));
-            }
-            total += (range.len() / size) as u64;
-        }
-        let (first, operand) = (first?, &step.operands[writer.1]);
-        let may_pad = self.work.subject(writer.0, writer.1).history.maybe_padded_from.is_some();
-        let has_room_to_spare = 2 * count > total && count < total;
-        if has_room_to_spare || may_pad || self.work.kernel(step.launch()?.1).order_matters {
-            return None;
-        }
-        let all = text::count(total, "element");
-        let reason = match count < total {
-            true => format!(
-                "the program reads back {all}, and neither this launch nor any other step wrote {count} of them"
-            ),
-            false => format!(
-                "the program reads back {all} that this launch leaves unwritten, or copies from memory that nobody wrote"
-            ),
-        };
-        let element = (first as i64 - (operand.span.start + operand.start) as i64) / size as i64;
-        Some(Fault {
-            element: Some(element),
-            count,
-            ..Fault::new(Kind::Uninitialised, writer, reason)
         })
     }
 }

@@ -72,6 +72,8 @@ pub enum Extra {
     Rewriting,
     /// Whether a NaN in the unwritten elements of this part would get into a result.
     Factor(usize),
+    /// Whether the step has copied the unwritten words of this part. Only results are tried for long.
+    Copying { part: usize, is_result: bool },
 }
 
 /// How many launches of a kernel get an extra trial before that has to wait for credit to spare.
@@ -218,7 +220,8 @@ impl<O: Observer> Probe<O> {
     pub(super) fn may_try(&mut self, turn: &Turn, extra: Extra) -> bool {
         let tries = self.extras.entry((turn.kernel(), extra)).or_default();
         *tries = tries.saturating_add(1);
-        turn.can_repeat && (*tries <= FIRST_EXTRAS || self.credit > FIRST_CREDIT / 2.0)
+        let may_go_on = !matches!(extra, Extra::Copying { is_result: false, .. });
+        turn.can_repeat && (*tries <= FIRST_EXTRAS || may_go_on && self.credit > FIRST_CREDIT / 2.0)
     }
 
     fn stepper(&mut self, run: Run) -> (&mut dyn Stepper, Second<'_>) {
@@ -330,6 +333,8 @@ impl<O: Observer> Probe<O> {
             if part.has_changed && part.numbers.is_none() {
                 (notes.giver, notes.taker) = (this, None);
             }
+            notes.is_list |= part.has_changed
+                && turn.kernel().is_some_and(|it| self.work.kernel(it).order_matters);
             notes.user =
                 this.filter(|_| !part.is_constant && turn.kernel().is_some()).or(notes.user);
             notes.writer =

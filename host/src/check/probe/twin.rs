@@ -98,6 +98,16 @@ impl<O: Observer> Probe<O> {
         Ok(())
     }
 
+    /// The same for a step that the twin cannot run. A zero that it writes to fresh memory leaves no trace, so
+    /// all of its outputs count as written.
+    pub(super) fn take_as_written(&mut self, turn: &mut Turn) -> Result<(), Stop> {
+        for part in turn.parts.iter_mut().filter(|part| !part.is_constant) {
+            part.twin = part.main.clone();
+            self.put(Run::PLAIN, part, &part.twin)?;
+        }
+        self.level(turn)
+    }
+
     /// Gives a label to each word that the step has computed otherwise in the twin.
     pub(super) fn trace_differences(&mut self, turn: &mut Turn) -> Result<Marks, Stop> {
         let mut words = Vec::new();

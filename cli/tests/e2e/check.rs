@@ -41,6 +41,17 @@ fn a_nan_or_an_infinity_is_put_down_to_the_launch_that_made_it() {
 }
 
 #[test]
+fn a_launch_that_writes_the_same_bytes_again_is_plotted() {
+    let lab = Lab::with_tape("inside nan-again");
+    lab.gputape(&["report", TAPE, "--check", "-o", "run.html"]).run().ok();
+    let page = std::fs::read_to_string(lab.path("run.html")).unwrap();
+    let values = page.split_once(r#""values":[{"#).map(|it| format!("[{{{}", it.1)).unwrap();
+    let values: Value =
+        serde_json::Deserializer::from_str(&values).into_iter().next().unwrap().unwrap();
+    assert_eq!(json!([values[2]["nan"], values[2]["range"]]), json!([5, values[0]["range"]]));
+}
+
+#[test]
 fn an_access_past_either_end_is_found() {
     assert_finds(&[
         ("past-end", json!([["overflow", 0, "y", 64]])),

@@ -9,7 +9,7 @@ use crate::inspect::Summary;
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Point {
     pub launch: u64,
-    /// Of the finite numbers in the arguments that it changed. Integers count only if it changed no floats.
+    /// Of the finite numbers in its outputs. Integers count only if it has no floats there.
     pub range: Option<[f64; 2]>,
     pub nan: u64,
     pub inf: u64,

@@ -104,6 +104,8 @@ pub struct Probe<O> {
     credit: f64,
     /// The blocks that the program is known to have read back.
     results: HashSet<usize>,
+    /// The kernels and arguments that have been seen to change memory, if points are wanted.
+    outputs: HashSet<(usize, Option<usize>)>,
     copyings: Vec<copies::Copying>,
     /// The kernels and operands that have had a remark on a mostly unwritten result.
     remarked: HashSet<(usize, usize)>,
@@ -136,6 +138,7 @@ impl<O: Observer> Probe<O> {
         Ok(Probe {
             memory: Memory::of(&*work),
             results,
+            outputs: HashSet::new(),
             copyings: Vec::new(),
             remarked: HashSet::new(),
             orders,

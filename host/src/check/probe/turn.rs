@@ -348,10 +348,21 @@ impl<O: Observer> Probe<O> {
                 labels.set(part.span.start + byte, label);
             }
         }
-        if let Some((launch, _)) = turn.step.launch().filter(|_| self.orders.wants_points) {
-            let changed = turn.parts.iter().filter(|part| part.has_changed);
-            let outputs = changed.filter_map(|it| Some((it.element?, &it.main[..], it.is_padded)));
-            self.answer.points.push(Point::of(launch, outputs));
+        if let Some((launch, kernel)) = turn.step.launch().filter(|_| self.orders.wants_points) {
+            self.plot(turn, launch, kernel);
         }
+    }
+
+    /// A launch may write the bytes that were there already, as in a repeated frame. So its outputs are the
+    /// arguments that its kernel has ever changed, or until it has changed one, those that it may write.
+    fn plot(&mut self, turn: &Turn, launch: u64, kernel: usize) {
+        let key = |part: &Part| (kernel, turn.step.operands[part.operand].argument);
+        self.outputs.extend(turn.parts.iter().filter(|it| it.has_changed).map(key));
+        let is_known = |part: &Part| part.is_written && self.outputs.contains(&key(part));
+        let has_known = turn.parts.iter().any(is_known);
+        let parts =
+            turn.parts.iter().filter(|it| if has_known { is_known(it) } else { !it.is_constant });
+        let outputs = parts.filter_map(|it| Some((it.element?, &it.main[..], it.is_padded)));
+        self.answer.points.push(Point::of(launch, outputs));
     }
 }

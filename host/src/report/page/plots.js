@@ -57,7 +57,7 @@
     const [least, most, unit] = [Math.min(0, ...ranges), Math.max(0, ...ranges), Math.min(1, Math.max(...ranges.map(Math.abs)) / 10) || 1];
     const scaled = (/** @type {number} */ value) => Math.asinh(value / unit);
     const level = (/** @type {number} */ value) => (scaled(value) - scaled(least)) / (scaled(most) - scaled(least) || 1);
-    const describe = (/** @type {Bucket} */ it) => (it.range ? it.range.map(brief).join(" to ") : "it changed no number");
+    const describe = (/** @type {Bucket} */ it) => (it.range ? it.range.map(brief).join(" to ") : "it wrote no finite number");
     const ends = [most, least].map((it) => (Math.abs(it) < 1e4 ? String(Number(it.toPrecision(3))) : it.toExponential(0)));
     plot("Range of what each launch wrote", values, [ends[0], ends[1]], { value: (it) => it.range && it.range.map(level) }, describe);
   }

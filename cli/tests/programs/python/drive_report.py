@@ -54,12 +54,25 @@ def small(page):
     assert pixels(page.locator("#cards"), 0, 2) == [255, 0, 0, 255, 0, 255, 0, 255]
     expect(page.locator("#cards")).to_contain_text("0 1 2 3 4 5")
 
+    keeps_long_text_in_view(page)
+
     body = page.locator("body")
     expect(body).to_have_css("background-color", "rgb(255, 255, 255)")
     page.emulate_media(color_scheme="dark")
     expect(body).not_to_have_css("background-color", "rgb(255, 255, 255)")
     page.locator("#theme").press("Enter")
     expect(body).to_have_css("background-color", "rgb(255, 255, 255)")
+
+
+def keeps_long_text_in_view(page):
+    """Neither a long kernel name nor a source diff pushes anything out of its box."""
+    for cell in ["#kernel-table td button", "#launch-table td:nth-child(2)"]:
+        page.locator(cell).first.evaluate("it => { it.textContent = 'n'.repeat(200); }")
+    name = page.locator("#kernel-table td").first.bounding_box()
+    assert max(name["width"], page.locator("#launch-table td").nth(1).bounding_box()["width"]) < 600
+    items = page.locator("#problems ul").first
+    items.locator("li").first.evaluate("it => it.append(element('pre', '', '-old\\n+new\\n'.repeat(8)))")
+    assert items.evaluate("it => it.scrollHeight <= it.clientHeight")
 
 
 def pixels(place, left, count):

@@ -1,8 +1,7 @@
 //! Races that go the same way in any order, as when work-items add integers to one place.
 //!
 //! Without atomics, only one work-group of a sound kernel changes each byte, and without barriers, only one
-//! work-item. So when half of them have run,
-//! every byte is as it was at the start, or as it will be at the end.
+//! work-item. So when half of them have run, every byte is as it was at the start, or as it will be at the end.
 
 use std::ops::Range;
 

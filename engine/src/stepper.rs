@@ -74,10 +74,16 @@ pub enum Twist {
     Finite,
     /// Every other work-item does nothing, or every other group if its work-items work together.
     Thinned,
+    /// Only those run that a thinned launch leaves out. It is for a device that runs work-items in lockstep.
+    Rest,
 }
 
 impl Twist {
-    pub const COUNT: usize = 3;
+    pub const COUNT: usize = 4;
+
+    pub fn leaves_some_out(self) -> bool {
+        matches!(self, Twist::Thinned | Twist::Rest)
+    }
 }
 
 /// Where a grid is cut in two.

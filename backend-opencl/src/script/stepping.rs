@@ -149,7 +149,10 @@ impl Stepper for Stepping {
         observer: &mut dyn Observer,
     ) -> Result<bool, Stop> {
         let kernel = self.runner.script.steps[step].launch().map(|it| it.kernel);
-        let suits = twist != Twist::Thinned || kernel.is_some_and(|it| self.runner.can_thin(it));
+        let suits = match twist {
+            Twist::Rest if !self.runner.is_gpu() => false,
+            _ => !twist.leaves_some_out() || kernel.is_some_and(|it| self.runner.can_thin(it)),
+        };
         self.runner.twist = suits.then_some(twist);
         let started = self.start(step, observer);
         let launch = self.runner.script.steps[step].launch();

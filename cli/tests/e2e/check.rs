@@ -123,10 +123,12 @@ fn a_sum_without_atomics_is_a_race_though_any_order_gives_the_same() {
     assert_finds(&[
         ("lost-update", json!([["race", 0, "counts", 0]])),
         ("group_sum", json!([["race", 0, "y", 0]])),
-        // A macro makes this kernel's head, so only its grid can be cut.
-        ("row-sum", json!([["race", 0, "y", 0]])),
-        ("row-in-one-group", json!([["race", 0, "y", 0]])),
     ]);
+    // A macro makes this kernel's head, so only its grid can be cut. That shows nothing in lockstep.
+    for variant in ["row-sum", "row-in-one-group"].iter().filter(|_| !Driver::Default.is_unknown())
+    {
+        assert_finds(&[(variant, json!([["race", 0, "y", 0]]))]);
+    }
     // With a barrier between them, two work-items may add to one place.
     check(&Lab::with_tape("inside in_turns"), &[]).ok();
 }
@@ -134,7 +136,12 @@ fn a_sum_without_atomics_is_a_race_though_any_order_gives_the_same() {
 /// Only a real GPU can show that the waits expose a race. This shows that they build, and hide or invent none.
 #[test]
 fn a_device_that_calls_itself_a_gpu_gets_the_same_verdicts() {
-    for (variant, expected) in [("race", json!([["race", 1, "y", 0]])), ("sound", json!([]))] {
+    if Driver::Default.is_unknown() {
+        return Skip::Hardware.because("this device has the waits anyway, if it needs them");
+    }
+    for (variant, expected) in
+        [("race", json!([["race", 1, "y", 0]])), ("sound", json!([])), ("in_turns", json!([]))]
+    {
         let mut lab = Lab::with_tape(&format!("inside {variant}"));
         lab.set("LD_LIBRARY_PATH", compile::phone_driver());
         lab.set("PHONE_GPU", "1");

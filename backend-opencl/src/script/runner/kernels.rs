@@ -115,17 +115,21 @@ impl Runner {
             + self.variant_of(launch) * self.script.programs.len()
     }
 
+    pub fn is_gpu(&self) -> bool {
+        self.device.kind() == "GPU"
+    }
+
     /// Builds the twisted variant of a launch's program, if that is due and can be done.
     fn try_twisting(&mut self, launch: &Launch) {
         let index = self.script.kernels[launch.kernel].program;
         let is_new = |&twist: &Twist| !self.can_twist.contains_key(&(index, twist));
         if let Some(twist) = self.twist_for(launch).filter(is_new) {
             let program = &self.script.programs[index];
-            let is_gpu = self.device.kind() == "GPU";
-            let on_gpu = self.script.kernels.iter().filter(|it| is_gpu && it.program == index);
+            let on_gpu =
+                self.script.kernels.iter().filter(|it| self.is_gpu() && it.program == index);
             let on_gpu = Vec::from_iter(on_gpu.map(|it| &*it.name));
             let openings =
-                if twist == Twist::Thinned { self.openings(index, |_| true) } else { Vec::new() };
+                if twist.leaves_some_out() { self.openings(index, |_| true) } else { Vec::new() };
             let made = twisted(&program.recipe.original(), twist, &on_gpu, &openings)
                 .and_then(|recipe| self.build(&recipe, program.name).ok());
             self.can_twist.insert((index, twist), made.is_some());

@@ -6,13 +6,14 @@
 use super::Runner;
 use super::halved::{Reach, SHARING, Texts};
 
+/// `GPUTAPE_RESTING` is 1 for that, and 0 to run only the others.
 pub(super) const PRELUDE: &str = "\
 static inline int gputape_is_odd(uint id) \
 { id ^= id >> 16; id ^= id >> 8; id ^= id >> 4; return (0x6996 >> (id & 15)) & 1; } \
 static inline int gputape_item_rests(void) \
-{ return gputape_is_odd(get_global_id(0) ^ get_global_id(1) ^ get_global_id(2)); } \
+{ return gputape_is_odd(get_global_id(0) ^ get_global_id(1) ^ get_global_id(2)) == GPUTAPE_RESTING; } \
 static inline int gputape_group_rests(void) \
-{ return gputape_is_odd(get_group_id(0) ^ get_group_id(1) ^ get_group_id(2)); }
+{ return gputape_is_odd(get_group_id(0) ^ get_group_id(1) ^ get_group_id(2)) == GPUTAPE_RESTING; }
 #line 1
 ";
 

@@ -67,13 +67,14 @@ pub(super) fn twisted(
         Twist::Reversed if on_gpu.is_empty() => REVERSED,
         Twist::Reversed => &[staggered::PRELUDE, REVERSED].concat(),
         Twist::Finite => FINITE,
-        Twist::Thinned => thinned::PRELUDE,
+        Twist::Thinned => &["#define GPUTAPE_RESTING 1\n", thinned::PRELUDE].concat(),
+        Twist::Rest => &["#define GPUTAPE_RESTING 0\n", thinned::PRELUDE].concat(),
     };
     let source = source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(source);
     let source = match twist {
         Twist::Reversed => staggered::with_waits(source, on_gpu),
         Twist::Finite => source.into(),
-        Twist::Thinned => thinned::with_openings(source, openings),
+        Twist::Thinned | Twist::Rest => thinned::with_openings(source, openings),
     };
     let mut twisted = recipe.clone();
     twisted.code = Code::Source([prelude.as_bytes(), &source].concat()).into();

@@ -68,12 +68,31 @@ impl<O: Observer> Probe<O> {
                 halfway => halfway?,
             };
             let marks = self.mark_shared(turn, half, &inputs, &halfway)?;
-            // Cuts through groups only stand in for thinning.
-            if !marks.is_empty() || matches!(half, Half::Thinned) {
+            if !marks.is_empty() {
                 return Ok(marks);
+            } else if matches!(half, Half::Thinned) {
+                // Cuts through groups only stand in for thinning.
+                return self.mark_in_two_turns(turn, &inputs, halfway);
             }
         }
         Ok(Vec::new())
+    }
+
+    /// Work-items in lockstep lose all updates but one, however many of them run. They keep two if the rest run
+    /// after the thinned launch, which makes no difference to a sound kernel.
+    fn mark_in_two_turns(
+        &mut self,
+        turn: &mut Turn,
+        inputs: &[Vec<u8>],
+        mut halfway: Vec<Vec<u8>>,
+    ) -> Result<Marks, Stop> {
+        for (index, _) in turn.parts.iter().enumerate().filter(|(_, it)| !it.is_written) {
+            halfway[index].clone_from(&inputs[index]);
+        }
+        match self.trial(turn, &halfway, Run::Twisted(Twist::Rest)) {
+            Err(Stop::Failed(_)) => Ok(Vec::new()),
+            both => self.mark_shared(turn, Half::Thinned, inputs, &both?),
+        }
     }
 
     /// Whether the step has changed a word that had been written before.

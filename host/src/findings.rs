@@ -25,6 +25,16 @@ pub enum Verdict {
 pub const FAILED: u8 = 2;
 
 impl Verdict {
+    /// A fault stands whatever else is so. Without one, a damaged tape gets no verdict.
+    pub(crate) fn of(has_fault: bool, is_damaged: bool, has_doubt: bool) -> Option<Verdict> {
+        match () {
+            _ if has_fault => Some(Verdict::Differ),
+            _ if is_damaged => None,
+            _ if has_doubt => Some(Verdict::Inconclusive),
+            _ => Some(Verdict::Match),
+        }
+    }
+
     pub const fn status(self) -> u8 {
         match self {
             Verdict::Match => 0,

@@ -149,12 +149,7 @@ impl Report {
         self.findings.sort_by_key(|it| (it.steps[0], it.kind));
         self.first = self.findings.first().cloned();
         self.reason = doubt.filter(|_| self.first.is_none() && !is_damaged);
-        self.verdict = match () {
-            _ if self.first.is_some() => Some(Verdict::Differ),
-            _ if is_damaged => None,
-            _ if self.reason.is_some() => Some(Verdict::Inconclusive),
-            _ => Some(Verdict::Match),
-        };
+        self.verdict = Verdict::of(self.first.is_some(), is_damaged, self.reason.is_some());
     }
 
     pub fn status(&self) -> u8 {

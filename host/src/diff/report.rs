@@ -304,12 +304,7 @@ impl Report {
             .or(lost)
             .or(nothing)
             .filter(|_| self.first.is_none() && !is_damaged);
-        self.verdict = match () {
-            _ if self.first.is_some() => Some(Verdict::Differ),
-            _ if is_damaged => None,
-            _ if self.reason.is_some() => Some(Verdict::Inconclusive),
-            _ => Some(Verdict::Match),
-        };
+        self.verdict = Verdict::of(self.first.is_some(), is_damaged, self.reason.is_some());
     }
 
     pub fn status(&self) -> u8 {
